@@ -1,9 +1,10 @@
 """What an analysis returns."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import Enum
 
+from invcheck_ir.data import frozen
 from invcheck_ir.program import Functionality, Isolation
 from invcheck_ir.source import Diagnostic
 from invcheck_ir.system import Invariant, System
@@ -23,7 +24,7 @@ class Cause(Enum):
     FAULT = "fault"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Violation:
     id: str  # Safe in a file name, and stable across runs and unrelated edits.
     cause: Cause
@@ -38,7 +39,7 @@ class Violation:
         return tuple(sorted(request.functionality.name for request in self.trace.requests))
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Verdict:
     invariant: Invariant
     violations: tuple[Violation, ...] = ()
@@ -53,7 +54,7 @@ class Verdict:
         return Status.UNKNOWN if self.open_questions else Status.PROVED if self.proved else Status.HOLDS
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Report:
     system: System
     functionalities: tuple[Functionality, ...]

@@ -9,9 +9,9 @@ Aliases are unique within a statement or rule, so a `ColumnRef` needs no scope t
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from enum import Enum
 
+from invcheck_ir.data import frozen
 from invcheck_ir.values import Type, Value
 
 
@@ -62,13 +62,13 @@ class Op(Enum):
     RAISE = "RAISE"  # Fails the statement with a data error if its branch of an IF is taken.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Const:
     value: Value
     type: Type
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Var:
     """An input of the functionality, or something that one of its instructions defines."""
 
@@ -76,7 +76,7 @@ class Var:
     type: Type
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Parameter:
     """A `?` of a SQL statement."""
 
@@ -84,14 +84,14 @@ class Parameter:
     type: Type
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ColumnRef:
     alias: str
     column: str  # A table's column, or the name of a derived table's output.
     type: Type
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Apply:
     op: Op
     operands: tuple[Expr, ...]
@@ -105,7 +105,7 @@ class Fold(Enum):
     MAX = "MAX"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Aggregate:
     """Folds the non-NULL values of a group of the nearest enclosing `Select`. `COUNT(*)` counts a constant."""
 
@@ -115,7 +115,7 @@ class Aggregate:
     distinct: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Scalar:
     """The one value of a query: NULL with no row. Several rows fail a statement, and are NULL in a rule."""
 
@@ -123,13 +123,13 @@ class Scalar:
     type: Type
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Exists:
     query: Select
     type: Type = Type.BOOL
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class In:
     operand: Expr
     query: Select  # With one output.
@@ -141,7 +141,7 @@ class Moment(Enum):
     PREVIOUS = "PREVIOUS"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Past:
     """The value of `operand` in an earlier database; only in rules, and never nested.
 
@@ -159,14 +159,14 @@ TRUE = Const(True, Type.BOOL)
 FALSE = Const(False, Type.BOOL)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class UnionAll:
     """The rows of all parts, under the output names of the first. The parts' outputs agree in type."""
 
     parts: tuple[Select, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Source:
     """One item of a FROM clause, joined to those before it."""
 
@@ -176,13 +176,13 @@ class Source:
     outer: bool = False  # LEFT JOIN.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Output:
     name: str  # The column's label, in lower case.
     value: Expr
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Ordering:
     key: Expr
     descending: bool = False
@@ -206,14 +206,14 @@ class LockMode(Enum):
     UPDATE = "UPDATE"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Lock:
     mode: LockMode
     aliases: tuple[str, ...]  # The sources whose rows it locks; each is a table.
     contended: Contended = Contended.WAIT
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Select:
     outputs: tuple[Output, ...]
     sources: tuple[Source, ...] = ()  # With none, there is one row.

@@ -9,9 +9,10 @@ Guards are never NULL. Expressions here hold only `Const`, `Var` and `Apply`, an
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import Enum
 
+from invcheck_ir.data import frozen
 from invcheck_ir.expr import TRUE, Expr, Var
 from invcheck_ir.source import Diagnostic, Span
 from invcheck_ir.statements import Sql, outputs_of
@@ -24,7 +25,7 @@ class Isolation(Enum):
     SERIALIZABLE = "serializable"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Let:
     target: Var
     value: Expr
@@ -38,7 +39,7 @@ class Origin(Enum):
     UNKNOWN = "unknown"  # The result of code that is not modelled and cannot reach a database.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Choose:
     """Any non-NULL value. An `Assume` narrows it, and a second `Choose` can decide whether NULL takes its place."""
 
@@ -49,7 +50,7 @@ class Choose:
     span: Span = field(compare=False)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Assume:
     """Leaves out the runs that get here with `condition` not true."""
 
@@ -58,7 +59,7 @@ class Assume:
     loop: bool = False  # It is the loop bound, not a fact about a value.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Execute:
     """Runs a statement on a connection, and begins a local transaction there if none is open."""
 
@@ -88,7 +89,7 @@ class Execute:
         return Var(f"{self.name}[{row}].{column}", outputs_of(self.sql.statement)[column].value.type)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class End:
     """Commits or rolls back the connection's open transaction, if it has one. No body leaves one open."""
 
@@ -99,7 +100,7 @@ class End:
     reason: str = field(default="", compare=False)  # Why it rolls back: "uncaught IllegalStateException".
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Cut:
     """Control passes to another process. Others may run here even if a transaction is open, and it may crash here.
 
@@ -110,7 +111,7 @@ class Cut:
     span: Span = field(compare=False)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Send:
     """Publishes a message. Its `body` runs later, beside the rest of the sender, and sees the variables so far."""
 
@@ -129,7 +130,7 @@ Instruction = Let | Choose | Assume | Execute | End | Cut | Send
 Body = tuple[Instruction, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Input:
     """One scalar of the request, never NULL. A list is its length and its first elements; an object is its fields."""
 
@@ -138,7 +139,7 @@ class Input:
     is_length: bool = False  # Then `path` is that of the list.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Gap:
     """Code that was not read. The body around a gap is good for its footprint and nothing else."""
 
@@ -146,7 +147,7 @@ class Gap:
     writes: frozenset[str] | None  # The tables that might be written beyond what the body shows; None for any.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Functionality:
     name: str
     handler: str  # The method or part that a request starts: "pay_1".

@@ -1,9 +1,10 @@
 """Tables and their constraints. All names are in lower case."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import Enum
 
+from invcheck_ir.data import frozen
 from invcheck_ir.expr import TRUE, Expr
 from invcheck_ir.source import Span
 from invcheck_ir.values import Type
@@ -15,7 +16,7 @@ class Dialect(Enum):
     MYSQL = "mysql"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Column:
     name: str
     type: Type
@@ -25,7 +26,7 @@ class Column:
     scale: int | None = None  # The digits that a DECIMAL keeps after the point; None for any number.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Unique:
     """Rows with a NULL in one of the columns never clash."""
 
@@ -39,7 +40,7 @@ class Action(Enum):
     SET_NULL = "SET NULL"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ForeignKey:
     """A row with a NULL in one of the columns refers to nothing."""
 
@@ -51,7 +52,7 @@ class ForeignKey:
     on_update: Action = Action.RESTRICT
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Table:
     name: str  # Unique in the application: "service.table" where two services have a table of one name.
     columns: tuple[Column, ...]

@@ -1,9 +1,10 @@
 """Everything about an application but its code: tables, services, rules, and what to search."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import Enum
 
+from invcheck_ir.data import frozen
 from invcheck_ir.expr import Expr, Source
 from invcheck_ir.program import Execute, Isolation
 from invcheck_ir.schema import Dialect, Schema
@@ -11,7 +12,7 @@ from invcheck_ir.source import Span
 from invcheck_ir.walk import tables_in
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Rule:
     """Broken by a combination of rows of `ranges` for which `where` is true and `condition` is false."""
 
@@ -27,7 +28,7 @@ class Kind(Enum):
     EVENTUAL = "eventual"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Invariant:
     name: str
     kind: Kind
@@ -35,7 +36,7 @@ class Invariant:
     description: str = ""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Service:
     name: str
     isolation: Isolation
@@ -47,14 +48,14 @@ class Fault(Enum):
     DUPLICATE = "duplicate"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Bounds:
     requests: int = 2
     rows: int = 2
     loop: int = 2
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class System:
     schema: Schema  # With only the foreign keys that stay within a service; the others are invariants.
     services: Mapping[str, Service]

@@ -4,9 +4,9 @@
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
 from functools import reduce
 
+from invcheck_ir.data import frozen
 from invcheck_ir.expr import Contended, Expr, LockMode
 from invcheck_ir.schema import Table
 from invcheck_smt.cells import Cell
@@ -16,7 +16,7 @@ from invcheck_smt.terms import Term
 Record = Callable[[str], Cell]  # A row of a table or of a query, by column.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Scan:
     """A pass over a table in search of rows to lock."""
 
@@ -30,7 +30,7 @@ class Scan:
     thorough: Term  # It is sure to go from one end of its range to the other.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Change:
     """One row, inserted, updated or deleted."""
 

@@ -7,9 +7,10 @@ So a cell shows the latest write that is visible, and isolation levels differ on
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cache, partial
 
+from invcheck_ir.data import mutable
 from invcheck_ir.footprint import EXISTENCE
 from invcheck_ir.values import Type
 from invcheck_smt.cells import Cell, known, literal, pick
@@ -20,7 +21,7 @@ from invcheck_smt.tables import VERSION, Database, KeyedWrite, Slot, Write, afte
 from invcheck_smt.terms import Term, sort_of
 
 
-@dataclass(eq=False)
+@mutable
 class Stretch:
     """The statements that one connection runs at one point, and how their transaction ends."""
 

@@ -1,9 +1,9 @@
 """Which part of which index InnoDB walks to find a statement's rows. That, not the WHERE clause, is what it locks."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import product, takewhile
 
+from invcheck_ir.data import frozen
 from invcheck_ir.expr import TRUE, Apply, ColumnRef, Expr, Op, Select
 from invcheck_ir.schema import Table
 from invcheck_ir.walk import find, outer_aliases
@@ -14,14 +14,14 @@ from invcheck_smt.terms import Term, Terms
 _MIRROR = {Op.EQ: Op.EQ, Op.LT: Op.GT, Op.LE: Op.GE, Op.GT: Op.LT, Op.GE: Op.LE}
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Index:
     columns: tuple[str, ...]
     unique: bool
     clustered: bool
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Range:
     """The entries with these values in the first columns, and within the bounds in the next."""
 
@@ -81,7 +81,7 @@ class Range:
         return _is_less([one(column) for column in columns], [other(column) for column in columns], self.terms.false)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Path:
     """What some conditions say of an index: the values of its first columns, and bounds on the next."""
 

@@ -1,8 +1,9 @@
 """What encoding the threads of a run leaves behind, for the question that is put to it and for reading the answer."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from invcheck_ir.data import frozen, mutable
 from invcheck_ir.program import Execute
 from invcheck_ir.witness import Thread
 from invcheck_smt.cells import Cell
@@ -14,7 +15,7 @@ from invcheck_smt.terms import Term
 from invcheck_smt.unknowns import Unknown
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Event:
     """An instruction that a witness has a move for, where it is `active`."""
 
@@ -24,18 +25,18 @@ class Event:
     active: Term
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Crash(Event):
     pass
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Ending(Event):
     commits: Term
     writes: Term  # The transaction has changed a row.
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Execution(Event):
     execute: Execute
     begins: Term  # It is the first statement of its transaction.
@@ -49,7 +50,7 @@ class Execution(Event):
     passed_over: Sequence[tuple[Term, Row]]
 
 
-@dataclass
+@mutable
 class Ledger:
     events: list[Event] = field(default_factory=list)
     unknowns: list[Unknown] = field(default_factory=list)

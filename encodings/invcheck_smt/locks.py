@@ -7,9 +7,10 @@ its way, and the two points differ only if one does when it starts.
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cache, partial
 
+from invcheck_ir.data import frozen, mutable
 from invcheck_ir.expr import Contended, LockMode
 from invcheck_ir.schema import Table
 from invcheck_ir.witness import Thread
@@ -23,7 +24,7 @@ from invcheck_smt.terms import Sort, Term, Terms
 _STRENGTH = {mode: strength for strength, mode in enumerate(LockMode)}
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class RowLock:
     slot: Slot
     mode: LockMode
@@ -38,7 +39,7 @@ class RowLock:
         return same and self.kept and _STRENGTH[self.mode] + _STRENGTH[wanted.mode] >= _STRENGTH[LockMode.UPDATE]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Probe:
     """A search that meets rows which are not committed, and waits to learn their fate."""
 
@@ -49,7 +50,7 @@ class Probe:
     index: Collection[str] | None = None  # It meets only the writes that touch this index.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class GapLock:
     """Keeps others from adding an entry to a part of an index."""
 
@@ -59,7 +60,7 @@ class GapLock:
     when: Term
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class NewEntry:
     """A row that must get into a gap of an index."""
 
@@ -69,7 +70,7 @@ class NewEntry:
     when: Term
 
 
-@dataclass(eq=False)
+@mutable
 class Claims:
     rows: list[RowLock] = field(default_factory=list)
     probes: list[Probe] = field(default_factory=list)
@@ -82,7 +83,7 @@ class Claims:
         return any(lock.contended is Contended.FAIL for lock in self.rows)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Attempt:
     """A statement that may need locks."""
 
@@ -112,7 +113,7 @@ class Attempt:
         return self.waits.terms.var(f"{self.name} first locks {part.name if part else 'gaps'}", Sort.BOOL)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@frozen(eq=False)
 class _Needs:
     """Some of what a statement waits for."""
 
@@ -260,7 +261,7 @@ def _all_needs(attempt: Attempt) -> _Needs:
     return _Needs(attempt.claims.rows, attempt.claims.probes, attempt.claims.entries)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Rivals:
     """What one statement may ask about the locks of other transactions, before those have been encoded."""
 

@@ -8,19 +8,20 @@ time makes it atomic.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from invcheck_ir.data import frozen, mutable
 from invcheck_smt.terms import Sort, Term, Terms
 
 
-@dataclass(eq=False)
+@mutable
 class Lane:
     rank: int
     fork: Point | None = None  # Where the message that starts it is sent.
     points: list[Point] = field(default_factory=list)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Point:
     lane: Lane
     index: int

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from invcheck_ir.data import frozen
 from invcheck_ir.expr import Select
 from invcheck_ir.footprint import EXISTENCE, Place, statement_footprint, tables_of
 from invcheck_ir.guards import Guards
@@ -17,7 +18,7 @@ from invcheck_ir.witness import Delivery, Thread
 from invcheck_smt.tables import VERSION, Slot
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Strand:
     """A thread, with those that its messages start."""
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 from itertools import count
 
 from invcheck_ir.build import conjuncts, const
+from invcheck_ir.data import frozen
 from invcheck_ir.expr import (
     Aggregate,
     Apply,
@@ -41,7 +42,7 @@ from invcheck_smt.tables import Database, Row
 from invcheck_smt.terms import Sort, Term, Terms
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Scope:
     reach: Term  # When the database gets as far as evaluating something here.
     rows: Mapping[str, Record] = field(default_factory=dict)
@@ -54,7 +55,7 @@ class Scope:
         return Scope(self.reach, {**self.rows, **rows}, self.group)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@frozen(eq=False)
 class _Padded:
     """The right side of an outer join that found no match."""
 

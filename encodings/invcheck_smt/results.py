@@ -1,16 +1,16 @@
 """The rows of a query, and their order."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
+from invcheck_ir.data import frozen
 from invcheck_ir.expr import Ordering, Output
 from invcheck_smt.access import Record
 from invcheck_smt.cells import Cell, first_of
 from invcheck_smt.terms import Kind, Term, Terms
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Found:
     """A row that a query may return."""
 

@@ -1,8 +1,9 @@
 """One SQL statement against one view, whatever the isolation level."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from invcheck_ir.data import frozen
 from invcheck_ir.expr import Select
 from invcheck_ir.program import Execute
 from invcheck_ir.schema import Column, Schema
@@ -16,7 +17,7 @@ from invcheck_smt.terms import Term, Terms
 from invcheck_smt.writes import Writer
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Call:
     """A statement, with all that it takes from its thread."""
 
@@ -27,7 +28,7 @@ class Call:
     now: Cell | None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Effect:
     """What a statement returns and changes, provided that `failure` is NONE."""
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
+from invcheck_ir.data import frozen
 from invcheck_ir.footprint import EXISTENCE
 from invcheck_ir.schema import Table
 from invcheck_smt.cells import Cell, pick
@@ -14,7 +15,7 @@ from invcheck_smt.terms import Term
 VERSION = "#"  # A hidden column, which each write of a row sets to a number of its own.
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@frozen(eq=False)
 class Slot:
     """Room for one row: a row of the initial database, or one that a certain INSERT may add."""
 
@@ -24,7 +25,7 @@ class Slot:
     key: tuple[Term, ...] = ()  # In a keyed table, a slot is instead the place of the row with this primary key.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Write:
     slot: Slot
     when: Term
@@ -35,7 +36,7 @@ class Write:
         return self if slot is self.slot and column in self.values else None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class KeyedWrite:
     """A write to a keyed table, whose slots may stand for the same row."""
 
@@ -91,7 +92,7 @@ class Written(Database):
         return cell
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Row:
     database: Database
     slot: Slot

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
+from invcheck_ir.data import frozen, mutable
 from invcheck_ir.expr import Lock, Op, Select
 from invcheck_ir.program import Assume, Choose, Cut, End, Execute, Isolation, Let, Origin, Send
 from invcheck_ir.schema import Dialect
@@ -32,7 +33,7 @@ from invcheck_smt.unknowns import Role
 from invcheck_smt.variables import Variables
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Start:
     """A thread that is ready to be encoded."""
 
@@ -42,7 +43,7 @@ class Start:
     fork: Point | None
 
 
-@dataclass(slots=True)
+@mutable
 class _Sitting:
     """Statements of an atomic transaction that share a point, and see each other's writes directly."""
 

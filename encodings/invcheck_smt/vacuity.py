@@ -1,9 +1,9 @@
 """Questions that keep a pass from being empty: can the rules hold at all, and can a functionality do anything?"""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from enum import Enum
 
+from invcheck_ir.data import frozen
 from invcheck_ir.system import Rule
 from invcheck_ir.values import Row
 from invcheck_smt.decode import initial_rows
@@ -14,7 +14,7 @@ from invcheck_smt.shrink import Shrinker
 from invcheck_smt.solver import Solver
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Clash:
     """Rules that together with the schema leave no initial database, or none with a row in `table`."""
 

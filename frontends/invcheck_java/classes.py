@@ -6,10 +6,11 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import PurePosixPath
 
+from invcheck_ir.data import frozen
 from invcheck_ir.source import UnreadableError
 from invcheck_java.settings import Settings
 from invcheck_java.syntax import tree
@@ -22,7 +23,7 @@ _MODELLED = ("java.", "javax.", "org.joda.time.DateTime")  # Elsewhere, a class 
 SQL_DATE = "java.sql.Date"  # The one JDK class that keeps its package, to tell it from java.util.Date.
 
 
-@dataclass(frozen=True)
+@frozen
 class Field:
     owner: JavaClass
     declaration: tree.Variable
@@ -32,7 +33,7 @@ class Field:
         return "static" in self.declaration.modifiers or self.owner.kind == "interface"
 
 
-@dataclass(frozen=True)
+@frozen
 class Method:
     owner: JavaClass
     declaration: tree.Method

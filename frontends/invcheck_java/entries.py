@@ -1,8 +1,9 @@
 """Where requests enter the application."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from invcheck_ir.data import frozen
 from invcheck_ir.expr import TRUE
 from invcheck_ir.source import Diagnostic, Span
 from invcheck_java.classes import JavaClass, Method
@@ -34,7 +35,7 @@ def further_input(m: Objects, path: tuple[str | int, ...], declared: tree.TypeNa
     return m.shared(("input", path), create)
 
 
-@dataclass(frozen=True)
+@frozen
 class Entry:
     name: str
     span: Span

@@ -1,12 +1,13 @@
 """What the manifest says about how the Java runs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from invcheck_ir.data import frozen
 from invcheck_ir.schema import Dialect
 
 
-@dataclass(frozen=True)
+@frozen
 class Settings:
     loop: int = 2  # The most elements of an input list, and the most rounds of a loop with no known count.
     autocommit: bool = False

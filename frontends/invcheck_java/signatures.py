@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 
+from invcheck_ir.data import frozen
 from invcheck_ir.source import Span, UnreadableError
 from invcheck_java.classes import Classes, JavaClass, Method
 from invcheck_java.discovery import group_parts
@@ -22,14 +22,14 @@ _PLACES = {
 _MANAGED = re.compile(r"^\s*import\s+(static\s+)?(org\.springframework|(jakarta|javax)\.persistence)\.", re.MULTILINE)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Argument:
     name: str
     place: str  # Where an HTTP request carries it: "path", "query", "header", "cookie" or "body".
     key: str  # Its name there.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Signature:
     source: str
     owner: str  # As a class loader names it: "shop.Orders$Desk".

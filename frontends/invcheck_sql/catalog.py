@@ -1,8 +1,9 @@
 """A schema, with what the SQL reader needs to know about it and the IR does not."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from invcheck_ir.data import frozen
 from invcheck_ir.memo import remembered
 from invcheck_ir.schema import Schema, Table
 from invcheck_ir.source import Diagnostic, Span
@@ -10,13 +11,13 @@ from invcheck_sql.errors import SqlError, unknown
 from invcheck_sql.words import Words
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class View:
     columns: tuple[str, ...]  # Empty where the query names them.
     query: Words
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Obstacle:
     """Something that is not modelled, and that keeps writes to a table from being read."""
 
@@ -27,7 +28,7 @@ class Obstacle:
     runs_code: bool = False  # It may write any table.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Catalog:
     tables: Schema
     warnings: tuple[Diagnostic, ...] = ()

@@ -5,9 +5,10 @@ change their types.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from enum import Enum
 
+from invcheck_ir.data import mutable
 from invcheck_ir.schema import Action
 from invcheck_ir.source import Span
 from invcheck_ir.values import Type
@@ -17,7 +18,7 @@ from invcheck_sql.words import Kind, Words
 UNREAD = "DDL that was not read"
 
 
-@dataclass(slots=True)
+@mutable
 class ColumnDraft:
     name: str
     span: Span
@@ -44,7 +45,7 @@ class Role(Enum):
     TRIGGER = "trigger"
 
 
-@dataclass(slots=True)
+@mutable
 class Constraint:
     role: Role
     span: Span
@@ -58,7 +59,7 @@ class Constraint:
     on_update: Action = Action.RESTRICT
 
 
-@dataclass(slots=True)
+@mutable
 class TableDraft:
     name: str
     service: str  # The one whose files define it, or nothing.

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import PurePosixPath
 from types import MappingProxyType
 
+from invcheck_ir.data import frozen
 from invcheck_ir.schema import Dialect
 from invcheck_ir.source import Diagnostic, InputError, Span
 from invcheck_sql import ddl
@@ -21,7 +22,7 @@ _UNDO = re.compile(r"U\d+(?:[._]\d+)*__.*|(?:.*[._-])?down\.sql", re.IGNORECASE)
 _MYSQL_SIGNS = re.compile(r"/\*!\d|\bENGINE\s*=|\b(?:TABLE|EXISTS|INTO)\s+`", re.IGNORECASE)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ImpliedTable:
     """A table that the application's code describes."""
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from itertools import count
 
 from sqlglot import exp
 
+from invcheck_ir.data import frozen
 from invcheck_ir.expr import ColumnRef, Expr, Moment, Output
 from invcheck_ir.schema import Dialect, Table
 from invcheck_ir.values import Type
@@ -15,7 +16,7 @@ from invcheck_sql.catalog import Catalog
 from invcheck_sql.errors import SqlError, invalid, unknown
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Context:
     """What stays the same throughout one statement or rule."""
 
@@ -42,7 +43,7 @@ class Context:
         return alias
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Relation:
     """A table or subquery, under the name that the SQL calls it."""
 
@@ -56,7 +57,7 @@ class Relation:
         )
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Definition:
     """A query named by WITH. It is read anew at each use, which gives each use its own aliases."""
 
@@ -65,7 +66,7 @@ class Definition:
     scope: Scope
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Scope:
     context: Context
     relations: tuple[Relation, ...] = ()

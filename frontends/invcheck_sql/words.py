@@ -6,9 +6,9 @@ here, so that what follows sees one spelling.
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from enum import Enum
 
+from invcheck_ir.data import frozen
 from invcheck_ir.schema import Dialect
 from invcheck_sql.errors import SqlError
 
@@ -21,7 +21,7 @@ class Kind(Enum):
     SYMBOL = "symbol"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Word:
     kind: Kind
     text: str  # Without quotes and escapes.

@@ -1,11 +1,12 @@
 """UPDATE and DELETE. The IR's have one table, so joins and limits become subqueries."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from sqlglot import exp
 
 from invcheck_ir.build import and_, apply, if_, null
+from invcheck_ir.data import frozen
 from invcheck_ir.expr import TRUE, ColumnRef, Exists, Expr, Lock, LockMode, Op, Output, Scalar, Select, Source
 from invcheck_ir.schema import Column, Table
 from invcheck_ir.statements import Assignment, Delete, Update
@@ -23,7 +24,7 @@ from invcheck_sql.syntax import bare_name, call_name, name_of, only, quote
 _CLAUSES = ("this", "where", "order", "limit", "returning", "with_")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Target:
     """The table that a statement writes."""
 
@@ -48,7 +49,7 @@ class Target:
         return ColumnRef(self.alias, name, self.table.column(name).type)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _Rows:
     """The rows to write."""
 

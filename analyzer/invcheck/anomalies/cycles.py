@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from enum import Enum
 from itertools import combinations, pairwise, permutations, product
 
 from invcheck.replay import ReplayError, replay
 from invcheck.report.origins import origin_of
 from invcheck.report.rows import follow_rows
+from invcheck_ir.data import frozen
 from invcheck_ir.footprint import statement_footprint
 from invcheck_ir.schema import Schema
 from invcheck_ir.statements import Statement, Update
@@ -33,7 +33,7 @@ class Name(Enum):
     OTHER = "other"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Arc:
     """A dependency: in an equivalent serial order, the request of `earlier` would come before that of `later`."""
 
@@ -44,13 +44,13 @@ class Arc:
     columns: tuple[str, ...]  # Those that the write changes; none for an insert or a delete.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Cycle:
     name: Name
     arcs: tuple[Arc, ...]  # Each leads to the request from which the next one starts.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _Write:
     place: Place
     row: str

@@ -1,7 +1,7 @@
 """Asks each set of requests that can conflict for its cycles, and keeps those that show again in a replay."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import combinations_with_replacement, pairwise, permutations
 
 from invcheck.anomalies.cycles import Cycle, Name, Place, cycles_of
@@ -12,6 +12,7 @@ from invcheck.search.confirm import violation_id
 from invcheck.search.relevance import Requests, contains
 from invcheck.search.vacuity import check_rules
 from invcheck.work import Dispatcher, Workspace
+from invcheck_ir.data import frozen
 from invcheck_ir.footprint import Footprint, functionality_footprint
 from invcheck_ir.program import Functionality
 from invcheck_ir.source import Diagnostic, Span
@@ -22,7 +23,7 @@ from invcheck_smt import NoRoomError, Run, UndecidedError
 from invcheck_smt.cycles import FINISHED, CycleQuestion, Tangle
 
 
-@dataclass(frozen=True, slots=True, order=True)
+@frozen(order=True)
 class Site:
     """A local transaction of a functionality."""
 
@@ -32,7 +33,7 @@ class Site:
     service: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Anomaly:
     id: str
     sites: tuple[Site, ...]  # Those that its cycle runs through, sorted.
@@ -44,7 +45,7 @@ class Anomaly:
         return tuple(sorted(request.functionality.name for request in self.trace.requests))
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Survey:
     system: System
     functionalities: tuple[Functionality, ...]
@@ -68,7 +69,7 @@ class Survey:
         return 1 if self.anomalies else 0 if self.is_complete else 3
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _Hunt:
     """Its answer is the runs that it found, and why there may be more."""
 

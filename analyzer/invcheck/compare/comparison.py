@@ -1,7 +1,7 @@
 """Analyzes the monolith and each decomposition under the same rules, and works out what each gives up."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from itertools import count
 from pathlib import Path
 
@@ -13,13 +13,14 @@ from invcheck.project.files import MANIFEST
 from invcheck.report.data import Json
 from invcheck.report.transactions import local_transactions
 from invcheck.results import Report, Status, Verdict
+from invcheck_ir.data import frozen
 from invcheck_ir.program import Execute, Functionality, executions
 from invcheck_ir.source import Diagnostic, InputError, Span
 from invcheck_ir.system import Invariant, System
 from invcheck_ir.walk import tables_in
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Design:
     """One way to share the tables out, and all that was found with it."""
 
@@ -28,7 +29,7 @@ class Design:
     survey: Survey
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Losses:
     """What a design gives up, against the monolith."""
 
@@ -39,7 +40,7 @@ class Losses:
     joins: Mapping[Span, tuple[str, ...]]  # The statements that use several services, with their tables.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Comparison:
     monolith: Design
     decompositions: tuple[Design, ...]

@@ -3,12 +3,13 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from invcheck.init.flows import Access, Evidence, Verb
 from invcheck.init.proposal import Pattern, Proposal, spell, title
 from invcheck.init.references import Reference
 from invcheck.init.sums import Number, Sum
+from invcheck_ir.data import frozen
 from invcheck_ir.expr import Const
 from invcheck_ir.schema import Column, Table
 from invcheck_ir.show import show
@@ -20,7 +21,7 @@ _SEQUENCES = re.compile(r"(^|_)(version|revision|rev|seq|sequence|next)(_|$)")
 _TALLIES = re.compile(r"(^|_)(count|cnt|num|total|sum)(_|$)")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _Share:
     """Each row that refers to the counter's row adds `factor` to it, times its `amount` if it has one."""
 

@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import Enum
 
 from invcheck.init.sums import Choices, Stored, Sum, Unknown, choices
 from invcheck_ir.build import and_, apply, cast, conjuncts, const, if_, not_, or_
+from invcheck_ir.data import frozen
 from invcheck_ir.expr import FALSE, TRUE, Aggregate, Apply, ColumnRef, Const, Exists, Expr, Op, Parameter, Select, Var
 from invcheck_ir.program import Execute, Functionality, Let, Send, instructions
 from invcheck_ir.schema import Schema, Table
@@ -23,7 +24,7 @@ class Verb(Enum):
     DELETE = "delete"
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Access:
     """One statement's use of one table."""
 

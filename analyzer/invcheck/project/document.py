@@ -3,8 +3,8 @@
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 
+from invcheck_ir.data import frozen
 from invcheck_ir.source import Diagnostic, InputError, Span
 
 MAX_DEPTH = 20
@@ -14,7 +14,7 @@ _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[{}\[\]:,]|[^\s{}\[\]:,"]+')
 _NO_TEXT = re.compile(r"[\0\ud800-\udfff]")  # No path, database or terminal takes these.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Document:
     path: str
     data: object

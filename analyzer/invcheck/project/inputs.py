@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from invcheck.project.document import Document, parse_document
@@ -21,6 +21,7 @@ from invcheck.project.invariants import read_rules, unowned, with_local_keys
 from invcheck.project.manifest import BOUND_LIMITS, Manifest, out_of_bounds, read_manifest
 from invcheck.project.services import share_tables
 from invcheck.project.tables import gather_tables, schema_paths
+from invcheck_ir.data import frozen
 from invcheck_ir.program import Isolation
 from invcheck_ir.schema import Dialect, Schema
 from invcheck_ir.source import Diagnostic, InputError, Span
@@ -34,7 +35,7 @@ _USUAL_ISOLATION = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Overrides:
     """What the command line or the API sets in place of the manifest."""
 
@@ -45,7 +46,7 @@ class Overrides:
     faults: frozenset[Fault] | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Inputs:
     manifest: Manifest
     document: Document

@@ -1,19 +1,19 @@
 """Functionalities as the Java front end lowers them, each made once for as long as the files that it read stand."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from invcheck.cache import Cache
 from invcheck.project.files import has_suffix
 from invcheck.project.inputs import Inputs
 from invcheck_ir.cut import cut_transactions
+from invcheck_ir.data import frozen
 from invcheck_ir.program import Functionality
 from invcheck_ir.width import Capacity
 from invcheck_java import Codebase, Entry, Settings
 from invcheck_sql import Reader
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _Lowering:
     functionality: Functionality
     sizes: Mapping[str, int]  # The capacities that it asked for.

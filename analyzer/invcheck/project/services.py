@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from invcheck.project.document import Document, Pointer
 from invcheck.project.manifest import Manifest, ServiceSpec
+from invcheck_ir.data import frozen
 from invcheck_ir.schema import Schema
 from invcheck_ir.source import Diagnostic
 from invcheck_sql import Catalog, SqlError, suggest
@@ -13,7 +14,7 @@ from invcheck_sql import Catalog, SqlError, suggest
 Aggregates = Mapping[str, tuple[str, ...]]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Sharing:
     tables: Schema  # Each with its service; one that nobody owns has none.
     aggregates: Mapping[str, Aggregates]  # By service.

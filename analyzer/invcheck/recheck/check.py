@@ -1,7 +1,7 @@
 """Asks the solver about each saved violation, and replays what it finds."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import Enum
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from invcheck.search.confirm import Confirmer
 from invcheck.search.jobs import Job
 from invcheck.search.vacuity import check_functionalities, check_rules
 from invcheck.work import Dispatcher
+from invcheck_ir.data import frozen
 from invcheck_ir.source import Diagnostic, Span
 from invcheck_ir.system import Invariant
 from invcheck_ir.trace import Conditions
@@ -30,7 +31,7 @@ class State(Enum):
     UNKNOWN = "unknown"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Recheck:
     id: str
     invariant: str
@@ -75,7 +76,7 @@ def recheck(
     return results
 
 
-@dataclass(frozen=True)
+@frozen
 class _Checker:
     project: Project
     confirmer: Confirmer

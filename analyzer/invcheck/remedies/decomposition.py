@@ -1,7 +1,7 @@
 """The finest decompositions of an application as manifests, with the replayed violation behind each merger."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from itertools import count
 from pathlib import Path
 
@@ -20,24 +20,25 @@ from invcheck.search.confirm import Confirmer
 from invcheck.search.jobs import Job
 from invcheck.search.vacuity import check_rules
 from invcheck.work import Dispatcher
+from invcheck_ir.data import frozen
 from invcheck_ir.schema import Schema
 from invcheck_ir.source import Diagnostic, InputError, Span
 from invcheck_sql import suggest
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Pins:
     together: Sequence[Sequence[str]] = ()
     apart: Sequence[Sequence[str]] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Proposal:
     split: Split
     manifest: Json
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Proposals:
     monolith: Report
     proposals: tuple[Proposal, ...]

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import combinations
 
 from invcheck.remedies.variants import Turns, Variant, Written, as_written
 from invcheck.search import sizing
 from invcheck.search.relevance import Influence, Requests, contains
+from invcheck_ir.data import frozen
 from invcheck_ir.program import Functionality
 from invcheck_ir.schema import Unique
 from invcheck_ir.system import Invariant, System
@@ -21,7 +22,7 @@ from invcheck_smt.solver import Solver
 from invcheck_smt.terms import Term
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Breakage:
     invariant: str
     requests: Requests

@@ -1,13 +1,14 @@
 """What a remedy is, and what those who propose one know."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import Enum
 
 from invcheck.project import Project
 from invcheck.remedies.variants import Variant
 from invcheck.report.origins import origin_of
 from invcheck.results import Violation
+from invcheck_ir.data import frozen
 from invcheck_ir.footprint import functionality_footprint, tables_of
 from invcheck_ir.program import Execute, Functionality
 from invcheck_ir.source import Span
@@ -29,13 +30,13 @@ class Measure(Enum):
     TURNS = "one-at-a-time"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Edit:
     span: Span
     text: str  # What to do there.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Remedy:
     measure: Measure
     title: str
@@ -46,7 +47,7 @@ class Remedy:
     invariants: frozenset[str] = frozenset()  # These now mean something else.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Case:
     """A violation, in its application."""
 

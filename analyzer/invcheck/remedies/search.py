@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from invcheck.remedies.variants import Variant, Written
 from invcheck.results import Report, Violation
 from invcheck.search import sizing
 from invcheck.search.relevance import contains
+from invcheck_ir.data import frozen
 from invcheck_ir.source import Span
 from invcheck_ir.system import Invariant
 from invcheck_smt import UndecidedError
@@ -34,13 +35,13 @@ _PROPOSERS = (
 )
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Checked:
     remedy: Remedy
     removes: tuple[str, ...]  # The id of every violation that it removes.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Advice:
     invariant: Invariant
     violation: Violation
@@ -48,7 +49,7 @@ class Advice:
     tried: int
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Suggestions:
     report: Report
     advice: tuple[Advice, ...]

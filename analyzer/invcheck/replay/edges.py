@@ -5,11 +5,12 @@ Each statement is run again with one write undone, if it saw it, or applied, if 
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from invcheck.replay.engine import Call, Database, ReplayError, Result, changed
 from invcheck.replay.statements import View
 from invcheck.replay.versions import Observation
+from invcheck_ir.data import frozen
 from invcheck_ir.footprint import statement_footprint, tables_of
 from invcheck_ir.schema import Schema
 from invcheck_ir.trace import Change, Edge, Step
@@ -19,7 +20,7 @@ Place = tuple[int, int]
 Rerun = Callable[[Call, View], Result]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _Write:
     place: Place
     version: int  # The first committed version that has it.

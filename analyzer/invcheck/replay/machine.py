@@ -1,13 +1,14 @@
 """The interpreter: runs the threads of some requests against an engine, one move at a time."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 
 from invcheck.replay.engine import Call, Engine, LeftOutError, ReplayError, Result
 from invcheck.replay.fresh import Fresh, plain_value
 from invcheck.replay.runner import Runner
 from invcheck.replay.steps import Recorder, Transaction, describe
+from invcheck_ir.data import mutable
 from invcheck_ir.evaluate import evaluate
 from invcheck_ir.program import Choose, Cut, End, Execute, Isolation, Origin, Send
 from invcheck_ir.schema import Dialect
@@ -21,7 +22,7 @@ from invcheck_ir.witness import Delivery, Move, Request, Thread, Witness
 _FATAL = {Failure.DEADLOCK: "deadlock", Failure.SERIALIZATION: "serialization failure"}
 
 
-@dataclass
+@mutable
 class _Running:
     thread: Thread
     handler: str

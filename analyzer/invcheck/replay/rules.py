@@ -1,11 +1,12 @@
 """Evaluates a rule on SQLite, as a query for the rows that break it."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from invcheck.replay.engine import Database
 from invcheck.replay.sqlite import Sqlite, SqlitePrinter, identity_of, in_insertion_order
 from invcheck_ir.build import and_, apply, not_
+from invcheck_ir.data import frozen
 from invcheck_ir.expr import Apply, ColumnRef, Const, Expr, Moment, Op, Output, Past, Select, Source
 from invcheck_ir.schema import Table
 from invcheck_ir.show import show
@@ -16,7 +17,7 @@ from invcheck_ir.walk import aliases_in, outer_aliases, rewrite, tables_in
 _PRESENT = "present"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class History:
     present: Database
     initial: Database
@@ -58,7 +59,7 @@ def _parts(expr: Expr) -> Iterator[Expr]:
         yield expr
 
 
-@dataclass(frozen=True)
+@frozen
 class _RulePrinter(SqlitePrinter):
     tables: Mapping[str, Table] = field(default_factory=dict)  # By alias.
     has_previous: bool = False

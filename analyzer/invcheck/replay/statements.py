@@ -1,12 +1,13 @@
 """Runs one statement on SQLite, given the rows that it is allowed to see."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 
 from invcheck.replay.engine import Call, Database, LeftOutError, ReplayError, Result, Rows
 from invcheck.replay.sqlite import Sqlite, SqlitePrinter, StatementError, identity_of, in_insertion_order
 from invcheck.replay.ties import distance, settle_ties
+from invcheck_ir.data import frozen
 from invcheck_ir.expr import ColumnRef, Const, Expr, Output, Select, Source, UnionAll
 from invcheck_ir.program import Isolation
 from invcheck_ir.schema import Dialect, Table
@@ -18,7 +19,7 @@ from invcheck_ir.walk import aliases_in, rewrite, tables_in
 _SNAPSHOT, _LATEST = "snapshot", "latest"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class View:
     snapshot: Database  # What the statement reads without locks. But for MySQL, it also picks its rows here.
     latest: Database  # The versions that it locks, checks again and changes, and what constraints see.

@@ -2,24 +2,25 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 
 from invcheck.results import Report, Verdict, Violation
+from invcheck_ir.data import frozen
 from invcheck_ir.source import Diagnostic, InputError, Span
 
 FORMAT = 1
 _SHAPE = f'a baseline is {{"format": {FORMAT}, "accepted": [{{"id": ..., "invariant": ..., "reason": ...}}]}}'
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Accepted:
     id: str
     invariant: str  # For the file's readers: a violation is matched by its id alone.
     reason: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Review:
     """A report, set against a baseline."""
 

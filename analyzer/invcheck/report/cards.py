@@ -5,7 +5,7 @@ Sizes are in points, and y grows downwards. All text is in one fixed-width font,
 
 import textwrap
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
 
 import graphviz
@@ -13,6 +13,7 @@ import graphviz
 from invcheck.report.drawing import FONT, GREY, label_text
 from invcheck.report.scenes import Note
 from invcheck.report.terminal import columns_filled, printable
+from invcheck_ir.data import frozen
 
 _FONT_SIZE = 11
 _CHARACTER = 0.61 * _FONT_SIZE
@@ -22,13 +23,13 @@ _ARROW = 8
 Point = tuple[float, float]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Look:
     heading: str = "#e6eaef"  # The colour behind it.
     border: str = GREY
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Card:
     name: str
     lines: tuple[Note, ...]
@@ -51,7 +52,7 @@ class Card:
         return self.left if towards < self.left else self.left + self.width, self.top + (line + 0.5) * _LINE
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Column:
     """A strip of the picture, in which cards are stacked."""
 

@@ -5,7 +5,7 @@ itself, so an edge can leave sideways from any line of it, and then it runs up o
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from graphviz import Digraph
 
@@ -15,6 +15,7 @@ from invcheck.report.drawing import GREY, INK
 from invcheck.report.scenes import Note, Scene
 from invcheck.report.story import Story
 from invcheck.report.terminal import Tone
+from invcheck_ir.data import frozen
 from invcheck_ir.source import Span
 from invcheck_ir.system import Kind
 from invcheck_ir.trace import Outcome, Trace
@@ -36,7 +37,7 @@ _LEGEND = (
 )
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _Lane:
     column: Column
     backdrop: str

@@ -1,7 +1,6 @@
 """What was understood of an application, before any search."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from itertools import groupby
 
 from invcheck.project import Project
@@ -10,6 +9,7 @@ from invcheck.report.terminal import Line, Styled, Tone, indented, source_line
 from invcheck.report.text import brief_lines, header_lines, problem_lines, section
 from invcheck.report.transactions import local_transactions
 from invcheck.search.relevance import can_affect
+from invcheck_ir.data import frozen
 from invcheck_ir.program import Functionality
 from invcheck_ir.source import Diagnostic, Span
 from invcheck_ir.system import System
@@ -17,7 +17,7 @@ from invcheck_ir.system import System
 Listing = Iterable[tuple[Span, str]]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Inspection:
     project: Project
     listings: Mapping[str, Mapping[str, Listing]]  # By language ("ir", "smt"), and then by functionality.

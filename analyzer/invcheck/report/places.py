@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from invcheck_ir.data import frozen
 from invcheck_ir.source import Span
 from invcheck_ir.trace import Step
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Places:
     short: Mapping[str, str]  # By path: the name of the file, where no other has it.
 

@@ -1,12 +1,11 @@
 """Which tables, aggregates and services an invariant relates."""
 
-from dataclasses import dataclass
-
+from invcheck_ir.data import frozen
 from invcheck_ir.system import Invariant, System
 from invcheck_ir.walk import tables_in
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Scope:
     tables: tuple[str, ...]
     aggregates: tuple[str, ...]

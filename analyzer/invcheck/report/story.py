@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from invcheck.report.inputs import used_inputs
 from invcheck.report.origins import came_from
@@ -13,6 +13,7 @@ from invcheck.report.scenes import Scene, cell_text, scenes_of, shown_text
 from invcheck.report.scope import scope_of
 from invcheck.report.wording import ANOMALIES, counted, one_line
 from invcheck.results import Cause, Violation
+from invcheck_ir.data import frozen
 from invcheck_ir.expr import ColumnRef, Select
 from invcheck_ir.footprint import Place, columns_read
 from invcheck_ir.program import Origin, executions
@@ -30,7 +31,7 @@ _CAUSES = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Aggregate:
     """Those of its tables that have rows at first, or that the run or the rule uses."""
 
@@ -39,13 +40,13 @@ class Aggregate:
     lines: tuple[str, ...]  # Their initial rows.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Caller:
     title: str  # "Request 1: enroll"
     inputs: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Story:
     system: System
     invariant: Invariant

@@ -2,9 +2,9 @@
 
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from enum import Enum
 
+from invcheck_ir.data import frozen
 from invcheck_ir.source import Diagnostic, Span
 
 _EXCERPT_WIDTH = 160
@@ -22,7 +22,7 @@ class Tone(Enum):
     CHANGE = "36"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Styled:
     text: str
     tone: Tone = Tone.PLAIN

@@ -4,8 +4,9 @@ Which statements share a transaction can depend on the path taken. Here two shar
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from invcheck_ir.data import frozen, mutable
 from invcheck_ir.expr import Expr
 from invcheck_ir.footprint import Footprint, statement_footprint, tables_of
 from invcheck_ir.guards import Guards
@@ -15,7 +16,7 @@ from invcheck_ir.system import Service, System
 from invcheck_ir.values import Type
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class LocalTransaction:
     handler: str
     service: str
@@ -25,7 +26,7 @@ class LocalTransaction:
     writes: tuple[str, ...]
 
 
-@dataclass(slots=True)
+@mutable
 class _Draft:
     handler: str
     service: Service

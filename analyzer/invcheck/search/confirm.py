@@ -3,9 +3,10 @@
 import hashlib
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from invcheck.results import Cause, Violation
+from invcheck_ir.data import frozen
 from invcheck_ir.program import Isolation
 from invcheck_ir.source import Diagnostic
 from invcheck_ir.system import Invariant, System
@@ -13,7 +14,7 @@ from invcheck_ir.values import Row
 from invcheck_smt import Finding
 
 
-@dataclass(frozen=True)
+@frozen
 class Confirmer:
     system: System
     valid_rows: Mapping[str, tuple[Row, ...]]  # For the tables that have no part in a finding; mostly none.

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from invcheck.work import Workspace
+from invcheck_ir.data import frozen
 from invcheck_ir.program import Body, Execute, Functionality, Isolation, Send, executions
 from invcheck_ir.system import Invariant, Kind, System
 from invcheck_smt import Finding, Initial, NoRoomError, Question, Run, Terms, UndecidedError, kept_with_any_rows
@@ -13,7 +14,7 @@ from invcheck_smt.cycles import is_unserializable
 _LEVELS = list(Isolation)  # Weakest first.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Answer:
     findings: tuple[Finding, ...] = ()
     vanishes_at: Isolation | None = None
@@ -22,7 +23,7 @@ class Answer:
     any_rows: bool = False  # There is no violation with any number of rows.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Job:
     functionalities: tuple[Functionality, ...]
     invariants: tuple[Invariant, ...]

@@ -7,9 +7,9 @@ end too. Then come the eventual balances that each whole request leaves no worse
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 from invcheck.work import Dispatcher, Workspace
+from invcheck_ir.data import frozen
 from invcheck_ir.expr import Moment, Past, Select
 from invcheck_ir.footprint import (
     EXISTENCE,
@@ -29,7 +29,7 @@ from invcheck_smt import Others, interleaved_services, is_balance, preserved
 Support = frozenset[Rule] | None  # The lemmas that show a goal; None if nothing does.
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _Step:
     functionality: Functionality
     others: Others

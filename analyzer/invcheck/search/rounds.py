@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from invcheck.project import Project
 from invcheck.results import Verdict, Violation
@@ -13,13 +13,14 @@ from invcheck.search.jobs import Answer, Job
 from invcheck.search.proofs import Prover, loops_over_rows
 from invcheck.search.relevance import Influence, Requests, contains
 from invcheck.work import Dispatcher
+from invcheck_ir.data import mutable
 from invcheck_ir.source import Diagnostic
 from invcheck_ir.system import Invariant
 
 _RETRIES = 3  # Times that loops over rows are given more room, when requests insert rows in such loops.
 
 
-@dataclass(eq=False)
+@mutable
 class _Inquiry:
     """Where the search stands for one invariant."""
 

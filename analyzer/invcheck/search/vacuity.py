@@ -1,9 +1,10 @@
 """Guards against a pass that is empty: rules that nothing satisfies, and functionalities that can do nothing."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from invcheck.work import Dispatcher, Workspace
+from invcheck_ir.data import frozen
 from invcheck_ir.expr import TRUE, ColumnRef, Select
 from invcheck_ir.program import Assume, Functionality, executions, instructions
 from invcheck_ir.source import Diagnostic, InputError
@@ -13,7 +14,7 @@ from invcheck_ir.walk import aliases_in, find
 from invcheck_smt import Clash, Obstacle, Run, obstacle, survey
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _Survey:
     label = "Checking that the rules can hold"
 
@@ -24,7 +25,7 @@ class _Survey:
         return reason
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _Trial:
     functionality: Functionality
 

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
+from invcheck_ir.data import frozen, mutable
 from invcheck_ir.expr import Moment, Op, Select, Source
 from invcheck_ir.footprint import Place, statement_footprint
 from invcheck_ir.program import Assume, Body, Choose, Cut, End, Execute, Functionality, Let, Send
@@ -24,7 +25,7 @@ from invcheck_smt.terms import Term
 from invcheck_smt.variables import Variables
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Others:
     """The most that all functionalities together can do."""
 
@@ -37,7 +38,7 @@ class Others:
         return Others(self.inserts.intersection(tables), self.deletes.intersection(tables), updates)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Commit:
     when: Term
     premises: Term  # What may be assumed of the run before it, and of nothing after.
@@ -46,7 +47,7 @@ class Commit:
     writes: frozenset[Place]
 
 
-@dataclass
+@mutable
 class Delivery:
     """What one body does."""
 
@@ -59,7 +60,7 @@ class Delivery:
         return [self, *(each for child in self.sent for each in child.everything())]
 
 
-@dataclass
+@mutable
 class _Thread:
     variables: Variables
     alive: Term

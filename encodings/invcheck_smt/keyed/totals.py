@@ -1,8 +1,8 @@
 """A sum over any number of rows: an unknown total, plus what each write has changed."""
 
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
 
+from invcheck_ir.data import frozen
 from invcheck_ir.schema import Table
 from invcheck_smt.history import View
 from invcheck_smt.keyed.universe import Choice, is_same
@@ -10,7 +10,7 @@ from invcheck_smt.tables import Database, KeyedWrite, Row, Write, Written
 from invcheck_smt.terms import Sort, Term, Terms
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Total:
     terms: Terms
     table: Table

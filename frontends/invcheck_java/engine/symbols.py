@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from itertools import combinations
 from typing import TYPE_CHECKING
 
 from invcheck_ir import build
+from invcheck_ir.data import frozen, mutable
 from invcheck_ir.expr import Const, Expr, Op, Var
 from invcheck_ir.program import Assume, Input, Origin
 from invcheck_ir.values import DAY, Type
@@ -22,13 +23,13 @@ if TYPE_CHECKING:
 _DEEPEST_OBJECTS = 5
 
 
-@dataclass
+@mutable
 class Request:
     inputs: list[Input] = field(default_factory=list)
     domains: list[Expr] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
+@frozen
 class Symbols:
     """A place in a value under construction."""
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import pairwise
 
+from invcheck_ir.data import frozen, mutable
 from invcheck_ir.values import Type, show_value
 from invcheck_java.classes import JavaClass
 from invcheck_java.jpa.mapping import Association, Attribute, Basic, Column, Embedded, Linked, ToOne, columns_of, named
@@ -20,7 +21,7 @@ _LOCAL = {"date": "current_date", "time": "current_time", "datetime": "current_t
 _UNMODELLED = ("type", "treat", "key", "value", "index", "union", "intersect", "except", "insert")
 
 
-@dataclass(frozen=True)
+@frozen
 class Selected:
     """An item of the select list: an entity, an attribute, a new object, or else a plain value."""
 
@@ -32,7 +33,7 @@ class Selected:
     arguments: tuple[Selected, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Translation:
     pieces: Sequence[Piece]
     selected: Sequence[Selected] = ()  # Empty for native SQL and for writes.
@@ -41,7 +42,7 @@ class Translation:
     outer: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class _Path:
     columns: Sequence[str]
     source: Source | None = None  # The entity that it is, or that holds its attribute.
@@ -52,7 +53,7 @@ class _Path:
         return self.source.spell(column) if self.source else f"{self.table}.{database.quoted(column.name)}"
 
 
-@dataclass
+@mutable
 class _Scope:
     parent: _Scope | None = None
     variables: dict[str, _Path] = field(default_factory=dict)

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from invcheck_ir.data import frozen
 from invcheck_java.classes import Field, JavaClass, Kind, Method
 from invcheck_java.spring.annotations import Constant, constants
 from invcheck_java.syntax import tree
 
 
-@dataclass(frozen=True)
+@frozen
 class Mark:
     """An annotation. One that is absent is false, and has no arguments."""
 
@@ -45,7 +46,7 @@ class Mark:
         return value.elements if isinstance(value, tree.NewArray) else (value,) if value else ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Marks:
     """The annotations on a declaration."""
 
@@ -80,7 +81,7 @@ def field_marks(field: Field) -> Marks:
     return Marks((*field.declaration.modifiers.annotations, *inherited), field.owner)
 
 
-@dataclass(frozen=True)
+@frozen
 class Resolved:
     """A type whose names have been looked up, and whose variables have been replaced."""
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from typing import Any, NoReturn
 
+from invcheck_ir.data import frozen
 from invcheck_ir.source import Diagnostic, UnreadableError
 from invcheck_ir.values import Type
 from invcheck_java.classes import Classes, Field, JavaClass
@@ -46,7 +47,7 @@ _TEMPORALS = {"DATE": Type.DATE, "TIME": Type.TIME}
 _MONEY_SCALE = 2  # Of a BigDecimal column that names no precision.
 
 
-@dataclass(frozen=True)
+@frozen
 class _Site:
     """Where the attributes of a class are being mapped."""
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 
 from invcheck_ir.build import const, null
+from invcheck_ir.data import frozen
 from invcheck_ir.expr import FALSE, TRUE, Expr
 from invcheck_java.classes import Field, JavaClass
 from invcheck_java.engine.arrays import Entries
@@ -78,7 +78,7 @@ class LazyCollection(Collection):
         return TRUE
 
 
-@dataclass(frozen=True)
+@frozen
 class Link:
     """An element of an association."""
 

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
+from invcheck_ir.data import frozen, mutable
 from invcheck_ir.schema import Dialect
 from invcheck_ir.source import Diagnostic, Span, UnreadableError
 from invcheck_ir.values import Type, show_value
@@ -16,7 +17,7 @@ from invcheck_java.settings import Settings
 _TYPES = {Type.BOOL: "boolean", Type.INT: "bigint", Type.DECIMAL: "float", Type.TEXT: "text"}
 
 
-@dataclass(frozen=True)
+@frozen
 class EntityTable:
     name: str
     service: str
@@ -41,7 +42,7 @@ def entity_tables(files: Mapping[str, str], settings: Settings) -> tuple[list[En
     return [replace(table, service=each or "") for table, services in spelled for each in services], warnings
 
 
-@dataclass
+@mutable
 class _Draft:
     name: str
     cls: JavaClass

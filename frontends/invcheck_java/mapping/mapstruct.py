@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
+from invcheck_ir.data import frozen
 from invcheck_java.classes import JavaClass, Kind, Method
 from invcheck_java.engine import overloads
 from invcheck_java.engine.calls import Calls
@@ -32,7 +33,7 @@ _Source = tuple[Value, Typed]
 _Rules = Mapping[str, "_Rule"]  # By the path of the target property.
 
 
-@dataclass(frozen=True)
+@frozen
 class _Rule:
     """One `@Mapping`."""
 

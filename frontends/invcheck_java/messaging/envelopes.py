@@ -1,9 +1,10 @@
 """A message with its headers, and how a listener's parameters are filled from one."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
+from invcheck_ir.data import frozen
 from invcheck_ir.expr import TRUE, Expr
 from invcheck_java.classes import JavaClass
 from invcheck_java.engine.calls import Calls
@@ -96,7 +97,7 @@ def _use_message(call: Call, message: Envelope) -> Value:
 # A listener's parameters.
 
 
-@dataclass(frozen=True)
+@frozen
 class Source:
     """Where a message comes from: it gives the payload as some type, and the headers."""
 

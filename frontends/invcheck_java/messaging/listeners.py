@@ -3,9 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 
+from invcheck_ir.data import frozen
 from invcheck_java.classes import Classes, JavaClass, Method
 from invcheck_java.messaging.topologies import topology
 from invcheck_java.spring import annotations
@@ -28,7 +29,7 @@ _HANDLERS = ("KafkaHandler", "RabbitHandler")
 _QUOTED = re.compile(r"#\{\s*'([^']*)'(\.split\(.*\))?\s*\}")
 
 
-@dataclass(frozen=True)
+@frozen
 class Listener:
     name: str
     application: Application

@@ -1,9 +1,10 @@
 """RabbitMQ: its exchanges, bindings and queues, and `RabbitTemplate`."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
+from invcheck_ir.data import mutable
 from invcheck_ir.expr import TRUE
 from invcheck_java import links
 from invcheck_java.engine.calls import Calls
@@ -30,7 +31,7 @@ _UNKNOWN = "${...}"
 register_sender(MODELS, "RabbitTemplate AmqpTemplate RabbitOperations RabbitMessagingTemplate")
 
 
-@dataclass(eq=False)
+@mutable
 class _Named(Object):
     """A queue or an exchange, or the builder of one."""
 
@@ -42,7 +43,7 @@ class _Named(Object):
     kind = "Declarable"
 
 
-@dataclass(eq=False)
+@mutable
 class _Binding(Object):
     target: _Named
     exchange: _Named | None = None

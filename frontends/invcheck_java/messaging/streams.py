@@ -4,9 +4,10 @@ State stores are not modelled: the other side of a join, and an aggregate so far
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
+from invcheck_ir.data import frozen, mutable
 from invcheck_ir.expr import FALSE, TRUE, Expr
 from invcheck_ir.program import Origin
 from invcheck_ir.values import Type
@@ -29,21 +30,21 @@ _OPTIONS = (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class _Record:
     when: Expr
     key: Value
     value: Value
 
 
-@dataclass(eq=False)
+@mutable
 class _Builder(Object):
     topic: str
     record: _Record
     kind = BUILDER
 
 
-@dataclass(eq=False)
+@mutable
 class _Stream(Object):
     records: Sequence[_Record]
     table: bool = False
@@ -51,7 +52,7 @@ class _Stream(Object):
     reaches_database = True
 
 
-@dataclass(eq=False)
+@mutable
 class _Pair(Object):
     key: Value
     value: Value

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from xml.etree.ElementTree import Element
 
+from invcheck_ir.data import frozen
 from invcheck_ir.expr import FALSE, Expr
 from invcheck_java.engine.calls import Calls
 from invcheck_java.engine.values import Value, boolean, integer, string
@@ -20,7 +21,7 @@ _ASSIGNED = re.compile(r"\s*,?\s*([\w.`\"]+)\s*=\s*$")
 _MOST_SEPARATE_ASSIGNMENTS = 2
 
 
-@dataclass(frozen=True)
+@frozen
 class Template:
     definitions: Definitions
     namespace: str

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from xml.etree.ElementTree import Element
 
+from invcheck_ir.data import frozen
 from invcheck_ir.expr import TRUE, Expr
 from invcheck_java.classes import JavaClass
 from invcheck_java.engine.calls import Calls
@@ -34,7 +35,7 @@ def element_type(m: Calls, typed: Typed) -> Typed:
     return typed.argument() if several and typed.name.name != "byte" else typed
 
 
-@dataclass(frozen=True)
+@frozen
 class Shape:
     """A result map, with those that it extends."""
 

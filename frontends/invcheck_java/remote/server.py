@@ -1,10 +1,11 @@
 """The callee's side of a call: binds a request to a controller's parameters, and makes an answer of how it ends."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from invcheck_ir.build import const
+from invcheck_ir.data import frozen
 from invcheck_ir.expr import FALSE, TRUE, Expr
 from invcheck_java.classes import JavaClass, Kind, Method
 from invcheck_java.engine.calls import Calls
@@ -36,7 +37,7 @@ _STATUSES: Mapping[Kind, int] = {
 _BINDINGS = ("PathVariable", "RequestParam", "RequestHeader", "RequestBody", "ModelAttribute")
 
 
-@dataclass(frozen=True)
+@frozen
 class Incoming:
     variables: Mapping[str, Value]  # Of the path.
     query: Parameters

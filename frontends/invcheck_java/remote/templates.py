@@ -1,9 +1,10 @@
 """The calls of `RestTemplate` and `RestClient`, and of `WebClient`, which makes its own when it is subscribed to."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
+from invcheck_ir.data import mutable
 from invcheck_java.engine.calls import Calls
 from invcheck_java.engine.models import Call, Models, UnmodelledError
 from invcheck_java.engine.values import NULL, Cell, Object, Unknown, Value, string
@@ -106,7 +107,7 @@ def _describe(call: Call, request: _Request) -> Value:
     return request
 
 
-@dataclass(eq=False)
+@mutable
 class _Retrieved(Object):
     client: Client
     answers: Callable[[], Value]

@@ -1,9 +1,10 @@
 """Request mappings, and how a controller serves a request."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache, partial
 
+from invcheck_ir.data import frozen
 from invcheck_java.classes import JavaClass, Method
 from invcheck_java.engine.calls import Calls
 from invcheck_java.engine.values import Closure, Value
@@ -16,7 +17,7 @@ _SHORTCUTS = {f"{verb.title()}{kind}": verb for verb in _VERBS for kind in ("Map
 _GENERAL = ("RequestMapping", "HttpExchange")
 
 
-@dataclass(frozen=True)
+@frozen
 class Route:
     controller: JavaClass
     method: Method

@@ -3,25 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from fractions import Fraction
-from typing import TypeVar, dataclass_transform
+from typing import TypeVar
 
+from invcheck_ir.data import frozen
 from invcheck_ir.source import Span
 
-_Class = TypeVar("_Class")
 _Wanted = TypeVar("_Wanted")
 
 CONSTRUCTOR = "<init>"
 GENERATED = "<generated>"  # Among the modifiers of a method that an annotation processor wrote.
 
 
-@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field,))
-def _node(cls: type[_Class]) -> type[_Class]:
-    return dataclass(frozen=True, eq=False, repr=False)(cls)
-
-
-@dataclass(frozen=True)
+@frozen
 class TypeName:
     """A type as written. A wildcard is its upper bound."""
 
@@ -55,7 +50,7 @@ OBJECT = TypeName("Object")
 VAR = TypeName("var")
 
 
-@_node
+@frozen(eq=False)
 class Node:
     span: Span = field(kw_only=True)
 
@@ -68,14 +63,14 @@ class Statement(Node):
     pass
 
 
-@_node
+@frozen(eq=False)
 class Annotation(Expression):
     name: str  # Without its package.
     arguments: Mapping[str, Expression]  # A lone argument is "value".
     qualifier: str = ""  # What was written before the name: "Builder" in `@Builder.Default`.
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class Modifiers:
     words: frozenset[str] = frozenset()
     annotations: tuple[Annotation, ...] = ()
@@ -90,47 +85,47 @@ class Modifiers:
         return next((each for each in self.annotations if each.name in names), None)
 
 
-@_node
+@frozen(eq=False)
 class Literal(Expression):
     value: bool | int | Fraction | str | None  # A char is its code.
     type: str  # "int", "char", "String", "null" and so on.
 
 
-@_node
+@frozen(eq=False)
 class Name(Expression):
     name: str
 
 
-@_node
+@frozen(eq=False)
 class This(Expression):
     qualifier: str | None = None
 
 
-@_node
+@frozen(eq=False)
 class Super(Expression):
     qualifier: str | None = None
 
 
-@_node
+@frozen(eq=False)
 class Member(Expression):
     target: Expression
     name: str
 
 
-@_node
+@frozen(eq=False)
 class Index(Expression):
     array: Expression
     index: Expression
 
 
-@_node
+@frozen(eq=False)
 class Invoke(Expression):
     target: Expression | None
     name: str  # CONSTRUCTOR for `this(...)` and `super(...)`.
     arguments: tuple[Expression, ...]
 
 
-@_node
+@frozen(eq=False)
 class New(Expression):
     type: TypeName
     arguments: tuple[Expression, ...]
@@ -138,20 +133,20 @@ class New(Expression):
     outer: Expression | None = None
 
 
-@_node
+@frozen(eq=False)
 class NewArray(Expression):
     type: TypeName | None  # None for a bare `{...}`.
     sizes: tuple[Expression, ...]
     elements: tuple[Expression, ...]
 
 
-@_node
+@frozen(eq=False)
 class Unary(Expression):
     operator: str
     operand: Expression
 
 
-@_node
+@frozen(eq=False)
 class Step(Expression):
     """`++` and `--`."""
 
@@ -160,71 +155,71 @@ class Step(Expression):
     prefix: bool
 
 
-@_node
+@frozen(eq=False)
 class Binary(Expression):
     operator: str
     left: Expression
     right: Expression
 
 
-@_node
+@frozen(eq=False)
 class Assign(Expression):
     operator: str  # Empty for plain `=`, "+" for `+=`.
     target: Expression
     value: Expression
 
 
-@_node
+@frozen(eq=False)
 class Conditional(Expression):
     condition: Expression
     then: Expression
     otherwise: Expression
 
 
-@_node
+@frozen(eq=False)
 class Cast(Expression):
     type: TypeName
     operand: Expression
 
 
-@_node
+@frozen(eq=False)
 class Pattern(Expression):
     type: TypeName
     name: str | None = None
     components: tuple[Pattern, ...] | None = None  # Of a record pattern.
 
 
-@_node
+@frozen(eq=False)
 class InstanceOf(Expression):
     operand: Expression
     pattern: Pattern
 
 
-@_node
+@frozen(eq=False)
 class Lambda(Expression):
     parameters: tuple[Variable, ...]
     body: Expression | Block
 
 
-@_node
+@frozen(eq=False)
 class MethodReference(Expression):
     target: Expression
     name: str  # "new" for a constructor.
 
 
-@_node
+@frozen(eq=False)
 class TypeExpression(Expression):
     """A type that cannot be mistaken for a variable, as in `int[]::new`."""
 
     type: TypeName
 
 
-@_node
+@frozen(eq=False)
 class ClassLiteral(Expression):
     type: TypeName
 
 
-@_node
+@frozen(eq=False)
 class Case(Node):
     labels: tuple[Expression, ...]
     is_default: bool
@@ -232,13 +227,13 @@ class Case(Node):
     body: tuple[Statement, ...]  # An arrow case ends in a `yield` or `break`.
 
 
-@_node
+@frozen(eq=False)
 class Switch(Expression, Statement):
     subject: Expression
     cases: tuple[Case, ...]
 
 
-@_node
+@frozen(eq=False)
 class Variable(Statement):
     """A local variable, parameter, field or record component."""
 
@@ -248,24 +243,24 @@ class Variable(Statement):
     modifiers: Modifiers = Modifiers()
 
 
-@_node
+@frozen(eq=False)
 class Block(Statement):
     statements: tuple[Statement, ...]
 
 
-@_node
+@frozen(eq=False)
 class Evaluate(Statement):
     expression: Expression
 
 
-@_node
+@frozen(eq=False)
 class If(Statement):
     condition: Expression
     then: Statement
     otherwise: Statement | None
 
 
-@_node
+@frozen(eq=False)
 class Loop(Statement):
     """`while`, `do` and the three-part `for`."""
 
@@ -276,34 +271,34 @@ class Loop(Statement):
     tests_first: bool = True
 
 
-@_node
+@frozen(eq=False)
 class ForEach(Statement):
     variable: Variable
     source: Expression
     body: Statement
 
 
-@_node
+@frozen(eq=False)
 class Labelled(Statement):
     label: str
     body: Statement
 
 
-@_node
+@frozen(eq=False)
 class Jump(Statement):
     kind: str  # "break", "continue", "return", "yield" or "throw".
     value: Expression | None = None
     label: str | None = None
 
 
-@_node
+@frozen(eq=False)
 class Catch(Node):
     types: tuple[TypeName, ...]
     name: str
     body: Block
 
 
-@_node
+@frozen(eq=False)
 class Try(Statement):
     resources: tuple[Variable | Expression, ...]
     body: Block
@@ -311,18 +306,18 @@ class Try(Statement):
     cleanup: Block | None
 
 
-@_node
+@frozen(eq=False)
 class Synchronized(Statement):
     monitor: Expression
     body: Block
 
 
-@_node
+@frozen(eq=False)
 class Assert(Statement):
     operands: tuple[Expression, ...]
 
 
-@_node
+@frozen(eq=False)
 class Method(Node):
     name: str
     parameters: tuple[Variable, ...]
@@ -338,13 +333,13 @@ class Method(Node):
         return count >= len(self.parameters) - 1 if self.varargs else count == len(self.parameters)
 
 
-@_node
+@frozen(eq=False)
 class Initializer(Node):
     body: Block
     modifiers: Modifiers
 
 
-@_node
+@frozen(eq=False)
 class EnumConstant(Node):
     name: str
     arguments: tuple[Expression, ...]
@@ -352,7 +347,7 @@ class EnumConstant(Node):
     modifiers: Modifiers
 
 
-@_node
+@frozen(eq=False)
 class ClassDeclaration(Statement):
     kind: str  # "class", "interface", "enum" or "record".
     name: str  # Empty when anonymous.
@@ -368,7 +363,7 @@ class ClassDeclaration(Statement):
 ClassMember = Variable | Method | Initializer | ClassDeclaration
 
 
-@dataclass(frozen=True, eq=False)
+@frozen(eq=False)
 class SourceFile:
     path: str
     package: str

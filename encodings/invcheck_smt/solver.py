@@ -2,14 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from fractions import Fraction
 from types import TracebackType
 
-from z3 import z3core
-
 from invcheck_ir.expr import Op
+from invcheck_smt.libz3 import Context
 from invcheck_smt.model import Model
 from invcheck_smt.script import Script
 from invcheck_smt.terms import Constant, Sort, Term
@@ -18,7 +16,7 @@ from invcheck_smt.text import Codes, Strings
 _ROUNDS = 12  # Of teaching the solver values of the functions that it does not know, for each way of encoding text.
 _IDEMPOTENT = (Op.UPPER, Op.LOWER, Op.TRIM)  # A result that is wanted of these is the first argument to try.
 _PATIENCE = 2_000_000  # In Z3's measure of work, which is the same on any machine. It takes about a second.
-_idle: list[object] = []  # Z3 contexts that have been reset. Making a new one costs more than most questions.
+_idle: list[Context] = []  # Z3 contexts that have been reset. Making a new one costs more than most questions.
 _ANSWER = re.compile(r'\(t\d+\s+("(?:[^"]|"")*"|[^\s()]+|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))\)')
 
 
@@ -49,7 +47,7 @@ class Solver:
             self._send(["(reset)"])
             _idle.append(self._context)
         else:
-            z3core.Z3_del_context(self._context)
+            self._context.close()
 
     @contextmanager
     def if_easy(self) -> Iterator[None]:
@@ -81,7 +79,8 @@ class Solver:
         effort = self._effort if self._deadline is None else max(1, self._deadline - self._work())
         commands.append(f"(set-option :rlimit {effort})")
         self._send(commands)
-        answer = self._check(f"(check-sat-assuming ({' '.join(self._switches[term] for term in assumptions)}))")
+        switches = " ".join(map(self._switches.__getitem__, assumptions))
+        answer = self._context.send_long(f"(check-sat-assuming ({switches}))").strip()
         if answer not in ("sat", "unsat"):
             reason = self._send(["(get-info :reason-unknown)"])
             late = "timeout" in reason or "canceled" in reason
@@ -130,7 +129,7 @@ class Solver:
             unchanged = []
         if isinstance(self._script.text, Strings):
             raise UndecidedError("the answer depends on a text, bit or calendar function that the solver cannot follow")
-        z3core.Z3_del_context(self._context)
+        self._context.close()
         self._open(Strings())
         return self.solve(*assumptions)
 
@@ -151,17 +150,6 @@ class Solver:
             kept.remove(clash[-1])
         return kept
 
-    def _check(self, command: str) -> str:
-        """In a thread, so that this one is free to take Ctrl-C."""
-        with ThreadPoolExecutor(1) as thread:
-            answer = thread.submit(self._send, [command])
-            try:
-                return answer.result().strip()
-            finally:
-                while not answer.done():
-                    z3core.Z3_interrupt(self._context)
-                    wait([answer], timeout=0.01)
-
     def _work(self) -> int:
         return int(self._send(["(get-info :rlimit)"]).split()[1].rstrip(")"))
 
@@ -180,28 +168,20 @@ class Solver:
         return Model({v: texts[a] if v.sort is Sort.TEXT else _value(a, v.sort) for v, a in answers.items()})
 
     def _open(self, text: Codes | Strings) -> None:
-        self._context = _used_context() if self._yes_or_no else _new_context()
+        self._context = _used_context() if self._yes_or_no else Context()
         self._script = Script(text)
         self._switches: dict[Term, str] = {}
         self._send(["(set-option :produce-unsat-cores true)", *self._script.require(self._added)])
 
     def _send(self, commands: Sequence[str]) -> str:
-        return str(z3core.Z3_eval_smtlib2_string(self._context, "\n".join(commands))) if commands else ""
+        return self._context.send("\n".join(commands)) if commands else ""
 
 
-def _new_context() -> object:
-    z3core.Z3_global_param_set("ctrl_c", "false")  # Z3 would report Ctrl-C as it does a time-out.
-    config = z3core.Z3_mk_config()
-    context = z3core.Z3_mk_context_rc(config)
-    z3core.Z3_del_config(config)
-    return context
-
-
-def _used_context() -> object:
+def _used_context() -> Context:
     try:
         return _idle.pop()
     except IndexError:
-        return _new_context()
+        return Context()
 
 
 def _value(answer: str, sort: Sort) -> Constant:

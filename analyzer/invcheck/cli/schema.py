@@ -3,6 +3,7 @@
 from invcheck.cli import console
 from invcheck.cli.options import examples
 from invcheck.report.data import dump
+from invcheck.shapes import json_schema
 
 EXAMPLES = examples("schema > invcheck.schema.json")
 
@@ -12,4 +13,5 @@ def schema() -> None:
     from invcheck.project.manifest import Manifest  # Slow to import.
 
     dialect = "https://json-schema.org/draft/2020-12/schema"
-    console.emit(dump({"$schema": dialect, **Manifest.model_json_schema(), "title": "invcheck manifest"}))
+    about = {"title": "invcheck manifest", "description": Manifest.__doc__}
+    console.emit(dump({"$schema": dialect, **json_schema(Manifest), **about}))

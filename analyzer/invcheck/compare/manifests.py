@@ -10,6 +10,7 @@ from invcheck.project.document import parse_document
 from invcheck.project.files import read_text
 from invcheck.project.manifest import read_manifest
 from invcheck.report.data import Json, dump
+from invcheck.shapes import as_json
 from invcheck_ir.program import Isolation
 from invcheck_ir.source import Diagnostic, InputError
 from invcheck_ir.system import System
@@ -22,14 +23,15 @@ def full_form(file: Path) -> Json:
     """Only the keys that the file sets."""
     problems: list[Diagnostic] = []
     try:
-        manifest, _ = read_manifest(
+        manifest, document = read_manifest(
             parse_document(read_text(file, str(file.absolute())), str(file.absolute())), problems
         )
     except InputError as error:
         raise InputError(*problems, *error.problems) from None
     if problems:
         raise InputError(*problems)
-    return manifest.model_dump(mode="json", by_alias=True, exclude_unset=True)
+    written: Json = as_json(manifest, document.data)
+    return written
 
 
 def is_split(manifest: Json) -> bool:

@@ -4,12 +4,12 @@ import json
 import re
 from collections.abc import Mapping
 
+from invcheck.shapes import Pointer
 from invcheck_ir.data import frozen
 from invcheck_ir.source import Diagnostic, InputError, Span
 
 MAX_DEPTH = 20
 
-Pointer = tuple[str | int, ...]  # The keys and indexes that lead to a value.
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[{}\[\]:,]|[^\s{}\[\]:,"]+')
 _NO_TEXT = re.compile(r"[\0\ud800-\udfff]")  # No path, database or terminal takes these.
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path, PurePosixPath
 
 from invcheck.project.document import Document, parse_document
@@ -118,7 +118,7 @@ def _shown_path(file: Path, app: Path) -> str:
 
 
 def _bounds(manifest: Manifest, overrides: Overrides, problems: list[Diagnostic]) -> Bounds:
-    values = manifest.bounds.model_dump()
+    values = asdict(manifest.bounds)
     for name, (least, most) in BOUND_LIMITS.items():
         value = getattr(overrides, name)
         if value is not None and least <= value <= most:

@@ -1,16 +1,15 @@
 """The manifest. Its two short forms are rewritten as the full one, which is then validated."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import replace
+from dataclasses import field, replace
 from functools import reduce
 from operator import getitem
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, ValidationError
-from pydantic_core import ErrorDetails
-
-from invcheck.project.document import Document, Pointer
+from invcheck.project.document import Document
+from invcheck.shapes import Flaw, Mark, Mistake, Pointer, plain, read_shape
+from invcheck_ir.data import frozen
 from invcheck_ir.program import Isolation
 from invcheck_ir.source import Diagnostic, InputError, Span
 from invcheck_ir.system import Bounds, Fault, Kind
@@ -19,93 +18,57 @@ from invcheck_sql import suggest
 # The least and the most of each bound.
 BOUND_LIMITS = {"requests": (1, 8), "rows": (0, 16), "loop": (0, 32)}
 
-_SYNONYMS = {"postgresql": "postgres", "mariadb": "mysql"}
 _SHORT_KEYS = ("Tables", "Absolute Invariants", "Eventual Invariants")
-_SHAPES = {
-    "string_type": "a string",
-    "list_type": "a list",
-    "dict_type": "an object",
-    "model_type": "an object",
-    "int_type": "a whole number",
-    "bool_type": "true or false",
-}
+_RANGES = {name: range(least, most + 1) for name, (least, most) in BOUND_LIMITS.items()}
+Name = Annotated[str, Mark.FILLED]
 
 
-def _plain(word: str) -> str:
-    return word.lower().replace("_", " ").replace("-", " ")
-
-
-def _choice(value: object) -> object:
-    """READ_COMMITTED is "read committed", and PostgreSQL is "postgres"."""
-    return _SYNONYMS.get(_plain(value), _plain(value)) if isinstance(value, str) else value
-
-
-def _bound(name: str) -> Any:
-    least, most = BOUND_LIMITS[name]
-    return Field(getattr(Bounds(), name), ge=least, le=most, strict=True)
-
-
-def _listed(value: object) -> object:
-    return [value] if isinstance(value, str) else value
-
-
-_CHOICE = BeforeValidator(_choice)
-Name = Annotated[str, Field(min_length=1)]
-
-
-class _Model(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-
-class ServiceSpec(_Model):
+@frozen
+class ServiceSpec:
     tables: list[Name] | None = None
-    sources: list[Name] = []
-    isolation: Annotated[Isolation, _CHOICE] | None = None
-    aggregates: dict[Name, Annotated[list[Name], Field(min_length=1)]] = {}
+    sources: list[Name] = field(default_factory=list)
+    isolation: Isolation | None = None
+    aggregates: dict[Name, Annotated[list[Name], Mark.FILLED]] = field(default_factory=dict)
 
 
-class InvariantSpec(_Model):
+@frozen
+class InvariantSpec:
     name: Name
-    kind: Annotated[Kind, _CHOICE]
+    kind: Kind
     rule: str
     description: str = ""
 
 
-class FunctionalitySpec(_Model):
+@frozen
+class FunctionalitySpec:
     entry: Name | None = None
     assume: str | None = None
 
 
-class BoundsSpec(_Model):
-    requests: int = _bound("requests")
-    rows: int = _bound("rows")
-    loop: int = _bound("loop")
+@frozen
+class BoundsSpec:
+    requests: Annotated[int, _RANGES["requests"]] = Bounds.requests
+    rows: Annotated[int, _RANGES["rows"]] = Bounds.rows
+    loop: Annotated[int, _RANGES["loop"]] = Bounds.loop
 
 
-class Manifest(_Model):
+@frozen(kw_only=True)
+class Manifest:
     """The full form."""
 
-    json_schema: str = Field("", alias="$schema")  # For editors.
-    database: Annotated[Literal["postgres", "mysql"], _CHOICE] | None = None
-    services: Annotated[dict[Name, ServiceSpec], Field(min_length=1)]
-    invariants: list[InvariantSpec] = []
-    assume: list[str] = []
+    json_schema: str = field(default="", metadata={"key": "$schema"})  # For editors.
+    database: Literal["postgres", "mysql"] | None = None
+    services: Annotated[dict[Name, ServiceSpec], Mark.FILLED]
+    invariants: list[InvariantSpec] = field(default_factory=list)
+    assume: list[str] = field(default_factory=list)
     functionalities: dict[Name, FunctionalitySpec] | None = None
-    links: dict[Name, Annotated[list[Name], BeforeValidator(_listed)]] = {}
-    harmless: list[Name] = []
-    schema_files: list[Name] | None = Field(None, alias="schema")
-    isolation: Annotated[Isolation, _CHOICE] | None = None
-    autocommit: StrictBool = False
-    faults: list[Annotated[Fault, _CHOICE]] = []
-    bounds: BoundsSpec = BoundsSpec()
-
-
-_PARTS: Mapping[object, type[BaseModel]] = {
-    "services": ServiceSpec,
-    "invariants": InvariantSpec,
-    "functionalities": FunctionalitySpec,
-    "bounds": BoundsSpec,
-}
+    links: dict[Name, Annotated[list[Name], Mark.OR_ONE]] = field(default_factory=dict)
+    harmless: list[Name] = field(default_factory=list)
+    schema_files: list[Name] | None = field(default=None, metadata={"key": "schema"})
+    isolation: Isolation | None = None
+    autocommit: bool = False
+    faults: list[Fault] = field(default_factory=list)
+    bounds: BoundsSpec = field(default_factory=BoundsSpec)
 
 
 def read_manifest(document: Document, problems: list[Diagnostic]) -> tuple[Manifest, Document]:
@@ -118,23 +81,23 @@ def read_manifest(document: Document, problems: list[Diagnostic]) -> tuple[Manif
         raise InputError(Diagnostic("manifest-value", message, document.value(), "docs/inputs.md shows its forms"))
     if _is_short(document.data):
         document = _expand(document, document.data, problems)
-    data: Any = deepcopy(document.data)
-    try:
-        return Manifest.model_validate(data), document
-    except ValidationError as failure:
-        errors = failure.errors()
-    problems += (_explain(error, document) for error in errors)
-    for error in errors:
-        _set_aside(error, data)
-    return Manifest.model_validate(data), document
+    mistakes: list[Mistake] = []
+    manifest = read_shape(Manifest, document.data, mistakes)
+    if not mistakes:
+        return manifest, document
+    problems += (_explain(each, document) for each in mistakes)
+    data = deepcopy(document.data)
+    for each in mistakes:
+        _set_aside(each, data)
+    return read_shape(Manifest, data, []), document
 
 
-def _set_aside(error: ErrorDetails, data: Any) -> None:
+def _set_aside(mistake: Mistake, data: Any) -> None:
     """Take a mistake out of `data`, or raise `InputError` if the rest cannot be checked without that part."""
-    match error["loc"]:
+    match mistake.pointer:
         case ("isolation" | "autocommit" | "faults" | "bounds" | "links" | "harmless" as key, *_):
             data.pop(key, None)
-        case (*path, key) if error["type"] == "extra_forbidden":
+        case (*path, key) if mistake.flaw is Flaw.UNKNOWN_KEY:
             del reduce(getitem, path, data)[key]
         case ("invariants", index, key):
             data["invariants"][index][key] = {"kind": "absolute", "rule": "TRUE"}.get(str(key), f"#{index}")
@@ -196,38 +159,31 @@ def _short_parts(
     if not isinstance(body, dict):
         yield "Tables", ((service,), body)
         return
-    spellings = {_plain(key): key for key in _SHORT_KEYS}
+    spellings = {plain(key): key for key in _SHORT_KEYS}
     for key, value in body.items():
-        if known := spellings.pop(_plain(key), None):
+        if known := spellings.pop(plain(key), None):
             yield known, ((service, key), value)
         else:
-            problems.append(_unknown_key(key, list(_SHORT_KEYS), document.key(service, key)))
+            problems.append(_unknown_key(key, _SHORT_KEYS, document.key(service, key)))
 
 
-def _unknown_key(key: str, known: list[str], span: Span) -> Diagnostic:
+def _unknown_key(key: str, known: Sequence[str], span: Span) -> Diagnostic:
     return Diagnostic("unknown-key", f"the manifest has no key '{key}' here", span, suggest(key, known))
 
 
-def _explain(error: ErrorDetails, document: Document) -> Diagnostic:
-    pointer, kind = error["loc"], error["type"]
-    if kind == "extra_forbidden":
-        fields = (_PARTS[pointer[0]] if len(pointer) > 1 else Manifest).model_fields
-        known = [field.alias or name for name, field in fields.items()]
-        return _unknown_key(str(pointer[-1]), known, document.key(*pointer))
+def _explain(mistake: Mistake, document: Document) -> Diagnostic:
+    pointer = mistake.pointer
     span, hint = document.value(*pointer), "docs/inputs.md describes each key"
-    subject = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in pointer).lstrip(".")
-    if kind == "missing":
-        return Diagnostic("missing-key", f"the key '{pointer[-1]}' is missing", span, hint)
-    if kind in ("enum", "literal_error"):
-        choices = str(error["ctx"]["expected"]).split("'")[1::2]
-        message, hint = f"{subject} must be {error['ctx']['expected']}", suggest(str(error["input"]), choices)
-    elif kind in _SHAPES:
-        message = f"{subject} must be {_SHAPES[kind]}"
-    elif pointer[0] == "bounds":
-        return out_of_bounds(str(pointer[-1]), span)
-    else:
-        message = f"{subject} cannot be empty" if kind.endswith("too_short") else f"{subject}: {error['msg']}"
-    return Diagnostic("manifest-value", message, span, hint)
+    match mistake.flaw:
+        case Flaw.UNKNOWN_KEY:
+            return _unknown_key(mistake.found, mistake.choices, document.key(*pointer))
+        case Flaw.MISSING_KEY:
+            return Diagnostic("missing-key", f"the key '{pointer[-1]}' is missing", span, hint)
+        case Flaw.OUT_OF_RANGE:
+            return out_of_bounds(str(pointer[-1]), span)
+        case Flaw.VALUE:
+            hint = suggest(mistake.found, mistake.choices) if mistake.choices else hint
+            return Diagnostic("manifest-value", str(mistake), span, hint)
 
 
 def out_of_bounds(name: str, span: Span) -> Diagnostic:

@@ -63,9 +63,11 @@ def recheck(
     """With the report's bounds, faults and `--isolation`, and all else as it is today. Raises `InputError`."""
     chosen = saved.select(ids)
     progress("Reading the application")
-    bounds = saved.bounds
+    bounds, faults = saved.bounds, frozenset(saved.faults)
     project = load(
-        app, config, Overrides(bounds.requests, bounds.rows, bounds.loop, saved.isolation_option, saved.faults)
+        app,
+        config,
+        Overrides(bounds.requests, bounds.rows, bounds.loop, saved.isolation_option, faults),
     )
     valid_rows, _ = check_rules(project.system, Dispatcher(project.system, timeout, jobs=1))
     checker = _Checker(project, Confirmer(project.system, valid_rows, replay_on), timeout, Span(str(app)))

@@ -1,41 +1,46 @@
 """The part of a JSON report that says how to run its violations again."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal
-
-from pydantic import BaseModel, Field, ValidationError
+from typing import Annotated, Any
 
 from invcheck.report.folder import DATA
+from invcheck.shapes import Flaw, Mark, Mistake, read_shape
+from invcheck_ir.data import frozen
 from invcheck_ir.program import Isolation
 from invcheck_ir.source import Diagnostic, InputError, Span
 from invcheck_ir.system import Bounds, Fault
 from invcheck_sql import suggest
 
 
-class SavedRequest(BaseModel, frozen=True):
+@frozen
+class SavedRequest:
     functionality: str
     inputs: dict[str, Any]
 
 
-class SavedViolation(BaseModel, frozen=True):
+@frozen
+class SavedViolation:
     id: str
     initial: dict[str, list[dict[str, Any]]]
-    requests: list[SavedRequest] = Field(min_length=1)
+    requests: Annotated[list[SavedRequest], Mark.FILLED]
 
 
-class SavedInvariant(BaseModel, frozen=True):
+@frozen
+class SavedInvariant:
     name: str
     rule: str
     violations: list[SavedViolation]
 
 
-class Saved(BaseModel, frozen=True):
-    format: Literal[1]
+@frozen
+class Saved:
+    format: Annotated[int, range(1, 2)]
     bounds: Bounds
-    faults: frozenset[Fault]
-    isolation_option: Isolation | None = None
+    faults: list[Fault]
     invariants: list[SavedInvariant]
+    isolation_option: Isolation | None = None
 
     def select(self, ids: Sequence[str]) -> list[tuple[SavedInvariant, SavedViolation]]:
         """The violations with these ids; with no id, all of them."""
@@ -53,14 +58,16 @@ def read_saved(path: Path) -> Saved:
     """From a report's folder, or from the JSON file itself."""
     file = path / DATA if path.is_dir() else path
     try:
-        return Saved.model_validate_json(file.read_text("utf-8-sig"))
+        mistakes: list[Mistake] = []
+        saved: Saved = read_shape(Saved, json.loads(file.read_text("utf-8-sig")), mistakes)
+        if not (mistakes := [each for each in mistakes if each.flaw is not Flaw.UNKNOWN_KEY]):
+            return saved
+        message = f"is not a report of invcheck's: {mistakes[0]}"
     except OSError as error:
         message = f"cannot be read: {error.strerror}"
     except UnicodeDecodeError:
         message = "is not UTF-8 text"
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"]))
-        message = f"is not a report of invcheck's: {place}{': ' * bool(place)}{first['msg']}"
+    except (ValueError, RecursionError) as error:
+        message = f"is not JSON: {error}"
     hint = "run `invcheck analyze` first, or name its folder or its JSON output with --report"
     raise InputError(Diagnostic("bad-report", message, Span(str(file)), hint))

@@ -8,10 +8,17 @@ check at run time would triple the cost of an instance. `fields`, `replace` and 
 import operator
 from collections.abc import Callable
 from dataclasses import MISSING, dataclass, field, fields
+from enum import Enum
 from functools import partial
 from typing import Any, TypeVar, dataclass_transform, overload
 
 Class = TypeVar("Class", bound=type)
+
+
+class Symbol(Enum):
+    """An enum whose members are often hashed, which `Enum` does in Python."""
+
+    __hash__ = object.__hash__
 
 
 @overload
@@ -36,6 +43,23 @@ def frozen(cls: type | None = None, /, *, eq: bool = True, order: bool = False, 
 def mutable(cls: Class) -> Class:
     """Like `dataclass(eq=False)`: an instance equals only itself."""
     _define(cls, kw_only=False)
+    return cls
+
+
+def hashed_once(cls: Class) -> Class:
+    """For a frozen class whose instances are large, and are keys."""
+    hash_afresh: Any = cls.__hash__
+
+    def kept_hash(self: Any) -> Any:
+        if self._hash is None:
+            self._hash = hash_afresh(self)
+        return self._hash
+
+    def state(self: object) -> dict[str, object]:
+        return vars(self) | {"_hash": None}  # Another process hashes text in another way.
+
+    for name, value in {"_hash": None, "__hash__": kept_hash, "__getstate__": state}.items():
+        setattr(cls, name, value)
     return cls
 
 

@@ -11,11 +11,11 @@ from __future__ import annotations
 
 from enum import Enum
 
-from invcheck_ir.data import frozen
+from invcheck_ir.data import Symbol, frozen, hashed_once
 from invcheck_ir.values import Type, Value
 
 
-class Op(Enum):
+class Op(Symbol):
     """An operator gives NULL when an operand is NULL, unless its comment says otherwise."""
 
     NOT = "NOT"
@@ -213,6 +213,7 @@ class Lock:
     contended: Contended = Contended.WAIT
 
 
+@hashed_once
 @frozen
 class Select:
     outputs: tuple[Output, ...]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import field
 from enum import Enum
+from functools import cached_property
 
 from invcheck_ir.data import frozen
 from invcheck_ir.expr import TRUE, Expr
@@ -76,7 +77,11 @@ class Table:
         return (Unique(self.primary_key), *self.uniques) if self.primary_key else self.uniques
 
     def column(self, name: str) -> Column:
-        return next(column for column in self.columns if column.name == name)
+        return self._by_name[name]
+
+    @cached_property
+    def _by_name(self) -> Mapping[str, Column]:
+        return {column.name: column for column in self.columns}
 
 
 Schema = Mapping[str, Table]  # By name, in order of definition.

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import field
 from enum import Enum
 
-from invcheck_ir.data import frozen
+from invcheck_ir.data import frozen, hashed_once
 from invcheck_ir.expr import Expr, Source
 from invcheck_ir.program import Execute, Isolation
 from invcheck_ir.schema import Dialect, Schema
@@ -12,6 +12,7 @@ from invcheck_ir.source import Span
 from invcheck_ir.walk import tables_in
 
 
+@hashed_once
 @frozen
 class Rule:
     """Broken by a combination of rows of `ranges` for which `where` is true and `condition` is false."""

@@ -3,14 +3,15 @@
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 from decimal import Decimal
-from enum import Enum
 from fractions import Fraction
+
+from invcheck_ir.data import Symbol
 
 DAY = 86_400_000  # In milliseconds.
 EPOCH = datetime(1970, 1, 1)
 
 
-class Type(Enum):
+class Type(Symbol):
     BOOL = "boolean"
     INT = "integer"  # Unbounded.
     DECIMAL = "decimal"  # An exact fraction; also stands for floating point.

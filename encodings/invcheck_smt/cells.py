@@ -66,7 +66,9 @@ def operate(terms: Terms, node: Apply, operands: Sequence[Cell]) -> Cell:
 
 
 def _operate(terms: Terms, node: Apply, operands: Sequence[Cell]) -> Cell:
-    null = terms.any(operand.null for operand in operands)
+    null = terms.any([operand.null for operand in operands])
+    if (arithmetic := _ARITHMETIC.get(node.op)) and null is not terms.true:
+        return Cell(arithmetic(*[operand.value for operand in operands]), null)
     match node.op:
         case Op.AND:
             failed = terms.any(operand.is_false for operand in operands)
@@ -88,8 +90,6 @@ def _operate(terms: Terms, node: Apply, operands: Sequence[Cell]) -> Cell:
             return _cast(operands[0], node.operands[0].type, node.type)
         case Op.BIT_AND | Op.BIT_OR | Op.BIT_XOR if masked := _masked(node.op, operands[0].value, operands[1].value):
             return Cell(masked, null)
-        case op if op in _ARITHMETIC:
-            return Cell(_ARITHMETIC[op](*(operand.value for operand in operands)), null)
         case op:
             function = (op, node.operands[0].type, node.type)
             return Cell(terms.call(function, sort_of(node.type), *(operand.value for operand in operands)), null)

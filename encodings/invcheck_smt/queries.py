@@ -67,6 +67,7 @@ class _Padded:
 
 
 _Candidates = list[tuple[Term, Scope]]
+_LAZY = frozenset((Op.IF, Op.AND, Op.OR))  # They may leave an operand out, with its errors and locks.
 
 
 class Evaluator:
@@ -103,53 +104,62 @@ class Evaluator:
     def value(self, expr: Expr, scope: Scope) -> Cell:
         terms = self.terms
         match expr:
-            case Const(value, kind):
-                return literal(terms, value, kind)
-            case ColumnRef(alias, column):
-                return scope.rows[alias](column)
-            case Parameter(index) if self._arguments:
-                cell = self._arguments(index)
+            case ColumnRef():
+                return scope.rows[expr.alias](expr.column)
+            case Apply():
+                return self._apply(expr, scope)
+            case Const():
+                return literal(terms, expr.value, expr.type)
+            case Parameter() if self._arguments:
+                cell = self._arguments(expr.index)
                 return literal(terms, None, expr.type) if cell.null is terms.true else cell
-            case Apply(Op.NOW) if self._now:
-                return self._now
-            case Apply(Op.RAISE):
-                self.errors.append(scope.reach)
-                return literal(terms, None, expr.type)
-            case Apply(Op.IF, (condition, then, otherwise)):
-                test = self.value(condition, scope)
-                branches = (
-                    self.value(then, scope.given(test.is_true)),
-                    self.value(otherwise, scope.given(~test.is_true)),
-                )
-                return operate(terms, expr, [test, *branches])
-            case Apply(Op.AND | Op.OR as op, operands):
-                cells = []
-                for operand in operands:
-                    cells.append(self.value(operand, scope))
-                    scope = scope.given(~(cells[-1].is_false if op is Op.AND else cells[-1].is_true))
-                return operate(terms, expr, cells)
-            case Apply(_, operands):
-                return operate(terms, expr, [self.value(operand, scope) for operand in operands])
             case Aggregate():
                 return self._aggregate(expr, scope)
-            case Scalar(query):
-                result = self._subquery(query, scope)
-                nothing = literal(terms, None, expr.type)
-                several = terms.false if result.single else terms.const(1).lt(result.count)
-                self.errors.append(scope.reach & several)
-                return pick(several, nothing, first_of([(row.present, row.output(0)) for row in result.rows], nothing))
+            case Scalar():
+                return self._scalar(expr, scope)
             case Exists(query):
                 if self.access.implicit_lock and query.limit is None:  # It locks only the row that it finds first.
                     query = replace(query, limit=const(1))
-                return known(terms.any(row.present for row in self._subquery(query, scope).rows))
-            case In(operand, query):
-                sought, rows = self.value(operand, scope), self._subquery(query, scope).rows
-                found = terms.any(row.present & row.output(0).equals(sought) for row in rows)
-                return Cell(found, terms.any(row.present & (sought.null | row.output(0).null) for row in rows) & ~found)
+                return known(terms.any([row.present for row in self._subquery(query, scope).rows]))
+            case In():
+                return self._among(expr, scope)
             case Past():
                 return self._earlier(expr, scope)
             case Var() | Parameter():
                 raise ValueError(f"{expr} has no value here")
+
+    def _apply(self, expr: Apply, scope: Scope) -> Cell:
+        terms, op = self.terms, expr.op
+        if not expr.operands:
+            if op is Op.NOW and self._now:
+                return self._now
+            if op is Op.RAISE:
+                self.errors.append(scope.reach)
+                return literal(terms, None, expr.type)
+        if op not in _LAZY or scope.reach is terms.false:
+            return operate(terms, expr, [self.value(operand, scope) for operand in expr.operands])
+        if op is Op.IF:
+            condition, then, otherwise = expr.operands
+            test = self.value(condition, scope)
+            branches = self.value(then, scope.given(test.is_true)), self.value(otherwise, scope.given(~test.is_true))
+            return operate(terms, expr, [test, *branches])
+        cells = []
+        for operand in expr.operands:
+            cells.append(self.value(operand, scope))
+            scope = scope.given(~(cells[-1].is_false if op is Op.AND else cells[-1].is_true))
+        return operate(terms, expr, cells)
+
+    def _scalar(self, expr: Scalar, scope: Scope) -> Cell:
+        terms, result = self.terms, self._subquery(expr.query, scope)
+        nothing = literal(terms, None, expr.type)
+        several = terms.false if result.single else terms.const(1).lt(result.count)
+        self.errors.append(scope.reach & several)
+        return pick(several, nothing, first_of([(row.present, row.output(0)) for row in result.rows], nothing))
+
+    def _among(self, expr: In, scope: Scope) -> Cell:
+        terms, sought, rows = self.terms, self.value(expr.operand, scope), self._subquery(expr.query, scope).rows
+        found = terms.any(row.present & row.output(0).equals(sought) for row in rows)
+        return Cell(found, terms.any(row.present & (sought.null | row.output(0).null) for row in rows) & ~found)
 
     def select(self, query: Select, scope: Scope) -> Result:
         terms = self.terms

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterable
-from fractions import Fraction
 
 from invcheck_ir.expr import Op
 from invcheck_ir.values import Type
-from invcheck_smt.terms import Kind, Sort, Term, descend
+from invcheck_smt.terms import APP, BOOL, CALL, CONST, INT, LT, NOT, TEXT, Kind, Sort, Term, descend
 from invcheck_smt.text import Codes, Strings
+
+_SHORT = 48  # Characters. A term this short is repeated at each use, which Z3 reads faster than a definition.
+_HEADS = {kind: kind.value for kind in Kind}
 
 
 class Script:
@@ -19,17 +21,27 @@ class Script:
         self.facts: list[Term] = []  # Everything asserted.
         self.orders_text = False
         self._readable = readable  # Keep the variables' names.
+        self._sorts = {sort: text.sort if sort is TEXT else sort.value for sort in Sort}
         self._seen: set[Term] = set()
         self._functions: dict[tuple[object, ...], str] = {}
 
     def define(self, roots: Iterable[Term]) -> list[str]:
         """The commands that name these terms, and assert the definitions of the promises that they use."""
         fresh = list(descend(roots, self._seen))
-        self.text.learn(term.value for term in fresh if term.kind is Kind.CONST and term.sort is Sort.TEXT)
+        self.text.learn(term.value for term in fresh if term.kind is CONST and term.sort is TEXT)
         lines: list[str] = []
         implied: list[Term] = []
+        names, short = self.names, 0 if self._readable else _SHORT
         for term in fresh:
-            self.names[term] = self._name(term, lines, implied)
+            if not term.args:
+                names[term] = self._leaf(term, lines, implied)
+                continue
+            body = self._body(term, [names[arg] for arg in term.args], lines, implied)
+            if len(body) > short and term.kind is not NOT:
+                name = f"t{len(names)}"
+                lines.append(f"(define-fun {name} () {self._sorts[term.sort]} {body})")
+                body = name
+            names[term] = body
         return lines + self.require(implied) if implied else lines
 
     def require(self, facts: Iterable[Term]) -> list[str]:
@@ -37,47 +49,41 @@ class Script:
         self.facts += kept
         return self.define(kept) + [f"(assert {self.names[fact]})" for fact in kept]
 
-    def _name(self, term: Term, lines: list[str], implied: list[Term]) -> str:
-        if term.kind is Kind.CONST:
-            return self.text.literal(term.value) if term.sort is Sort.TEXT else _literal(term)
+    def _leaf(self, term: Term, lines: list[str], implied: list[Term]) -> str:
+        if term.kind is CONST:
+            return self.text.literal(term.value) if term.sort is TEXT else _literal(term)
         name = f"t{len(self.names)}"
-        if term.kind is Kind.VAR:
-            if self._readable:
-                name = "|" + re.sub(r"[|\\\s]", " ", term.value) + "|"
-            self.variables.append(term)
-            lines.append(f"(declare-const {name} {self._sort(term)})")
-            if (definition := term.terms.definition(term)) is not None:
-                implied.append(term.eq(definition))
-            return name
-        arguments = [self.names[arg] for arg in term.args]
-        if term.kind is Kind.NOT:
-            return f"(not {arguments[0]})"
-        if term.kind is Kind.CALL:
+        if self._readable:
+            name = "|" + re.sub(r"[|\\\s]", " ", term.value) + "|"
+        self.variables.append(term)
+        lines.append(f"(declare-const {name} {self._sorts[term.sort]})")
+        if (definition := term.terms.definition(term)) is not None:
+            implied.append(term.eq(definition))
+        return name
+
+    def _body(self, term: Term, arguments: list[str], lines: list[str], implied: list[Term]) -> str:
+        if term.kind is APP:
+            return self._application(term, arguments, lines)
+        if term.kind is CALL:
             if not (body := self.text.function(term, arguments)):
                 body = self._application(term, arguments, lines)
                 self.calls.append(term)
                 implied += _laws(term, self.calls)
-        elif term.kind is Kind.APP:
-            body = self._application(term, arguments, lines)
-        elif term.kind is Kind.LT and term.args[0].sort is Sort.TEXT:
+            return body
+        if term.kind is LT and term.args[0].sort is TEXT:
             self.orders_text = True
             implied += (term.terms.const("").le(arg) for arg in term.args)
-            body = f"({self.text.less} {' '.join(arguments)})"
-        else:
-            body = f"({term.kind.value} {' '.join(arguments)})"
-        lines.append(f"(define-fun {name} () {self._sort(term)} {body})")
-        return name
+            return f"({self.text.less} {' '.join(arguments)})"
+        return f"({_HEADS[term.kind]} {' '.join(arguments)})"
 
     def _application(self, term: Term, arguments: list[str], lines: list[str]) -> str:
-        signature = (term.value, term.sort, *(arg.sort for arg in term.args))
+        signature = (term.value, term.sort, *[arg.sort for arg in term.args])
         if signature not in self._functions:
-            stem = term.value[0].name.lower() if term.kind is Kind.CALL else "f"
+            stem = term.value[0].name.lower() if term.kind is CALL else "f"
             name = self._functions[signature] = f"{stem}{len(self._functions)}"
-            lines.append(f"(declare-fun {name} ({' '.join(map(self._sort, term.args))}) {self._sort(term)})")
+            domain = " ".join(self._sorts[arg.sort] for arg in term.args)
+            lines.append(f"(declare-fun {name} ({domain}) {self._sorts[term.sort]})")
         return f"({self._functions[signature]} {' '.join(arguments)})"
-
-    def _sort(self, term: Term) -> str:
-        return self.text.sort if term.sort is Sort.TEXT else term.sort.value
 
 
 def _laws(call: Term, earlier: list[Term]) -> list[Term]:
@@ -101,8 +107,8 @@ def _laws(call: Term, earlier: list[Term]) -> list[Term]:
 
 
 def _literal(term: Term) -> str:
-    if term.sort is Sort.BOOL:
+    if term.sort is BOOL:
         return "true" if term.value else "false"
-    size = abs(Fraction(term.value))
-    text = str(size) if term.sort is Sort.INT else f"(/ {size.numerator}.0 {size.denominator}.0)"
+    size = abs(term.value)
+    text = str(size) if term.sort is INT else f"(/ {size.numerator}.0 {size.denominator}.0)"
     return f"(- {text})" if term.value < 0 else text

@@ -16,7 +16,7 @@ from invcheck_smt.text import Codes, Strings
 _ROUNDS = 12  # Of teaching the solver values of the functions that it does not know, for each way of encoding text.
 _IDEMPOTENT = (Op.UPPER, Op.LOWER, Op.TRIM)  # A result that is wanted of these is the first argument to try.
 _PATIENCE = 2_000_000  # In Z3's measure of work, which is the same on any machine. It takes about a second.
-_idle: list[Context] = []  # Z3 contexts that have been reset. Making a new one costs more than most questions.
+_idle: list[Context] = []  # Z3 contexts with nothing in them. Making a new one costs more than most questions.
 _ANSWER = re.compile(r'\(t\d+\s+("(?:[^"]|"")*"|[^\s()]+|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))\)')
 
 
@@ -44,7 +44,7 @@ class Solver:
 
     def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
         if self._yes_or_no and error is None:
-            self._send(["(reset)"])
+            self._send(["(pop)"])
             _idle.append(self._context)
         else:
             self._context.close()
@@ -168,20 +168,26 @@ class Solver:
         return Model({v: texts[a] if v.sort is Sort.TEXT else _value(a, v.sort) for v, a in answers.items()})
 
     def _open(self, text: Codes | Strings) -> None:
-        self._context = _used_context() if self._yes_or_no else Context()
+        self._context = _used_context() if self._yes_or_no else _new_context()
         self._script = Script(text)
         self._switches: dict[Term, str] = {}
-        self._send(["(set-option :produce-unsat-cores true)", *self._script.require(self._added)])
+        self._send(["(push)"] * self._yes_or_no + self._script.require(self._added))
 
     def _send(self, commands: Sequence[str]) -> str:
         return self._context.send("\n".join(commands)) if commands else ""
+
+
+def _new_context() -> Context:
+    context = Context()
+    context.send("(set-option :produce-unsat-cores true)")
+    return context
 
 
 def _used_context() -> Context:
     try:
         return _idle.pop()
     except IndexError:
-        return Context()
+        return _new_context()
 
 
 def _value(answer: str, sort: Sort) -> Constant:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import field, replace
+from dataclasses import field
 
 from invcheck_ir.data import frozen
 from invcheck_ir.footprint import EXISTENCE
@@ -51,7 +51,7 @@ class KeyedWrite:
         if slot.table is not self.table or column not in self.columns:
             return None
         write = self.at(slot)
-        return replace(write, when=self.when & write.when)
+        return Write(write.slot, self.when & write.when, write.values, write.increments)
 
 
 class Database(ABC):
@@ -60,9 +60,9 @@ class Database(ABC):
         self._cells: dict[tuple[Slot, str], Cell] = {}
 
     def read(self, slot: Slot, column: str) -> Cell:
-        if (slot, column) not in self._cells:
-            self._cells[slot, column] = self._build(slot, column)
-        return self._cells[slot, column]
+        if (cell := self._cells.get((slot, column))) is None:
+            cell = self._cells[slot, column] = self._build(slot, column)
+        return cell
 
     def rows(self, table: str) -> list[Row]:
         """The rows that may be there."""

@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from enum import Enum
 from fractions import Fraction
 from typing import Any
 
 from invcheck_ir import evaluate
+from invcheck_ir.data import Symbol
 from invcheck_ir.expr import Op
 from invcheck_ir.values import Type
 
@@ -20,14 +20,14 @@ Constant = bool | int | Fraction | str
 Function = tuple[Op, Type, Type]  # An operator that arithmetic cannot express, its first operand's type, and its own.
 
 
-class Sort(Enum):
+class Sort(Symbol):
     BOOL = "Bool"
     INT = "Int"
     REAL = "Real"
     TEXT = "String"
 
 
-class Kind(Enum):
+class Kind(Symbol):
     CONST = "const"
     VAR = "var"
     CALL = "call"
@@ -47,6 +47,12 @@ class Kind(Enum):
     IS_INT = "is_int"
 
 
+# For the inner loops: before Python 3.12, a member takes ten times as long to get from its enum.
+BOOL, INT, REAL, TEXT = Sort.BOOL, Sort.INT, Sort.REAL, Sort.TEXT
+CONST, VAR, APP, NOT, AND, OR = Kind.CONST, Kind.VAR, Kind.APP, Kind.NOT, Kind.AND, Kind.OR
+CALL, ITE, EQ, LT, ADD = Kind.CALL, Kind.ITE, Kind.EQ, Kind.LT, Kind.ADD
+_SORTS = {Type.BOOL: BOOL, Type.DECIMAL: REAL, Type.TEXT: TEXT, bool: BOOL, Fraction: REAL, str: TEXT}
+
 ZERO: dict[Sort, Constant] = {Sort.BOOL: False, Sort.INT: 0, Sort.REAL: Fraction(0), Sort.TEXT: ""}
 MEANING: dict[Kind, Callable[..., Any]] = {
     Kind.NOT: operator.not_,
@@ -63,7 +69,7 @@ MEANING: dict[Kind, Callable[..., Any]] = {
 
 
 def sort_of(kind: Type) -> Sort:
-    return {Type.BOOL: Sort.BOOL, Type.DECIMAL: Sort.REAL, Type.TEXT: Sort.TEXT}.get(kind, Sort.INT)
+    return _SORTS.get(kind, INT)
 
 
 def call_value(function: Function, arguments: Sequence[Constant], sort: Sort) -> Constant:
@@ -76,7 +82,7 @@ def call_value(function: Function, arguments: Sequence[Constant], sort: Sort) ->
 
 
 class Term:
-    __slots__ = ("args", "kind", "sort", "terms", "value")
+    __slots__ = ("_negation", "args", "kind", "sort", "terms", "value")
 
     def __init__(self, terms: Terms, kind: Kind, sort: Sort, args: tuple[Term, ...], value: Any) -> None:
         self.terms = terms
@@ -84,15 +90,20 @@ class Term:
         self.sort = sort
         self.args = args
         self.value = value  # A constant's value, a variable's or function's name, or a call's `Function`.
+        self._negation = args[0] if kind is NOT else None
 
     def __and__(self, other: Term) -> Term:
-        return self.terms.all((self, other))
+        terms = self.terms
+        return terms.pair(AND, terms.true, terms.false, self, other)
 
     def __or__(self, other: Term) -> Term:
-        return self.terms.any((self, other))
+        terms = self.terms
+        return terms.pair(OR, terms.false, terms.true, self, other)
 
     def __invert__(self) -> Term:
-        return self.args[0] if self.kind is Kind.NOT else self.terms.make(Kind.NOT, Sort.BOOL, self)
+        if self._negation is None:
+            self._negation = self.terms.make(NOT, BOOL, self)
+        return self._negation
 
     def __add__(self, other: Term) -> Term:
         return self.terms.sum((self, other))
@@ -104,11 +115,11 @@ class Term:
         return self + -other
 
     def __mul__(self, other: Term) -> Term:
-        left, right = _widened(other, self) if other.kind is Kind.CONST else _widened(self, other)
-        if left.kind is Kind.CONST and left.value in (0, 1):
+        left, right = _widened(other, self) if other.kind is CONST else _widened(self, other)
+        if left.kind is CONST and left.value in (0, 1):
             return right if left.value else left
         for choice, factor in ((left, right), (right, left)):
-            if _has_constant_branch(choice) and factor.kind is not Kind.CONST:  # Keeps the product linear.
+            if _has_constant_branch(choice) and factor.kind is not CONST:  # Keeps the product linear.
                 return choice.args[0].pick(choice.args[1] * factor, choice.args[2] * factor)
         return self.terms.make(Kind.MUL, left.sort, left, right)
 
@@ -117,48 +128,49 @@ class Term:
 
     def pick(self, then: Term, otherwise: Term) -> Term:
         """If-then-else, with this as the condition."""
-        then, otherwise = _widened(then, otherwise)
-        if self.kind is Kind.CONST:
+        if then.sort is not otherwise.sort:
+            then, otherwise = _widened(then, otherwise)
+        if self.kind is CONST:
             return then if self.value else otherwise
-        if then.kind is Kind.ITE and then.args[0] is self:
+        if then.kind is ITE and then.args[0] is self:
             then = then.args[1]
-        if otherwise.kind is Kind.ITE and otherwise.args[0] is self:
+        if otherwise.kind is ITE and otherwise.args[0] is self:
             otherwise = otherwise.args[2]
         if then is otherwise:
             return then
-        if then.sort is Sort.BOOL and then.kind is Kind.CONST:
+        if then.sort is BOOL and then.kind is CONST:
             return self | otherwise if then.value else ~self & otherwise
-        if then.sort is Sort.BOOL and otherwise.kind is Kind.CONST:
+        if then.sort is BOOL and otherwise.kind is CONST:
             return ~self | then if otherwise.value else self & then
-        return self.terms.make(Kind.ITE, then.sort, self, then, otherwise)
+        return self.terms.make(ITE, then.sort, self, then, otherwise)
 
     def eq(self, other: Term) -> Term:
-        if self.sort is Sort.BOOL and self is not other:
-            return other.pick(self, ~self) if other.kind is Kind.CONST else self.pick(other, ~other)
-        return _compare(Kind.EQ, self, other)
+        if self.sort is BOOL and self is not other:
+            return other.pick(self, ~self) if other.kind is CONST else self.pick(other, ~other)
+        return _compare(EQ, self, other)
 
     def lt(self, other: Term) -> Term:
-        return ~self & other if self.sort is Sort.BOOL else _compare(Kind.LT, self, other)
+        return ~self & other if self.sort is BOOL else _compare(LT, self, other)
 
     def le(self, other: Term) -> Term:
         return ~other.lt(self)
 
     def real(self) -> Term:
-        if self.sort is Sort.REAL:
+        if self.sort is REAL:
             return self
         if _has_constant_branch(self):
             return self.args[0].pick(self.args[1].real(), self.args[2].real())
-        return self.terms.make(Kind.TO_REAL, Sort.REAL, self)
+        return self.terms.make(Kind.TO_REAL, REAL, self)
 
     def floor(self) -> Term:
         if self.kind is Kind.TO_REAL:
             return self.args[0]
-        return self if self.sort is Sort.INT else self.terms.make(Kind.FLOOR, Sort.INT, self)
+        return self if self.sort is INT else self.terms.make(Kind.FLOOR, INT, self)
 
     def is_int(self) -> Term:
-        if self.sort is Sort.INT or self.kind is Kind.TO_REAL:
+        if self.sort is INT or self.kind is Kind.TO_REAL:
             return self.terms.true
-        return self.terms.make(Kind.IS_INT, Sort.BOOL, self)
+        return self.terms.make(Kind.IS_INT, BOOL, self)
 
 
 class Terms:
@@ -173,21 +185,21 @@ class Terms:
         return len(self._made)
 
     def const(self, value: Constant, sort: Sort | None = None) -> Term:
-        sort = sort or {bool: Sort.BOOL, int: Sort.INT, Fraction: Sort.REAL, str: Sort.TEXT}[type(value)]
-        return self._intern(Kind.CONST, sort, (), Fraction(value) if sort is Sort.REAL else value)
+        sort = sort or _SORTS.get(type(value), INT)
+        return self._intern(CONST, sort, (), Fraction(value) if sort is REAL else value)
 
     def zero(self, sort: Sort) -> Term:
         return self.const(ZERO[sort])
 
     def var(self, name: str, sort: Sort) -> Term:
-        return self._intern(Kind.VAR, sort, (), name)
+        return self._intern(VAR, sort, (), name)
 
     def fresh(self, name: str, sort: Sort) -> Term:
         """A variable unlike any other, whatever its name."""
-        return Term(self, Kind.VAR, sort, (), name)
+        return Term(self, VAR, sort, (), name)
 
     def app(self, function: str, sort: Sort, *args: Term) -> Term:
-        return self._intern(Kind.APP, sort, args, function) if args else self.var(function, sort)
+        return self._intern(APP, sort, args, function) if args else self.var(function, sort)
 
     def promise(self, name: str, sort: Sort, definition: Callable[[], Term]) -> Term:
         """A variable for a term that cannot be built yet. Its definition reaches the solver only if it does."""
@@ -202,12 +214,12 @@ class Terms:
 
     def make(self, kind: Kind, sort: Sort, *args: Term) -> Term:
         for arg in args:
-            if arg.kind is not Kind.CONST:
+            if arg.kind is not CONST:
                 return self._intern(kind, sort, args, None)
         return self.const(MEANING[kind](*(arg.value for arg in args)), sort)
 
     def call(self, function: Function, sort: Sort, *args: Term) -> Term:
-        unknown = [arg for arg in args if arg.kind is not Kind.CONST]
+        unknown = [arg for arg in args if arg.kind is not CONST]
         if not unknown:
             return self.const(call_value(function, [arg.value for arg in args], sort), sort)
         if len(unknown) == 1 and _has_constant_branch(choice := unknown[0]):
@@ -216,22 +228,22 @@ class Terms:
                 for branch in choice.args[1:]
             )
             return choice.args[0].pick(then, otherwise)
-        return self._intern(Kind.CALL, sort, args, function)
+        return self._intern(CALL, sort, args, function)
 
     def all(self, parts: Iterable[Term]) -> Term:
-        return self._junction(Kind.AND, self.true, self.false, parts)
+        return self._junction(AND, self.true, self.false, parts)
 
     def any(self, parts: Iterable[Term]) -> Term:
-        return self._junction(Kind.OR, self.false, self.true, parts)
+        return self._junction(OR, self.false, self.true, parts)
 
     def sum(self, addends: Iterable[Term]) -> Term:
-        flat = [part for addend in addends for part in (addend.args if addend.kind is Kind.ADD else (addend,))]
-        sort = Sort.REAL if any(part.sort is Sort.REAL for part in flat) else Sort.INT
-        constant = self.const(sum(part.value for part in flat if part.kind is Kind.CONST), sort)
-        kept = [part.real() if sort is Sort.REAL else part for part in flat if part.kind is not Kind.CONST]
+        flat = [part for addend in addends for part in (addend.args if addend.kind is ADD else (addend,))]
+        sort = REAL if any(part.sort is REAL for part in flat) else INT
+        constant = self.const(sum(part.value for part in flat if part.kind is CONST), sort)
+        kept = [part.real() if sort is REAL else part for part in flat if part.kind is not CONST]
         if constant.value or not kept:
             kept.append(constant)
-        return kept[0] if len(kept) == 1 else self._intern(Kind.ADD, sort, tuple(kept), None)
+        return kept[0] if len(kept) == 1 else self._intern(ADD, sort, tuple(kept), None)
 
     def count(self, conditions: Iterable[Term]) -> Term:
         """How many hold, as a sum: the form for arithmetic."""
@@ -252,6 +264,16 @@ class Terms:
             result = reached.pick(result, self.const(n))
         return result
 
+    def pair(self, kind: Kind, neutral: Term, decisive: Term, left: Term, right: Term) -> Term:
+        """The commonest junction, made quickly."""
+        if left is neutral or right is decisive or left is right:
+            return right
+        if right is neutral or left is decisive:
+            return left
+        if left._negation is right or right._negation is left:
+            return decisive
+        return self._intern(kind, BOOL, (left, right), None)
+
     def _junction(self, kind: Kind, neutral: Term, decisive: Term, parts: Iterable[Term]) -> Term:
         kept: dict[Term, None] = {}
         for part in parts:
@@ -262,12 +284,12 @@ class Terms:
         if len(kept) < 2:
             return next(iter(kept), neutral)
         for part in kept:
-            if part.kind is Kind.NOT and part.args[0] in kept:
+            if part._negation in kept:
                 return decisive
-        return self._intern(kind, Sort.BOOL, tuple(kept), None)
+        return self._intern(kind, BOOL, tuple(kept), None)
 
     def _intern(self, kind: Kind, sort: Sort, args: tuple[Term, ...], value: Any) -> Term:
-        key = (id(kind), id(sort), args, value)  # Hashing an enum member runs Python code.
+        key = (kind, sort, args, value)
         term = self._made.get(key)
         if term is None:
             term = self._made[key] = Term(self, kind, sort, args, value)
@@ -276,15 +298,21 @@ class Terms:
 
 def descend(roots: Iterable[Term], seen: set[Term]) -> Iterator[Term]:
     """The terms at or below `roots` that are not in `seen`, each after its arguments. They are added to it."""
-    pending = [(root, False) for root in roots][::-1]
+    path: list[Term] = []
+    pending = [iter(roots)]
     while pending:
-        term, finished = pending.pop()
-        if finished:
-            yield term
-        elif term not in seen:
-            seen.add(term)
-            pending.append((term, True))
-            pending.extend([(arg, False) for arg in term.args[::-1] if arg not in seen])
+        for term in pending[-1]:
+            if term not in seen:
+                seen.add(term)
+                if term.args:
+                    path.append(term)
+                    pending.append(iter(term.args))
+                    break
+                yield term
+        else:
+            pending.pop()
+            if path:
+                yield path.pop()
 
 
 def _widened(left: Term, right: Term) -> tuple[Term, Term]:
@@ -293,19 +321,20 @@ def _widened(left: Term, right: Term) -> tuple[Term, Term]:
 
 def _has_constant_branch(term: Term, depth: int = 32) -> bool:
     """Whether it is a short chain of choices among constants."""
-    if term.kind is not Kind.ITE or not depth:
+    if term.kind is not ITE or not depth:
         return False
     then, otherwise = term.args[1:]
-    constant, rest = (then, otherwise) if then.kind is Kind.CONST else (otherwise, then)
-    return constant.kind is Kind.CONST and (rest.kind is Kind.CONST or _has_constant_branch(rest, depth - 1))
+    constant, rest = (then, otherwise) if then.kind is CONST else (otherwise, then)
+    return constant.kind is CONST and (rest.kind is CONST or _has_constant_branch(rest, depth - 1))
 
 
 def _compare(kind: Kind, left: Term, right: Term) -> Term:
-    left, right = _widened(left, right)
+    if left.sort is not right.sort:
+        left, right = _widened(left, right)
     if left is right:
-        return left.terms.const(kind is Kind.EQ)
-    if right.kind is Kind.CONST and _has_constant_branch(left):
+        return left.terms.true if kind is EQ else left.terms.false
+    if right.kind is CONST and _has_constant_branch(left):
         return left.args[0].pick(_compare(kind, left.args[1], right), _compare(kind, left.args[2], right))
-    if left.kind is Kind.CONST and _has_constant_branch(right):
+    if left.kind is CONST and _has_constant_branch(right):
         return right.args[0].pick(_compare(kind, left, right.args[1]), _compare(kind, left, right.args[2]))
-    return left.terms.make(kind, Sort.BOOL, left, right)
+    return left.terms.make(kind, BOOL, left, right)

@@ -51,7 +51,7 @@ def passed(app, **options):
 
 def broken_in_slots(app, names, monkeypatch, **options):
     with monkeypatch.context() as patch:
-        patch.setattr(proofs.Prover, "proved", lambda self: set())
+        patch.setattr(proofs.Prover, "clears", lambda *arguments: False)
         patch.setattr(jobs, "kept_with_any_rows", lambda *arguments: [])
         verdicts = analyze(app, jobs=1, invariants=names, **options).verdicts
     return {each.invariant.name for each in verdicts if each.violations}

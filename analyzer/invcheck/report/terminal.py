@@ -80,5 +80,7 @@ def diagnostic_lines(problem: Diagnostic, severity: Styled, sources: Mapping[str
 
 def columns_filled(text: str) -> int:
     """How many columns of a terminal the text fills."""
+    if text.isascii():
+        return len(printable(text))
     spacing = (each for each in printable(text) if not unicodedata.combining(each))
     return sum(2 if unicodedata.east_asian_width(each) in "WF" else 1 for each in spacing)

@@ -3,10 +3,12 @@
 First come the rules that every commit keeps, each allowed to assume the others of the state before: start with all of
 them, and drop those that fail until none does. An eventual invariant that passes is true at every commit, so at the
 end too. Then come the eventual balances that each whole request leaves no worse.
+
+The steps of a proof that fails still clear the sets of functionalities for which they all went through.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from invcheck.work import Dispatcher, Workspace
 from invcheck_ir.data import frozen
@@ -21,12 +23,13 @@ from invcheck_ir.footprint import (
 )
 from invcheck_ir.program import Assume, Functionality, executions, instructions
 from invcheck_ir.statements import Insert
-from invcheck_ir.system import Kind, Rule, System
+from invcheck_ir.system import Invariant, Kind, Rule, System
 from invcheck_ir.walk import find, tables_in
 from invcheck_ir.width import width
 from invcheck_smt import Others, interleaved_services, is_balance, preserved
 
 Support = frozenset[Rule] | None  # The lemmas that show a goal; None if nothing does.
+_Goal = tuple[str, Rule]  # A functionality, and a rule that it should keep.
 
 
 @frozen
@@ -73,59 +76,67 @@ class Prover:
         self._footprints = {each.name: functionality_footprint(each, system.schema) for each in functionalities}
         self._locking = interleaved_services(system, functionalities)
         self._others = _others(system, functionalities)
-        self._writers: dict[Place, list[Functionality]] = defaultdict(list)
+        self._writers: dict[Place, list[str]] = defaultdict(list)
         for each in functionalities:
             for place in self._footprints[each.name].writes:
-                self._writers[place].append(each)
+                self._writers[place].append(each.name)
         self._opaque = {each.name for each in functionalities if each.gaps or is_unrolled(each, system)}
+        self._threatened: dict[Rule, list[str]] = {}
+        self._keeps: dict[_Goal, frozenset[Rule]] = {}  # Each commit keeps the rule, given these lemmas.
+        self._balances: set[_Goal] = set()
+        self._trusted = False
 
-    def proved(self) -> set[str]:
-        """The names of the invariants that it can prove."""
-        invariants = self._system.invariants
+    def run(self) -> None:
         if any(each.name in self._opaque and not (each.gaps or each.covered) for each in self._functionalities):
-            return set()  # Past the bounds it may run statements that we have not seen.
+            return  # Past the bounds it may run statements that we have not seen.
+        invariants = self._system.invariants
         rules = dict.fromkeys(each.rule for each in invariants)
-        kept = [rule for rule in rules if self._opaque.isdisjoint(each.name for each in self._threats(rule))]
-        candidates = list(kept)
-        shown: dict[tuple[str, Rule], Support] = {}
-        while True:
-            stale = [
-                (functionality, rule)
-                for rule in kept
-                for functionality in self._threats(rule)
-                if (support := shown.get((functionality.name, rule))) is None or not support.issubset(kept)
-            ]
-            if not stale:
-                break
-            shown |= self._ask(stale, kept, balance=False)
-            kept = [rule for rule in kept if all(shown[each.name, rule] is not None for each in self._threats(rule))]
+        candidates = [rule for rule in rules if self._opaque.isdisjoint(self._threats(rule))]
+        kept = dict.fromkeys(candidates)
+
+        def is_shown(name: str, rule: Rule) -> bool:
+            return (name, rule) in self._keeps and self._keeps[name, rule] <= kept.keys()
+
+        while stale := [(name, rule) for rule in kept for name in self._threats(rule) if not is_shown(name, rule)]:
+            shown = self._ask(stale, list(kept), balance=False)
+            self._keeps |= shown
+            for _, rule in set(stale) - shown.keys():
+                kept.pop(rule, None)
 
         eventual = {each.rule for each in invariants if each.kind is Kind.EVENTUAL}.difference(kept)
         balances = [rule for rule in candidates if rule in eventual and is_balance(rule, self._system, self._others)]
-        shown = self._ask([(each, rule) for rule in balances for each in self._threats(rule)], kept, balance=True)
-        balanced = {
-            rule for rule in balances if all(shown[each.name, rule] is not None for each in self._threats(rule))
-        }
-        return {
-            each.name
-            for each in invariants
-            if each.rule in kept or (each.kind is Kind.EVENTUAL and each.rule in balanced)
-        }
+        pairs = [(name, rule) for rule in balances for name in self._threats(rule)]
+        self._balances = set(self._ask(pairs, list(kept), balance=True))
+        self._trusted = True
 
-    def _threats(self, rule: Rule) -> Sequence[Functionality]:
-        if _looks_back(rule):
-            return self._functionalities
-        writers = {
-            each.name: each for p in columns_read(rule, self._system.schema) for each in self._writers.get(p, ())
-        }
-        return [writers[name] for name in sorted(writers)]
+    def clears(self, invariant: Invariant, names: Collection[str]) -> bool:
+        """No number of requests for these functionalities breaks it, with any number of rows."""
+        if not self._trusted:
+            return False
+        rule = invariant.rule
+        threats = (name for name in self._threats(rule) if name in names)
+        if invariant.kind is Kind.EVENTUAL and all((name, rule) in self._balances for name in threats):
+            return True
+        needed = [rule]
+        for lemma in needed:
+            for name in (name for name in self._threats(lemma) if name in names):
+                if (name, lemma) not in self._keeps:
+                    return False
+                needed += self._keeps[name, lemma].difference(needed)
+        return True
 
-    def _ask(
-        self, pairs: Iterable[tuple[Functionality, Rule]], lemmas: Sequence[Rule], balance: bool
-    ) -> dict[tuple[str, Rule], Support]:
+    def _threats(self, rule: Rule) -> Sequence[str]:
+        """The functionalities that can change its truth."""
+        if rule not in self._threatened:
+            writers = (name for place in columns_read(rule, self._system.schema) for name in self._writers[place])
+            self._threatened[rule] = sorted(self._footprints if _looks_back(rule) else set(writers))
+        return self._threatened[rule]
+
+    def _ask(self, pairs: Iterable[_Goal], lemmas: Sequence[Rule], balance: bool) -> dict[_Goal, frozenset[Rule]]:
+        """The goals that are shown, each with the lemmas that show it."""
         goals: dict[str, list[Rule]] = defaultdict(list)
-        for functionality, rule in pairs:
-            goals[functionality.name].append(rule)
+        for name, rule in pairs:
+            goals[name].append(rule)
         ranges = {rule: tables_in(rule) for rule in lemmas if not _looks_back(rule)}
         steps = []
         for each in (each for each in self._functionalities if each.name in goals):
@@ -140,6 +151,7 @@ class Prover:
             (step.functionality.name, rule): support
             for step, supports in zip(steps, self._dispatcher.run(steps), strict=True)
             for (rule, _), support in zip(step.goals, supports, strict=True)
+            if support is not None
         }
 
 

@@ -48,16 +48,17 @@ class Search:
     def run(self, dispatcher: Dispatcher, confirmer: Confirmer) -> None:
         system = self._project.system
         functionalities = sizing.for_any_requests(self._project, self._focus.functionalities)
-        proved = Prover(system, functionalities, dispatcher).proved()
+        prover, names = Prover(system, functionalities, dispatcher), {each.name for each in functionalities}
+        prover.run()
         hidden = any(loops_over_rows(each, system) and not (each.covered or each.gaps) for each in functionalities)
         for inquiry in self._inquiries:
             inquiry.any_rows = not hidden
-            if inquiry.invariant.name in proved:
+            if prover.clears(inquiry.invariant, names):
                 inquiry.proved, inquiry.any_rows, inquiry.frontier, inquiry.unasked = True, True, [], 0
         influence = Influence(system, functionalities)
         gaps = {each.name: [gap.problem for gap in each.gaps] for each in functionalities}
         for size in range(1, system.bounds.requests + 1):
-            asked = self._next_round(influence, gaps, last=size == system.bounds.requests)
+            asked = self._next_round(influence, prover, gaps, last=size == system.bounds.requests)
             for attempt in range(_RETRIES + 1):
                 asked = self._ask(asked, attempt, dispatcher, confirmer)
 
@@ -74,21 +75,23 @@ class Search:
         return tuple(verdicts)
 
     def _next_round(
-        self, influence: Influence, gaps: Mapping[str, Sequence[Diagnostic]], last: bool
+        self, influence: Influence, prover: Prover, gaps: Mapping[str, Sequence[Diagnostic]], last: bool
     ) -> dict[Requests, list[_Inquiry]]:
         asked = defaultdict(list)
         for inquiry in (each for each in self._inquiries if each.frontier):
             grown = {larger for each in inquiry.frontier for larger in influence.extensions(inquiry.invariant, each)}
-            inquiry.frontier = []
+            inquiry.frontier, unasked = [], 0
             for requests in sorted(grown):
                 if not self._every and not inquiry.is_minimal(requests):
                     continue
                 if unread := [problem for name in requests for problem in gaps[name]]:
                     inquiry.open_questions += unread
-                else:
-                    inquiry.frontier.append(requests)
+                    continue
+                inquiry.frontier.append(requests)
+                if not prover.clears(inquiry.invariant, requests):
                     asked[requests].append(inquiry)
-            inquiry.unasked = len(inquiry.frontier) + bool(inquiry.frontier and not last)
+                    unasked += 1
+            inquiry.unasked = unasked + bool(inquiry.frontier and not last)
         return dict(sorted(asked.items()))
 
     def _ask(

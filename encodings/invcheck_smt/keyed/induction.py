@@ -67,9 +67,21 @@ def preserved(
                 failures = (_imbalances if balance else _breaches)(universe, system, world, request, rule)
                 goal = universe.closure(solver, universe.terms.any(list(failures)))
                 if not solver.possible(goal, *switches.values()):
-                    core = solver.core(list(switches.values()))
-                    answers[at] = frozenset(lemma for lemma, switch in switches.items() if switch in core)
+                    answers[at] = _support(solver, goal, switches, rule)
     return answers
+
+
+def _support(solver: Solver, failure: Term, switches: Mapping[Rule, Term], goal: Rule) -> frozenset[Rule]:
+    """After a "no": the goal as its own lemma, and others that are needed. They are not the solver's to choose."""
+    needed, core = dict(switches), solver.core(list(switches.values()))
+    for lemma in (each for each in switches if each != goal):
+        rest = [switch for each, switch in needed.items() if each != lemma]
+        if switches[lemma] in core:
+            if solver.possible(failure, *rest):
+                continue
+            core = solver.core(rest)
+        del needed[lemma]
+    return frozenset(needed)
 
 
 def _breaches(universe: Universe, system: System, world: Interference, request: Delivery, rule: Rule) -> Iterator[Term]:

@@ -8,7 +8,6 @@ from invcheck_ir import build
 from invcheck_ir.data import frozen
 from invcheck_ir.expr import (
     Aggregate,
-    Apply,
     ColumnRef,
     Const,
     Exists,
@@ -30,6 +29,7 @@ from invcheck_ir.walk import find, outer_aliases, rewrite
 from invcheck_ir.width import width
 from invcheck_smt.access import Access
 from invcheck_smt.cells import Cell, known
+from invcheck_smt.keyed.joins import Join, plan_join
 from invcheck_smt.keyed.totals import Total
 from invcheck_smt.keyed.universe import Universe, UnsupportedError
 from invcheck_smt.queries import Evaluator, Scope
@@ -67,21 +67,19 @@ class KeyedEvaluator(Evaluator):
     def is_single(self, query: Select) -> bool:
         return width(query, self.schema, lambda _: 2) < 2
 
-    def value(self, expr: Expr, scope: Scope) -> Cell:
-        match expr:
-            case Scalar(query) if not self.is_single(query):
-                return self.universe.any_cell(expr.type)
-            case In(operand, query):
-                if query.group_by is not None or query.limit or query.offset:
-                    return self.universe.any_cell(Type.BOOL)
-                same = build.apply(Op.EQ, query.outputs[0].value, operand)
-                found, vague = (
-                    self.holds(Exists(replace(query, where=build.and_(query.where, test))), scope)
-                    for test in (same, build.apply(Op.IS_NULL, same))
-                )
-                return Cell(found, vague & ~found)
-            case _:
-                return super().value(expr, scope)
+    def _scalar(self, expr: Scalar, scope: Scope) -> Cell:
+        return super()._scalar(expr, scope) if self.is_single(expr.query) else self.universe.any_cell(expr.type)
+
+    def _among(self, expr: In, scope: Scope) -> Cell:
+        query = expr.query
+        if query.group_by is not None or query.limit or query.offset:
+            return self.universe.any_cell(Type.BOOL)
+        same = build.apply(Op.EQ, query.outputs[0].value, expr.operand)
+        found, vague = (
+            self.holds(Exists(replace(query, where=build.and_(query.where, test))), scope)
+            for test in (same, build.apply(Op.IS_NULL, same))
+        )
+        return Cell(found, vague & ~found)
 
     def select(self, query: Select, scope: Scope) -> Result:
         limit = query.limit
@@ -105,39 +103,29 @@ class KeyedEvaluator(Evaluator):
 
     def search(self, sources: Sequence[Source], where: Expr, scope: Scope) -> Search | None:
         """None for a derived table, or an outer join that is not by key."""
-        if not all(isinstance(source.relation, str) for source in sources):
+        if (join := plan_join(sources, where, self.schema)) is None:
             return None
-        conditions = [
-            *build.conjuncts(where),
-            *(c for each in sources if not each.outer for c in build.conjuncts(each.on)),
-        ]
-        orders = (self._order(sources, first, conditions) for first in sources)
-        steps = min(orders, key=lambda order: sum(key is None for _, key in order), default=[])
-        if any(source.outer and key is None for source, key in steps):
-            return None
+        matches: dict[tuple[Slot, ...], tuple[Term, Scope]] = {}
 
-        @cache
-        def match(slots: tuple[Slot, ...]) -> tuple[Term, Scope]:
-            chosen, inner, present = iter(slots), scope, []
-            for source, key in steps:
-                table = self.schema[str(source.relation)]
-                slot = (
-                    next(chosen)
-                    if key is None
-                    else self.universe.slot(table, [self.value(k, inner).value for k in key])
-                )
-                row = Row(self.database, slot)
-                inner = inner.with_rows({source.alias: row})
-                if source.outer:
-                    inner = inner.with_rows(
-                        {source.alias: partial(_padded, row, row.present & self.holds(source.on, inner))}
-                    )
-                else:
-                    present.append(row.present)
-            return self.terms.all([*present, *(self.holds(condition, inner) for condition in conditions)]), inner
+        def match(slots: Sequence[Slot]) -> tuple[Term, Scope]:
+            if (key := tuple(slots)) not in matches:
+                matches[key] = self._match(join, slots, scope)
+            return matches[key]
 
-        free = [self.schema[str(source.relation)] for source, key in steps if key is None]
-        return Search(free, lambda slots: match(tuple(slots)))
+        return Search(join.free, match)
+
+    def _match(self, join: Join, slots: Sequence[Slot], scope: Scope) -> tuple[Term, Scope]:
+        chosen, present = iter(slots), []
+        for source, table, key in join.steps:
+            slot = next(chosen) if key is None else self.universe.slot(table, [self.value(k, scope).value for k in key])
+            row = Row(self.database, slot)
+            scope = scope.with_rows({source.alias: row})
+            if source.outer:
+                matched = row.present & self.holds(source.on, scope)
+                scope = scope.with_rows({source.alias: partial(_padded, row, matched)})
+            else:
+                present.append(row.present)
+        return self.terms.all(present + [self.holds(condition, scope) for condition in join.conditions]), scope
 
     def breach(self, rule: Rule) -> Search:
         """Its matches are the combinations that break the rule."""
@@ -157,31 +145,6 @@ class KeyedEvaluator(Evaluator):
     def assume(self, rule: Rule, when: Term) -> None:
         breach = self.breach(rule)
         self.universe.for_all(breach.free, lambda slots: ~(when & breach.match(slots)[0]))
-
-    def _order(
-        self, sources: Sequence[Source], first: Source, conditions: Sequence[Expr]
-    ) -> list[tuple[Source, list[Expr] | None]]:
-        """The sources, each with its key if that follows from those before it."""
-        pending, steps = [first, *(each for each in sources if each is not first)], []
-        while pending:
-            unsettled = {source.alias for source in pending}
-            keyed = ((source, self._key(source, conditions, unsettled)) for source in pending)
-            steps.append(next((step for step in keyed if step[1] is not None), (pending[0], None)))
-            pending.remove(steps[-1][0])
-        return steps
-
-    def _key(self, source: Source, conditions: Sequence[Expr], unsettled: set[str]) -> list[Expr] | None:
-        if source.outer and unsettled.intersection(outer_aliases(source.on)) - {source.alias}:
-            return None
-        fixed = {}
-        for condition in build.conjuncts(source.on) if source.outer else conditions:
-            if isinstance(condition, Apply) and condition.op is Op.EQ:
-                for column, other in (condition.operands, condition.operands[::-1]):
-                    known_before = other.type is column.type and unsettled.isdisjoint(outer_aliases(other))
-                    if isinstance(column, ColumnRef) and column.alias == source.alias and known_before:
-                        fixed[column.column] = other
-        key = self.schema[str(source.relation)].primary_key
-        return [fixed[column] for column in key] if key and fixed.keys() >= set(key) else None
 
     def _summary(self, query: Select, search: Search, scope: Scope) -> Found:
         folds: dict[str, Cell] = {}

@@ -45,7 +45,8 @@ class Universe:
         self._facts: list[Term] = []
 
     def slot(self, table: Table, key: Sequence[Term]) -> Slot:
-        slot = self._interned.setdefault((table.name, *key), Slot(table, table.name, key=tuple(key)))
+        if (slot := self._interned.get(place := (table.name, *key))) is None:
+            slot = self._interned[place] = Slot(table, table.name, key=tuple(key))
         self._generations[slot] = min(self._generations.get(slot, self._generation), self._generation)
         if len(self._generations) > _MOST_ROWS:
             raise UnsupportedError

@@ -6,21 +6,17 @@ import pickle
 import sqlite3
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import fields, is_dataclass
-from enum import Enum
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar
 
-from invcheck_ir.program import Functionality
-from invcheck_ir.source import Span
-from invcheck_ir.system import Rule, System
+from invcheck.digest import Digester
 
 _KEPT_FOR = 30 * 24 * 3600  # Seconds since an entry was written.
-_PACKAGES = ("invcheck", "invcheck_ir", "invcheck_java", "invcheck_sql", "invcheck_smt", "sqlglot", "z3")
-_LARGE = (Functionality, Rule, System)  # They are in many keys, so each is digested once.
+_OURS = ("invcheck", "invcheck_ir", "invcheck_java", "invcheck_sql", "invcheck_smt")
+_THEIRS = ("javalang", "sqlglot", "z3")
 Result = TypeVar("Result")
 
 
@@ -29,9 +25,14 @@ def default_folder() -> Path:
     return Path(os.environ.get("INVCHECK_CACHE") or Path(home) / "invcheck")
 
 
+def call(cache: "Cache | None", function: Callable[..., Result], *arguments: object) -> Result:
+    """What a pure function returns."""
+    return cache.call(function, *arguments) if cache else function(*arguments)
+
+
 class Cache:
     def __init__(self, folder: Path) -> None:
-        self._digests: dict[int, tuple[object, str]] = {}  # The object is held so that its id stays its own.
+        self._meaning, self._writing = Digester(places=False), Digester(places=True)
         self._salt = _version()
         self._path = folder / "answers.sqlite"
         self._written: dict[str, bytes] = {}
@@ -41,11 +42,11 @@ class Cache:
         return self
 
     def key(self, content: object) -> str:
-        return self._digest((self._salt, content))
+        """Without places in files: moving a method changes no answer."""
+        return self._meaning.digest((self._salt, content))
 
     def call(self, function: Callable[..., Result], *arguments: object) -> Result:
-        """What a pure function returns."""
-        key = self.key((function.__module__, function.__qualname__, arguments))
+        key = self._writing.digest((self._salt, function.__module__, function.__qualname__, arguments))
         if not (found := self.load(key)):
             found = [function(*arguments)]
             self.store(key, found[0])
@@ -89,37 +90,6 @@ class Cache:
                     self._path.unlink()
         return None
 
-    def _digest(self, root: object) -> str:
-        """Of the content, without places in files: moving a method changes no answer."""
-        if id(root) in self._digests:
-            return self._digests[id(root)][1]
-        words: list[str] = []
-        pending = [root]
-        while pending:
-            node = pending.pop()
-            if isinstance(node, _LARGE) and node is not root:
-                words.append(self._digest(node))
-            elif isinstance(node, Enum | Span):
-                words.append(node.name if isinstance(node, Enum) else "")
-            elif is_dataclass(node):
-                words.append(type(node).__name__)
-                pending += [getattr(node, field.name) for field in fields(node) if field.compare]
-            elif isinstance(node, tuple | frozenset | Mapping):
-                words.append(str(len(node)))
-                pending += (
-                    node.items()
-                    if isinstance(node, Mapping)
-                    else sorted(node, key=repr)
-                    if isinstance(node, frozenset)
-                    else node
-                )
-            else:
-                words.append(repr(node))
-        digest = hashlib.sha256("\0".join(words).encode(errors="surrogatepass")).hexdigest()
-        if isinstance(root, _LARGE):
-            self._digests[id(root)] = root, digest
-        return digest
-
 
 def _checksum(key: str, value: bytes) -> str:
     return hashlib.sha256(key.encode() + value).hexdigest()
@@ -127,6 +97,9 @@ def _checksum(key: str, value: bytes) -> str:
 
 def _version() -> str:
     """Changes with any edit or upgrade of the code that does the work."""
-    folders = (Path(spec.origin).parent for spec in map(find_spec, _PACKAGES) if spec and spec.origin)
-    code = b"".join(file.read_bytes() for folder in folders for file in sorted(folder.rglob("*.py")))
-    return hashlib.sha256(sys.version.encode() + code).hexdigest()
+    folders = {
+        name: Path(spec.origin).parent for name in (*_OURS, *_THEIRS) if (spec := find_spec(name)) and spec.origin
+    }
+    code = b"".join(file.read_bytes() for name in _OURS for file in sorted(folders[name].rglob("*.py")))
+    releases = [each.name for name in _THEIRS for each in sorted(folders[name].parent.glob(f"{name}*.dist-info"))]
+    return hashlib.sha256(repr((sys.version, releases)).encode() + code).hexdigest()

@@ -24,29 +24,29 @@ from invcheck_smt.unknowns import Unknown
 
 
 def find_conditions(
-    run: Run, model: Model, tables: Collection[str], background: Sequence[Term], goal: Term, timeout: float
+    run: Run, model: Model, tables: Collection[str], background: Sequence[Term], goal: Term, solver: Solver
 ) -> Conditions:
-    """`background` is what every run satisfies, and `goal` what makes this one a violation."""
+    """`background` is what every run satisfies, and `goal` what makes this one a violation. It clears the solver."""
     rows = [row for table in sorted(tables) for row in run.initial.rows(table) if model.holds(row.present)]
     unknowns = [*run.ledger.unknowns, *(each for row in rows for each in run.initial.unknowns(row.slot))]
     names = _names(unknowns)
-    with Solver(timeout) as solver:
-        solver.add(*background, ~goal)
-        fixed = {each for each in solver.variables if each not in names and run.terms.definition(each) is None}
-        literals = implicant([goal], model, fixed)
-        support = _variables(literals)
-        # The cells of rows that are not there stay free, since the model's values need not suit other inputs.
-        absent = (row for table in tables for row in run.initial.rows(table) if row not in rows)
-        idle = _names([each for row in absent for each in run.initial.unknowns(row.slot)])
-        solver.add(
-            *(v.eq(run.terms.const(model[v], v.sort)) for v in list(solver.variables) if v in fixed and v not in idle)
-        )
-        literals.sort(key=_worth)
-        try:
-            if checked := not solver.possible(*literals):
-                literals = solver.minimal_core(literals)
-        except UndecidedError:
-            checked = False
+    solver.clear()
+    solver.add(*background, ~goal)
+    fixed = {each for each in solver.variables if each not in names and run.terms.definition(each) is None}
+    literals = implicant([goal], model, fixed)
+    support = _variables(literals)
+    # The cells of rows that are not there stay free, since the model's values need not suit other inputs.
+    absent = (row for table in tables for row in run.initial.rows(table) if row not in rows)
+    idle = _names([each for row in absent for each in run.initial.unknowns(row.slot)])
+    solver.add(
+        *(v.eq(run.terms.const(model[v], v.sort)) for v in list(solver.variables) if v in fixed and v not in idle)
+    )
+    literals.sort(key=_worth)
+    try:
+        if checked := not solver.possible(*literals):
+            literals = solver.minimal_core(literals)
+    except UndecidedError:
+        checked = False
 
     def is_free(unknown: Unknown) -> bool:
         return support.isdisjoint((unknown.cell.value, unknown.cell.null))

@@ -16,6 +16,7 @@ from invcheck_smt.text import Codes, Strings
 _ROUNDS = 12  # Of teaching the solver values of the functions that it does not know, for each way of encoding text.
 _IDEMPOTENT = (Op.UPPER, Op.LOWER, Op.TRIM)  # A result that is wanted of these is the first argument to try.
 _PATIENCE = 2_000_000  # In Z3's measure of work, which is the same on any machine. It takes about a second.
+_CORES = "(set-option :produce-unsat-cores true)"
 _idle: list[Context] = []  # Z3 contexts with nothing in them. Making a new one costs more than most questions.
 _ANSWER = re.compile(r'\(t\d+\s+("(?:[^"]|"")*"|[^\s()]+|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))\)')
 
@@ -32,6 +33,7 @@ class Solver:
         self._effort = effort  # The most work for each check; 0 for any.
         self._deadline: int | None = None  # The total work at which `if_easy` gives up.
         self._added: list[Term] = []
+        self._switches: dict[Term, str] = {}
         self._open(Codes())
 
     @staticmethod
@@ -48,6 +50,13 @@ class Solver:
             _idle.append(self._context)
         else:
             self._context.close()
+
+    def clear(self) -> None:
+        """Forget everything, which costs less than another solver."""
+        self._added = []
+        self._send(["(reset)", _CORES])
+        self._script = Script(Codes())
+        self._switches.clear()
 
     @contextmanager
     def if_easy(self) -> Iterator[None]:
@@ -98,13 +107,15 @@ class Solver:
 
     def minimal_core(self, assumptions: Sequence[Term], *fixed: Term) -> list[Term]:
         """Assumptions that cannot hold with `fixed`, none of them plainly spare. Earlier ones are dropped first."""
-        needed = list(assumptions)
+        needed = core = list(assumptions)
         with self.if_easy():
             for term in assumptions:
                 rest = [each for each in needed if each is not term]
-                if term in needed and not self.possible(*fixed, *rest):
-                    needed = rest if len(rest) < 12 else self.core(rest)
-        return needed
+                if term not in core:
+                    needed = rest
+                elif not self.possible(*fixed, *rest):
+                    needed, core = rest, self.core(rest)
+        return core
 
     def solve(self, *assumptions: Term) -> Model | None:
         if not self.possible(*assumptions):
@@ -170,7 +181,7 @@ class Solver:
     def _open(self, text: Codes | Strings) -> None:
         self._context = _used_context() if self._yes_or_no else _new_context()
         self._script = Script(text)
-        self._switches: dict[Term, str] = {}
+        self._switches.clear()
         self._send(["(push)"] * self._yes_or_no + self._script.require(self._added))
 
     def _send(self, commands: Sequence[str]) -> str:
@@ -179,7 +190,7 @@ class Solver:
 
 def _new_context() -> Context:
     context = Context()
-    context.send("(set-option :produce-unsat-cores true)")
+    context.send(_CORES)
     return context
 
 

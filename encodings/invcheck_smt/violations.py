@@ -20,7 +20,7 @@ from invcheck_smt.rules import is_broken
 from invcheck_smt.run import Run
 from invcheck_smt.schedules import is_another
 from invcheck_smt.shrink import Shrinker
-from invcheck_smt.solver import Solver
+from invcheck_smt.solver import Solver, UndecidedError
 from invcheck_smt.terms import Term
 
 
@@ -70,22 +70,35 @@ class Question:
 
     def findings(self, every: bool) -> Iterator[Finding]:
         """The shortest schedule of the simplest cause, then with `every` each other one."""
-        run = self._run
+        found: list[tuple[Model, int]] = []
+        stop = None
         with Solver(self._timeout) as solver:
-            model = self._first_model(solver)
-            while model:
-                assumptions: list[Term] = []
-                for simpler in (run.is_faultless(), run.is_sequential()):
-                    if not (better := model if model.holds(simpler) else solver.solve(*assumptions, simpler)):
-                        break
-                    model = better
-                    assumptions.append(simpler)
-                model = self._shrink(Shrinker(solver, model, assumptions))
-                yield self._finding(model, sequential=len(assumptions) == 2, faulty=not assumptions)
-                if not every:
-                    return
-                solver.add(is_another(run, model, self._horizon, whole=self._invariant.kind is Kind.EVENTUAL))
-                model = solver.solve()
+            try:
+                for each in self._models(solver, every):
+                    found.append(each)  # One by one, to keep those found before a time limit.
+            except UndecidedError as error:
+                stop = error
+            for model, simplicity in found:
+                yield self._finding(solver, model, sequential=simplicity == 2, faulty=not simplicity)
+        if stop:
+            raise stop
+
+    def _models(self, solver: Solver, every: bool) -> Iterator[tuple[Model, int]]:
+        """Each with 1 if it needs no fault, and 2 if it needs no interleaving either."""
+        run, model = self._run, self._first_model(solver)
+        while model:
+            assumptions: list[Term] = []
+            for simpler in (run.is_faultless(), run.is_sequential()):
+                if not (better := model if model.holds(simpler) else solver.solve(*assumptions, simpler)):
+                    break
+                model = better
+                assumptions.append(simpler)
+            model = self._shrink(Shrinker(solver, model, assumptions))
+            yield model, len(assumptions)
+            if not every:
+                return
+            solver.add(is_another(run, model, self._horizon, whole=self._invariant.kind is Kind.EVENTUAL))
+            model = solver.solve()
 
     def _first_model(self, solver: Solver) -> Model | None:
         run, room = self._run, self._at.reached(self._run.ledger.room)
@@ -147,13 +160,13 @@ class Question:
         shrinker.plain_values([*(each for row in rows for each in initial.unknowns(row.slot)), *run.ledger.unknowns])
         return shrinker.model
 
-    def _finding(self, model: Model, sequential: bool, faulty: bool) -> Finding:
+    def _finding(self, solver: Solver, model: Model, sequential: bool, faulty: bool) -> Finding:
         run, tables = self._run, self._filled
         steps = (step for step in self._steps() if model.holds(step))
         goal = self._terms.all(
             [self._broken, self._at.exists, *self._schedule(), self._at.reached(run.ledger.room), *steps]
         )
         background = [*self._background(tables), *self._storable(tables)]
-        conditions = find_conditions(run, model, tables, background, goal, self._timeout)
+        conditions = find_conditions(run, model, tables, background, goal, solver)
         witness = decode(run, model, self._horizon, tables)
         return Finding(witness, frozenset(run.initial.linked(tables)), conditions, sequential, faulty)

@@ -18,6 +18,7 @@ from invcheck_java.engine.unresolved import RUNS_SQL, looks_like_sql
 from invcheck_java.entries import Entry
 from invcheck_java.syntax import tree
 
+_CALLS = (tree.New, tree.Invoke, tree.MethodReference)
 _JDBC_OBJECTS = ("Connection", "Statement", "PreparedStatement", "CallableStatement", "ResultSet")
 _LAMBDAS = re.compile(r"Runnable|Callable|\w*(Function|Consumer|Supplier|Predicate|Operator)")
 _MAY_LEAD_TO_SQL = re.compile(r"(?i)sql|jdbc|connection|statement|dao|repo|mapper|persist|interface|abstract")
@@ -124,10 +125,12 @@ class _CallGraph:
         """Record what a method calls, and tell whether it might run SQL itself."""
         try:
             held = self._fields(method.owner)
-            used = (held[each.name] for each in tree.find(method.declaration, tree.Name) if each.name in held)
-            code = (method.declaration, *used)
-            variables = {each.name: each.type for each in tree.find(code, tree.Variable)}
-            return any([self._link(method, node, variables) for node in tree.find(code, tree.Expression)])  # noqa: C419
+            code = list(tree.find(method.declaration, tree.Node))
+            used = tuple(held[each.name] for each in code if isinstance(each, tree.Name) and each.name in held)
+            code += tree.find(used, tree.Node)
+            variables = {each.name: each.type for each in code if isinstance(each, tree.Variable)}
+            calls = (each for each in code if isinstance(each, _CALLS))
+            return any([self._link(method, node, variables) for node in calls])  # noqa: C419
         except UnreadableError:
             return True
 

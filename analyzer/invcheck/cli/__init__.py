@@ -48,7 +48,7 @@ def main(
 
 def run(arguments: list[str] | None = None) -> None:
     """Run a command and exit with its status."""
-    gc.set_threshold(200_000, 50, 100)  # Programs and formulas are many small objects that live long.
+    gc.set_threshold(1_000_000, 10, 10)  # Programs and formulas are many small objects that live long.
     atexit.register(gc.freeze)  # Spares a last collection on the way out.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # The terminal's encoding may lack a character.

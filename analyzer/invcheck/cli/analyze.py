@@ -10,7 +10,7 @@ from invcheck.cli import console, options
 from invcheck.cli.options import App, Config, Faults, Level, Loop, ReplayOn, Requests, Rows, Timeout
 from invcheck.report.baseline import Review, read_baseline
 from invcheck.report.data import render_json
-from invcheck.report.folder import DEFAULT_FOLDER, PAGE, check_folder, write_folder
+from invcheck.report.folder import DATA, DEFAULT_FOLDER, PAGE, check_folder, write_folder
 from invcheck.report.junit import render_junit
 from invcheck.report.markdown import render_markdown
 from invcheck.report.sarif import render_sarif
@@ -129,7 +129,11 @@ def analyze(
             from invcheck.executable import render_tests
 
             files = render_tests(report, app, config) | files
-    _print(review, format, app, level)  # First, so that a folder that cannot be written does not cost the results.
+    # First, so that a folder that cannot be written does not cost the results.
+    if format is Format.JSON:
+        console.emit(files[DATA])
+    else:
+        _print(review, format, app, level)
     with console.reporting_bad_input():
         write_folder(out, files)
     if format is Format.TEXT:

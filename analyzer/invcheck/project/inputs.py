@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path, PurePosixPath
 
+from invcheck.cache import Cache, call
 from invcheck.project.document import Document, parse_document
 from invcheck.project.files import (
     MANIFEST,
@@ -59,7 +60,9 @@ class Inputs:
     warnings: tuple[Diagnostic, ...]
 
 
-def read_inputs(app: Path, config: Path | None, overrides: Overrides, problems: list[Diagnostic]) -> Inputs:
+def read_inputs(
+    app: Path, config: Path | None, overrides: Overrides, problems: list[Diagnostic], cache: Cache | None = None
+) -> Inputs:
     """Add what is wrong to `problems`, and raise `InputError` only where nothing further can be checked."""
     check_app(app)
     file = find_manifest(app, config)
@@ -89,9 +92,10 @@ def read_inputs(app: Path, config: Path | None, overrides: Overrides, problems: 
     if len(problems) > known:
         raise InputError  # Every table that is missing as a result would be reported too.
 
-    catalog = gather_tables(scripts, code, folders, dialect, Span(str(app)))
+    catalog = gather_tables(scripts, code, folders, dialect, Span(str(app)), cache)
     sharing = share_tables(catalog, manifest, document, problems)
-    invariants, assumptions = read_rules(manifest, document, sharing.tables, dialect, problems)
+    invariants, assumptions, mistakes = call(cache, read_rules, manifest, document, sharing.tables, dialect)
+    problems += mistakes
     tables = with_local_keys(sharing.tables)
     usual = manifest.isolation or _USUAL_ISOLATION[dialect]
     services = {

@@ -18,9 +18,10 @@ _MOMENTS = {Kind.ABSOLUTE: frozenset(Moment), Kind.EVENTUAL: frozenset({Moment.I
 
 
 def read_rules(
-    manifest: Manifest, document: Document, tables: Schema, dialect: Dialect, problems: list[Diagnostic]
-) -> tuple[tuple[Invariant, ...], tuple[Rule, ...]]:
-    """The invariants and the assumptions."""
+    manifest: Manifest, document: Document, tables: Schema, dialect: Dialect
+) -> tuple[tuple[Invariant, ...], tuple[Rule, ...], list[Diagnostic]]:
+    """The invariants, the assumptions, and what is wrong with them."""
+    problems: list[Diagnostic] = []
 
     def read(text: str, span: Span, moments: frozenset[Moment]) -> Rule | None:
         try:
@@ -43,7 +44,7 @@ def read_rules(
         if rule := read(spec.rule, document.value("invariants", index, "rule"), _MOMENTS[spec.kind]):
             invariants.append(Invariant(spec.name, spec.kind, rule, spec.description))
     assumed = (read(text, document.value("assume", index), frozenset()) for index, text in enumerate(manifest.assume))
-    return (*invariants, *derived), tuple(rule for rule in assumed if rule)
+    return (*invariants, *derived), tuple(rule for rule in assumed if rule), problems
 
 
 def unowned(table: Table) -> Diagnostic:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from invcheck.cache import Cache
+from invcheck.cache import Cache, call
 from invcheck.project.inputs import Inputs, Overrides, read_inputs
 from invcheck.project.lowerings import Lowerings
 from invcheck_ir.build import and_
@@ -24,7 +24,7 @@ class Project:
         self.sources = inputs.texts  # The text behind the path of each span.
         self._inputs = inputs
         settings = _settings(inputs)
-        codebase = Codebase(inputs.code, settings, parse=partial(cache.call, parse) if cache else parse)
+        codebase = Codebase(inputs.code, settings, parse=partial(call, cache, parse))
         problems += _check_names(codebase, inputs)
         self._entries = _entries(codebase, inputs, problems)
         if not self._entries and not problems:
@@ -72,7 +72,7 @@ def load(
     """Read an app folder, or raise `InputError` with every problem that was found."""
     problems: list[Diagnostic] = []
     try:
-        project = Project(read_inputs(app, config, overrides, problems), problems, cache)
+        project = Project(read_inputs(app, config, overrides, problems, cache), problems, cache)
     except InputError as error:
         raise InputError(*problems, *error.problems) from None
     if problems:

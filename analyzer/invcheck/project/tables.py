@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
+from invcheck.cache import Cache, call
 from invcheck.project.document import Document
 from invcheck.project.files import has_suffix, lies_under
 from invcheck.project.manifest import Manifest
@@ -38,6 +39,7 @@ def gather_tables(
     sources: Mapping[str, tuple[str, ...]],
     dialect: Dialect,
     span: Span,
+    cache: Cache | None = None,
 ) -> Catalog:
     """A table has a service only if that service's sources, and no other's, hold its definition."""
     owners = {}
@@ -46,7 +48,7 @@ def gather_tables(
         if len(holders) == 1:
             owners[path] = holders[0]
     entities, warnings = entity_tables(code, Settings(dialect=dialect, sources=sources))
-    catalog = read_schema(scripts, dialect, owners, [ImpliedTable(**vars(each)) for each in entities])
+    catalog = call(cache, read_schema, scripts, dialect, owners, [ImpliedTable(**vars(each)) for each in entities])
     catalog = replace(catalog, warnings=(*catalog.warnings, *warnings))
     if not catalog.tables:
         hint = "put the CREATE TABLE statements in a .sql file in the app folder, or include the @Entity classes"

@@ -20,7 +20,7 @@ from invcheck.replay.printer import Printer, unqualified
 from invcheck_ir.data import frozen
 from invcheck_ir.evaluate import cast, operate
 from invcheck_ir.expr import TRUE, Aggregate, Apply, ColumnRef, Fold, Op, Ordering, Output, Select, Source
-from invcheck_ir.schema import Action, ForeignKey, Schema, Table
+from invcheck_ir.schema import Action, ForeignKey, Schema, Table, references_to
 from invcheck_ir.statements import Failure
 from invcheck_ir.values import Row, Type, Value
 from invcheck_ir.walk import rewrite
@@ -130,13 +130,13 @@ class Sqlite:
         self._printer = SqlitePrinter(_STORED)
         self._views: dict[tuple[str, str], Mapping[int, Row]] = {}  # What each table of each view holds now.
         self._filled: set[str] = set()  # The stored tables that may hold rows.
-        self._loose = [(name, key) for name in schema for key in schema[name].foreign_keys if _is_loose(key, schema)]
+        self._defined: set[str] = set()  # The stored tables that exist. A run touches few of a large schema's.
+        self._loose: list[tuple[str, ForeignKey]] = []  # Of those.
+        self._sets_null = False  # A key of theirs does.
         self._data_error = False
         self._connection = sqlite3.connect(":memory:", isolation_level=None)
+        self._run("PRAGMA foreign_keys = ON")
         self._add_functions()
-        for table in schema.values():
-            for definition in self._definitions(table):
-                self._run(definition)
 
     def close(self) -> None:
         self._connection.close()
@@ -159,12 +159,16 @@ class Sqlite:
         kinds = [output.value.type for output in query.outputs]
         return tuple(tuple(map(_typed, cells, kinds)) for cells in self._run(printer.select(query)))
 
-    def store(self, database: Database) -> None:
-        """Replace the stored rows. `StatementError` if they break a constraint."""
-        self._run("PRAGMA foreign_keys = OFF")  # A SET NULL could break a CHECK of a row that is about to go too.
-        for table in self._filled:
-            self._run(f"DELETE FROM {self._printer.table(table)}")
-        self._run("PRAGMA foreign_keys = ON")
+    def store(self, database: Database, *targets: str) -> None:
+        """Replace the stored rows, ahead of writes to `targets`. `StatementError` if they break a constraint."""
+        self._define([*(table for table, rows in database.items() if rows), *targets])
+        if self._sets_null:  # That could break a CHECK of a row that is about to go too.
+            self._run("PRAGMA foreign_keys = OFF")  # It makes SQLite prepare every statement again.
+        with self.statement():
+            for table in self._filled:
+                self._run(f"DELETE FROM {self._printer.table(table)}")
+        if self._sets_null:
+            self._run("PRAGMA foreign_keys = ON")
         with self.statement():
             for table, rows in database.items():
                 for identity, row in rows.items():
@@ -239,6 +243,17 @@ class Sqlite:
 
     def _columns(self, table: str) -> list[str]:
         return [IDENTITY, *(column.name for column in self.schema[table].columns)]
+
+    def _define(self, tables: list[str]) -> None:
+        """With all that foreign keys tie to them."""
+        for name in (name for name in tables if name not in self._defined):
+            self._defined.add(name)
+            for definition in self._definitions(table := self.schema[name]):
+                self._run(definition)
+            self._loose += ((name, key) for key in table.foreign_keys if _is_loose(key, self.schema))
+            self._sets_null |= any(key.on_delete is Action.SET_NULL for key in table.foreign_keys)
+            tables += (key.parent for key in table.foreign_keys)
+            tables += (child.name for child, _ in references_to(self.schema, name))
 
     def _definitions(self, table: Table) -> Iterator[str]:
         """Columns get no type, so that SQLite converts nothing."""

@@ -56,7 +56,7 @@ class _Run:
             rows = self._select(statement)
             return Result(count=len(rows), rows=rows)
         try:
-            self.sqlite.store(self.view.latest)
+            self.sqlite.store(self.view.latest, statement.table)
         except StatementError as error:
             raise ReplayError(f"concurrent transactions got past a constraint: {error}") from None
         with self.sqlite.statement():

@@ -72,16 +72,11 @@ def preserved(
 
 
 def _support(solver: Solver, failure: Term, switches: Mapping[Rule, Term], goal: Rule) -> frozenset[Rule]:
-    """After a "no": the goal as its own lemma, and others that are needed. They are not the solver's to choose."""
-    needed, core = dict(switches), solver.core(list(switches.values()))
-    for lemma in (each for each in switches if each != goal):
-        rest = [switch for each, switch in needed.items() if each != lemma]
-        if switches[lemma] in core:
-            if solver.possible(failure, *rest):
-                continue
-            core = solver.core(rest)
-        del needed[lemma]
-    return frozenset(needed)
+    """After a "no": the goal as its own lemma, and the others that are needed."""
+    own = [switches[goal]] if goal in switches else []
+    others = [switch for switch in switches.values() if switch not in own]
+    needed = own + (solver.core(others) and solver.minimal_core(others, failure, *own))
+    return frozenset(lemma for lemma, switch in switches.items() if switch in needed)
 
 
 def _breaches(universe: Universe, system: System, world: Interference, request: Delivery, rule: Rule) -> Iterator[Term]:

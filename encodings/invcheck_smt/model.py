@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from invcheck_smt.terms import MEANING, ZERO, Constant, Kind, Term, call_value
+from invcheck_smt.terms import AND, CALL, CONST, ITE, MEANING, OR, VAR, ZERO, Constant, Term, call_value
 
 
 class Model:
@@ -11,6 +11,7 @@ class Model:
     def __init__(self, variables: Mapping[Term, Constant]) -> None:
         self.variables = variables
         self._values = dict(variables)
+        self._reached: dict[Term, int] = {}  # In a junction, the first operand that may decide it.
 
     def holds(self, term: Term) -> bool:
         return bool(self[term])
@@ -20,6 +21,8 @@ class Model:
 
     def __getitem__(self, root: Term) -> Constant:
         values = self._values
+        if root in values:
+            return values[root]
         pending = [root]
         started = set()
         while pending:
@@ -36,31 +39,30 @@ class Model:
 
     def _settle(self, term: Term) -> Term | None:
         """Record the term's value, or return the term whose value is needed first."""
-        values = self._values
-        same: Term | None = None
-        match term.kind:
-            case Kind.CONST:
-                values[term] = term.value
-            case Kind.VAR:
-                same = term.terms.definition(term) or term.terms.zero(term.sort)
-            case Kind.ITE:
-                if term.args[0] not in values:
-                    return term.args[0]
-                same = term.args[1 if values[term.args[0]] else 2]
-            case Kind.AND | Kind.OR:
-                decisive = term.kind is Kind.OR
-                same = next((arg for arg in term.args if values.get(arg, decisive) is decisive), term.args[-1])
-            case _:
-                for arg in term.args:
-                    if arg not in values:
-                        return arg
-                arguments = [values[arg] for arg in term.args]
-                is_call = term.kind is Kind.CALL
-                values[term] = (
-                    call_value(term.value, arguments, term.sort) if is_call else MEANING[term.kind](*arguments)
-                )
-        if same is not None:
-            if same not in values:
-                return same
-            values[term] = values[same]
+        values, kind, args = self._values, term.kind, term.args
+        if kind is AND or kind is OR:
+            decisive, start = kind is OR, self._reached.get(term, 0)
+            for at in range(start, len(args)):
+                if values.get(same := args[at], decisive) is decisive:
+                    self._reached[term] = at
+                    break
+        elif kind is ITE:
+            if args[0] not in values:
+                return args[0]
+            same = args[1 if values[args[0]] else 2]
+        elif kind is CONST:
+            values[term] = term.value
+            return None
+        elif kind is VAR:
+            same = term.terms.definition(term) or term.terms.zero(term.sort)
+        else:
+            for arg in args:
+                if arg not in values:
+                    return arg
+            given = [values[arg] for arg in args]
+            values[term] = call_value(term.value, given, term.sort) if kind is CALL else MEANING[kind](*given)
+            return None
+        if same not in values:
+            return same
+        values[term] = values[same]
         return None

@@ -1,7 +1,7 @@
 """Terms as SMT-LIB text. Each term is written once, however many commands use it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 
 from invcheck_ir.expr import Op
 from invcheck_ir.values import Type
@@ -68,7 +68,8 @@ class Script:
             if not (body := self.text.function(term, arguments)):
                 body = self._application(term, arguments, lines)
                 self.calls.append(term)
-                implied += _laws(term, self.calls)
+                implied += _laws(term)
+                self._invert(term, body, arguments, lines)
             return body
         if term.kind is LT and term.args[0].sort is TEXT:
             self.orders_text = True
@@ -76,33 +77,36 @@ class Script:
             return f"({self.text.less} {' '.join(arguments)})"
         return f"({_HEADS[term.kind]} {' '.join(arguments)})"
 
+    def _invert(self, call: Term, body: str, arguments: list[str], lines: list[str]) -> None:
+        """Assert that each operand follows from the result and the other operands, if that is so."""
+        op, source, target = call.value
+        if op is Op.CONCAT or (op is Op.CAST and target is Type.TEXT and source is not Type.DECIMAL):
+            for at, operand in enumerate(call.args):
+                sorts = [each.sort for each in (call, *call.args[:at], *call.args[at + 1 :])]
+                inverse = self._function((call.value, at), "inverse", sorts, operand.sort, lines)
+                given = " ".join([body, *arguments[:at], *arguments[at + 1 :]])
+                lines.append(f"(assert (= ({inverse} {given}) {arguments[at]}))")
+
     def _application(self, term: Term, arguments: list[str], lines: list[str]) -> str:
-        signature = (term.value, term.sort, *[arg.sort for arg in term.args])
-        if signature not in self._functions:
-            stem = term.value[0].name.lower() if term.kind is CALL else "f"
+        stem = term.value[0].name.lower() if term.kind is CALL else "f"
+        function = self._function(term.value, stem, [arg.sort for arg in term.args], term.sort, lines)
+        return f"({function} {' '.join(arguments)})"
+
+    def _function(self, meaning: Hashable, stem: str, domain: list[Sort], sort: Sort, lines: list[str]) -> str:
+        if (signature := (meaning, sort, *domain)) not in self._functions:
             name = self._functions[signature] = f"{stem}{len(self._functions)}"
-            domain = " ".join(self._sorts[arg.sort] for arg in term.args)
-            lines.append(f"(declare-fun {name} ({domain}) {self._sorts[term.sort]})")
-        return f"({self._functions[signature]} {' '.join(arguments)})"
+            lines.append(f"(declare-fun {name} ({' '.join(map(self._sorts.__getitem__, domain))}) {self._sorts[sort]})")
+        return self._functions[signature]
 
 
-def _laws(call: Term, earlier: list[Term]) -> list[Term]:
+def _laws(call: Term) -> list[Term]:
     """True things about a call, which settle the usual questions without the theory of strings."""
     terms = call.terms
-    op, source, target = call.value
+    op = call.value[0]
     if op is Op.LENGTH:
         return [terms.const(0).le(call), call.eq(terms.const(0)).eq(call.args[0].eq(terms.const("")))]
     if op in (Op.UPPER, Op.LOWER):
         return [call.eq(terms.const("")).eq(call.args[0].eq(terms.const("")))]
-    if op is Op.CONCAT or (op is Op.CAST and target is Type.TEXT and source is not Type.DECIMAL):
-        # Results that are equal, from operands that are equal but for one, make that one equal too.
-        peers = (other for other in earlier if other.value == call.value and len(other.args) == len(call.args))
-        pairs = ((other, [a.eq(b) for a, b in zip(call.args, other.args, strict=True)]) for other in peers)
-        return [
-            (call.eq(other) & terms.all(same[:at] + same[at + 1 :])).implies(same[at])
-            for other, same in pairs
-            for at in range(len(same))
-        ]
     return []
 
 

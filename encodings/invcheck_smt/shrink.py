@@ -1,6 +1,6 @@
 """Turns any model into one that is easy to read: the fewest steps, then the fewest rows, then plain values."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
 
@@ -45,17 +45,22 @@ class Shrinker:
             self.model, granted = self._solver.prefer(self.model, wishes, *given)
             self._kept += granted
 
-    def plain_values(self, unknowns: Sequence[Unknown]) -> None:
-        """A model costs more to read than a check, so none is read until every wish has been tried."""
-        filled, pending = [~each.cell.null for each in unknowns], [list(_wishes(each)) for each in unknowns]
+    def plain_values(self, unknowns: Sequence[Unknown], likely: Collection[Term]) -> list[Term]:
+        """Returns what now holds of them. Wishes that are `likely` to be granted are tried first.
+
+        A model costs more to read than a check, so none is read until every wish has been tried.
+        """
+        filled = [~each.cell.null for each in unknowns]
+        pending = [[each] for each in filled]
+        pending += (sorted(_wishes(each), key=lambda wish: wish not in likely) for each in unknowns)
         granted: list[Term] = []
         with self._attempt([*filled, *(each.cell.value for each in unknowns)]) as given:
-            granted += self._solver.keep_most(given, filled) or ()
             while pending := [wishes for wishes in pending if wishes]:
                 kept = self._solver.keep_most([*given, *granted], [wishes[0] for wishes in pending]) or ()
                 granted += kept
                 pending = [wishes[1:] for wishes in pending if wishes[0] not in kept]
         self.prefer(granted)
+        return [wish for wish in granted if self.model.holds(wish)]
 
     def natural_order(self, ranks: Sequence[Sequence[Term]]) -> None:
         """Tied rows come as they are stored, which is what a real database is likeliest to do."""

@@ -34,6 +34,7 @@ class Solver:
         self._deadline: int | None = None  # The total work at which `if_easy` gives up.
         self._added: list[Term] = []
         self._switches: dict[Term, str] = {}
+        self._satisfied: frozenset[Term] | None = None  # What Z3's current model was found for.
         self._open(Codes())
 
     @staticmethod
@@ -79,6 +80,8 @@ class Solver:
 
     def possible(self, *assumptions: Term) -> bool:
         """A quick check. "No" is certain; "yes" may rest on a function that the solver does not know."""
+        if self._satisfied == (asked := frozenset(assumptions)):
+            return True
         commands = self._script.define(assumptions)
         for term in assumptions:
             if term not in self._switches:
@@ -98,6 +101,7 @@ class Solver:
                 if late
                 else "the solver cannot decide arithmetic or text of this kind"
             )
+        self._satisfied = asked if answer == "sat" else None
         return answer == "sat"
 
     def core(self, assumptions: Sequence[Term]) -> list[Term]:
@@ -180,11 +184,13 @@ class Solver:
 
     def _open(self, text: Codes | Strings) -> None:
         self._context = _used_context() if self._yes_or_no else _new_context()
-        self._script = Script(text)
+        self._script, self._satisfied = Script(text), None
         self._switches.clear()
         self._send(["(push)"] * self._yes_or_no + self._script.require(self._added))
 
     def _send(self, commands: Sequence[str]) -> str:
+        if commands and not commands[0].startswith("(get-"):
+            self._satisfied = None
         return self._context.send("\n".join(commands)) if commands else ""
 
 
@@ -204,6 +210,8 @@ def _used_context() -> Context:
 def _value(answer: str, sort: Sort) -> Constant:
     if sort is Sort.BOOL:
         return answer == "true"
+    if sort is Sort.INT and answer.isdigit():
+        return int(answer)
     if "root-obj" in answer:
         raise UndecidedError("the solver's example needs an irrational number")
     numerator, *denominator = map(Fraction, re.findall(r"[0-9.]+", answer))

@@ -7,7 +7,7 @@ uses Z3's theory of strings, for the few questions whose answer depends on the c
 import re
 import string
 from bisect import bisect_left
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import count, groupby, islice, product
 
 from invcheck_ir.evaluate import like_pieces
@@ -56,11 +56,19 @@ class Codes:
 
     def _between(self, low: str, high: str | None, wanted: int) -> list[str]:
         for prefix, letters in product(("", low), (string.ascii_lowercase, string.ascii_uppercase, string.digits)):
-            words = (prefix + "".join(each) for size in (1, 2, 3) for each in product(letters, repeat=size))
-            fitting = (w for w in words if low < w and (high is None or w < high) and w not in self._codes)
+            fitting = (w for w in _words(prefix, letters, low, high) if w not in self._codes)
             if len(found := list(islice(fitting, wanted))) == wanted:
                 return sorted(found)
         return [low + " " * n for n in islice(count(1), wanted)]
+
+
+def _words(prefix: str, letters: str, low: str, high: str | None) -> Iterator[str]:
+    """The prefix with up to three letters, where that lies between the bounds. The shortest come first."""
+    stems = [prefix]
+    for _ in range(3):
+        longer = (stem + letter for stem in stems for letter in letters)
+        stems = [word for word in longer if low[: len(word)] <= word and (high is None or word < high)]
+        yield from (word for word in stems if low < word)
 
 
 class Strings:

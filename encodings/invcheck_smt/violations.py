@@ -93,7 +93,8 @@ class Question:
                     break
                 model = better
                 assumptions.append(simpler)
-            model = self._shrink(Shrinker(solver, model, assumptions))
+            self._shrink(shrinker := Shrinker(solver, model, assumptions))
+            model = shrinker.model
             yield model, len(assumptions)
             if not every:
                 return
@@ -145,20 +146,23 @@ class Question:
             elif isinstance(event, Execution):
                 yield self._horizon(event.point) & event.begins
 
-    def _shrink(self, shrinker: Shrinker) -> Model:
+    def _shrink(self, shrinker: Shrinker, setting: Sequence[Term] = ()) -> Sequence[Term]:
+        """Returns the run's setting: which rows there are, and how plain the values. One that is given may be kept."""
         run, initial = self._run, self._run.initial
         rows = [row for table in sorted(self._filled) for row in initial.rows(table)]
         steps = list(self._steps())
         shrinker.fewest(steps)
         shrinker.settle(steps)  # To search all schedules of that length again costs much, and seldom saves a row.
         shrinker.fewest([row.present for row in rows])
+        presence = [row.present if shrinker.model.holds(row.present) else ~row.present for row in rows]
         rows = [row for row in rows if shrinker.model.holds(row.present)]
-        shrinker.prefer([row.present for row in rows])
+        kept = setting if all(map(shrinker.model.holds, setting)) else ()
+        shrinker.settle([*(row.present for row in rows), *kept])
         shrinker.prefer(list(run.locks.promptness(shrinker.model)))
         shrinker.prefer(run.order.unbroken if run.plan.locking else [])
         shrinker.natural_order(run.ledger.ranks)
-        shrinker.plain_values([*(each for row in rows for each in initial.unknowns(row.slot)), *run.ledger.unknowns])
-        return shrinker.model
+        unknowns = [*(each for row in rows for each in initial.unknowns(row.slot)), *run.ledger.unknowns]
+        return kept or [*presence, *shrinker.plain_values(unknowns, set(setting))]
 
     def _finding(self, solver: Solver, model: Model, sequential: bool, faulty: bool) -> Finding:
         run, tables = self._run, self._filled

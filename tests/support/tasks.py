@@ -12,6 +12,7 @@ class Fatal:
     tally: Path
     deaths: int
     label = "Dying"
+    size = 1
 
     def run(self, workspace):
         with self.tally.open("a") as file:

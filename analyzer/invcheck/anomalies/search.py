@@ -11,7 +11,7 @@ from invcheck.search import sizing
 from invcheck.search.confirm import violation_id
 from invcheck.search.relevance import Requests, contains
 from invcheck.search.vacuity import check_rules
-from invcheck.work import Dispatcher, Workspace
+from invcheck.work import Dispatcher, Workspace, statements_in
 from invcheck_ir.data import frozen
 from invcheck_ir.footprint import Footprint, functionality_footprint
 from invcheck_ir.program import Functionality
@@ -78,6 +78,10 @@ class _Hunt:
     @property
     def label(self) -> str:
         return "Looking for cycles in " + " + ".join(each.name for each in self.functionalities)
+
+    @property
+    def size(self) -> int:
+        return statements_in(*self.functionalities)
 
     def run(self, workspace: Workspace) -> tuple[list[Tangle], str]:
         tangles: list[Tangle] = []

@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import Enum
+from functools import lru_cache
 
 from invcheck_ir.data import frozen
 from invcheck_ir.source import Diagnostic, Span
@@ -56,8 +57,13 @@ def indented(lines: Iterable[Line], by: int) -> Iterator[Line]:
 
 def source_line(span: Span, sources: Mapping[str, str]) -> str:
     """The line that a span is on; empty if it has none."""
-    lines = sources.get(span.path, "").split("\n")
+    lines = _lines(sources.get(span.path, ""))
     return lines[span.line - 1].rstrip() if 0 < span.line <= len(lines) else ""
+
+
+@lru_cache(maxsize=64)
+def _lines(text: str) -> Sequence[str]:
+    return text.split("\n")
 
 
 def diagnostic_lines(problem: Diagnostic, severity: Styled, sources: Mapping[str, str]) -> Iterator[Line]:

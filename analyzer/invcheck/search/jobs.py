@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from invcheck.work import Workspace
+from invcheck.work import Workspace, statements_in
 from invcheck_ir.data import frozen
 from invcheck_ir.program import Body, Execute, Functionality, Isolation, Send, executions
 from invcheck_ir.system import Invariant, Kind, System
@@ -34,6 +34,10 @@ class Job:
     @property
     def label(self) -> str:
         return "Checking " + " + ".join(each.name for each in self.functionalities)
+
+    @property
+    def size(self) -> int:
+        return statements_in(*self.functionalities) * len(self.invariants)
 
     def run(self, workspace: Workspace) -> list[Answer]:
         """An answer for each invariant."""

@@ -10,7 +10,7 @@ The steps of a proof that fails still clear the sets of functionalities for whic
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
-from invcheck.work import Dispatcher, Workspace
+from invcheck.work import Dispatcher, Workspace, statements_in
 from invcheck_ir.data import frozen
 from invcheck_ir.expr import Moment, Past, Select
 from invcheck_ir.footprint import (
@@ -43,6 +43,10 @@ class _Step:
     @property
     def label(self) -> str:
         return f"Looking for proofs about {self.functionality.name}"
+
+    @property
+    def size(self) -> int:
+        return statements_in(self.functionality) * len(self.goals)
 
     def run(self, workspace: Workspace) -> list[Support]:
         system, timeout = workspace.system, workspace.timeout

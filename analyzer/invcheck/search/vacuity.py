@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from invcheck.work import Dispatcher, Workspace
+from invcheck.work import Dispatcher, Workspace, statements_in
 from invcheck_ir.data import frozen
 from invcheck_ir.expr import TRUE, ColumnRef, Select
 from invcheck_ir.program import Assume, Functionality, executions, instructions
@@ -17,6 +17,7 @@ from invcheck_smt import Clash, Obstacle, Run, obstacle, survey
 @frozen
 class _Survey:
     label = "Checking that the rules can hold"
+    size = 1
 
     def run(self, workspace: Workspace) -> tuple[Mapping[str, tuple[Row, ...]], list[Clash]] | str:
         return survey(workspace.initial(), workspace.timeout)
@@ -32,6 +33,10 @@ class _Trial:
     @property
     def label(self) -> str:
         return f"Checking that {self.functionality.name} can write"
+
+    @property
+    def size(self) -> int:
+        return statements_in(self.functionality)
 
     def run(self, workspace: Workspace) -> Obstacle | None:
         return obstacle(Run(workspace.initial(), [self.functionality]), workspace.timeout)

@@ -56,12 +56,16 @@ class Dispatcher:
             yield ready.pop(at)
 
     def _compute(self, pending: dict[int, Task[Any]]) -> Iterator[tuple[int, tuple[Any, bool]]]:
-        while pending and not self._workers and (self._jobs == 1 or self._worked < _WARM_UP or len(pending) == 1):
-            at, start = next(iter(pending)), time.monotonic()
+        """The warm-up takes the smallest tasks. Workers take the largest first, so that they end together."""
+        by_size = sorted(pending, key=lambda at: pending[at].size)
+        for at in list(pending) if self._jobs == 1 else by_size:
+            if self._workers or (self._jobs > 1 and self._worked >= _WARM_UP and len(pending) > 1):
+                break
+            start = time.monotonic()
             outcome = run_here(self._workspace, pending.pop(at))
             self._worked += time.monotonic() - start
             yield at, outcome
-        if not pending:
+        if not (pending := {at: pending[at] for at in reversed(by_size) if at in pending}):
             return
         self._workers = self._workers or self._start_workers(None)
         while pending:

@@ -5,6 +5,7 @@ import threading
 from functools import lru_cache
 from typing import Protocol, TypeVar
 
+from invcheck_ir.program import Functionality, executions
 from invcheck_ir.system import System
 from invcheck_smt import Initial, Terms, UndecidedError
 
@@ -32,11 +33,19 @@ class Task(Protocol[Answer]):
     def label(self) -> str:
         """For the progress line."""
 
+    @property
+    def size(self) -> int:
+        """A guess at its cost, beside others of its kind."""
+
     def run(self, workspace: Workspace) -> Answer:
         """May raise `UndecidedError`."""
 
     def undecided(self, reason: str) -> Answer:
         """The answer when it could not be run to its end."""
+
+
+def statements_in(*functionalities: Functionality) -> int:
+    return sum(1 for each in functionalities for _ in executions(each.body))
 
 
 def run_elsewhere(setting: bytes, task: Task[Answer]) -> tuple[Answer, bool]:

@@ -59,12 +59,15 @@ class CycleQuestion(Question):
         tables = frozenset(self._run.initial.linked(self._near))
         with Solver(self._timeout) as solver:
             model = self._first_model(solver)
+            setting: Sequence[Term] = ()
             while model:
                 cycle = next(self._cycles([each for each in self._holds if model.holds(self._picked[each])]))
-                model = self._shrink(Shrinker(solver, model, [self._picked[each] for each in cycle]))
-                yield Tangle(decode(self._run, model, self._horizon, self._filled), tables)
-                solver.add(*self._exclusions(model))
-                model = solver.solve()
+                shrinker = Shrinker(solver, model, [self._picked[each] for each in cycle])
+                setting = self._shrink(shrinker, setting)
+                yield Tangle(decode(self._run, shrinker.model, self._horizon, self._filled), tables)
+                solver.add(*self._exclusions(shrinker.model))
+                # Another schedule with like rows and inputs is far easier to find, and to tidy.
+                model = solver.solve(*setting) or solver.solve()
 
     def _exclusions(self, model: Model) -> Iterator[Term]:
         """Rule out each cycle that this run has, and every other with the same sites and links."""

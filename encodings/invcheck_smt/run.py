@@ -81,6 +81,9 @@ class Run(Stage):
             yield terms.const(0).lt(key)
             yield from (~(present & cell.equals(known(key))) for present, cell in stored[Type.INT])
         yield from (~one.eq(other) for one, other in combinations(self.ledger.serials, 2))
+        for (point, slot, column, key), (same, other, name, rival) in combinations(self.ledger.keys, 2):
+            if point is same and slot.table is other.table and column == name:  # Or they could fail their own INSERT.
+                yield ~key.eq(rival)
         for point, slot, column, key in self.ledger.keys:
             for stretch in self.history.stretches:
                 for write in (write for write in stretch.writes if isinstance(write, Write)):

@@ -17,6 +17,7 @@ _ROUNDS = 12  # Of teaching the solver values of the functions that it does not 
 _IDEMPOTENT = (Op.UPPER, Op.LOWER, Op.TRIM)  # A result that is wanted of these is the first argument to try.
 _PATIENCE = 2_000_000  # In Z3's measure of work, which is the same on any machine. It takes about a second.
 _CORES = "(set-option :produce-unsat-cores true)"
+_NO_LIMITS = "(set-option :timeout 4294967295)(set-option :rlimit 0)"  # The last ones set would hold for `push`.
 _idle: list[Context] = []  # Z3 contexts with nothing in them. Making a new one costs more than most questions.
 _ANSWER = re.compile(r'\(t\d+\s+("(?:[^"]|"")*"|[^\s()]+|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))\)')
 
@@ -32,6 +33,7 @@ class Solver:
         self.timeout = timeout  # Seconds for each check.
         self._effort = effort  # The most work for each check; 0 for any.
         self._deadline: int | None = None  # The total work at which `if_easy` gives up.
+        self._gave_up = False  # Z3 was stopped in mid-work, so no other solver is left with its context.
         self._added: list[Term] = []
         self._switches: dict[Term, str] = {}
         self._satisfied: frozenset[Term] | None = None  # What Z3's current model was found for.
@@ -46,7 +48,7 @@ class Solver:
         return self
 
     def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
-        if self._yes_or_no and error is None:
+        if self._yes_or_no and error is None and not self._gave_up:
             self._send(["(pop)"])
             _idle.append(self._context)
         else:
@@ -94,6 +96,7 @@ class Solver:
         switches = " ".join(map(self._switches.__getitem__, assumptions))
         answer = self._context.send_long(f"(check-sat-assuming ({switches}))").strip()
         if answer not in ("sat", "unsat"):
+            self._gave_up = True
             reason = self._send(["(get-info :reason-unknown)"])
             late = "timeout" in reason or "canceled" in reason
             raise UndecidedError(
@@ -186,7 +189,7 @@ class Solver:
         self._context = _used_context() if self._yes_or_no else _new_context()
         self._script, self._satisfied = Script(text), None
         self._switches.clear()
-        self._send(["(push)"] * self._yes_or_no + self._script.require(self._added))
+        self._send([_NO_LIMITS, "(push)"] * self._yes_or_no + self._script.require(self._added))
 
     def _send(self, commands: Sequence[str]) -> str:
         if commands and not commands[0].startswith("(get-"):

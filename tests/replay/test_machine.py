@@ -184,6 +184,15 @@ def test_generated_keys_are_fresh_and_the_clock_is_the_moves():
         play({"id": 1})
 
 
+@pytest.mark.parametrize("keys", [(7, 7), (1, 7)])
+def test_an_insert_cannot_fail_on_the_keys_that_it_generates(keys):
+    app = App(DDL)
+    body = [app.sql("INSERT INTO log (note) VALUES (5), (6)"), COMMIT]
+    moves = [Move(A, 0, generated=tuple({"id": key} for key in keys))]
+    with pytest.raises(ReplayError, match=r"log\.id is not fresh"):
+        app.replay("log.note <> 5", {"log": [(1, 2, None)]}, [body], moves)
+
+
 @pytest.mark.parametrize(
     ("rows", "n", "message"),
     [

@@ -3,6 +3,7 @@
 Set INVCHECK_MUTANTS to try more mutants of each case than one of its code and one of its settings.
 """
 
+import json
 import os
 import random
 import re
@@ -12,7 +13,7 @@ import pytest
 
 from invcheck import Status, analyze
 from invcheck.search import jobs, proofs
-from support.cases import CASES, NAMES, expected
+from support.cases import CASES, NAMES, expected, minimal_sets
 
 MUTANTS = int(os.environ.get("INVCHECK_MUTANTS", "1"))
 SAFE = [name for name in NAMES if not any(expected(name).values())]
@@ -103,3 +104,29 @@ def test_an_assumption_about_the_start_is_no_lemma(rule, status, tmp_path):
     assert [each.status for each in analyze(tmp_path).verdicts] == [status]
     beyond = Status.VIOLATED if status is Status.HOLDS else status
     assert [each.status for each in analyze(tmp_path, requests=3).verdicts] == [beyond]
+
+
+STEPS = """import java.sql.*;
+public class Steps {
+    private Connection c;
+    public void copy() throws SQLException { c.createStatement().execute("UPDATE t SET a = b"); }
+    public void pass() throws SQLException { c.createStatement().execute("UPDATE t SET b = c"); }
+    public void change() throws SQLException { c.createStatement().execute("UPDATE t SET c = c CHANGE 1"); }
+    public void reset() throws SQLException { c.createStatement().execute("UPDATE t SET a = 0"); }
+}"""
+
+
+@pytest.mark.parametrize("change", ["-", "+"])
+def test_a_step_of_a_failed_proof_clears_only_the_sets_that_keep_its_lemmas(change, tmp_path):
+    (tmp_path / "Steps.java").write_text(STEPS.replace("CHANGE", change))
+    columns = ", ".join(f"{name} INT NOT NULL" for name in "abc")
+    (tmp_path / "schema.sql").write_text(f"CREATE TABLE t (id INT PRIMARY KEY, {columns});")
+    rules = [{"name": name, "kind": "absolute", "rule": f"t.{name} >= 0"} for name in "abc"]
+    (tmp_path / "invcheck.json").write_text(json.dumps({"services": {"s": {"tables": ["t"]}}, "invariants": rules}))
+    told = []
+    report = analyze(tmp_path, requests=3, jobs=1, progress=told.append)
+    broken = {"a": [("change", "copy", "pass")], "b": [("change", "pass")], "c": [("change",)]}
+    assert minimal_sets(report) == (broken if change == "-" else {name: [] for name in "abc"})
+    searched = [line for line in told if re.match(r"Checking \w+( \+ \w+)* \(", line)]
+    assert all("change" in line for line in searched)
+    assert bool(searched) == (change == "-")

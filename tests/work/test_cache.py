@@ -89,6 +89,17 @@ def test_the_schema_and_the_manifest_are_part_of_the_key(run, app, file, old, ne
     assert run(app)
 
 
+def test_moved_rules_and_tables_are_reported_where_they_now_are(app):
+    def places():
+        system = analyze(app, jobs=1, cache=True, requests=1).system
+        return [each.span.line for each in (system.invariants[0].rule, *system.schema.values())]
+
+    before = places()
+    for file in (app / "invcheck.json", app / "schema.sql"):
+        file.write_text("\n" + file.read_text())
+    assert places() == [line + 1 for line in before]
+
+
 def test_spring_code_is_cached_whole(run, tmp_path):
     app = shutil.copytree(EXAMPLES / "spring_shop", tmp_path / "app")
     assert run(app, requests=1)

@@ -5,7 +5,7 @@ from uuid import UUID
 from invcheck.replay.engine import Database, ReplayError, Result
 from invcheck_ir.evaluate import cast
 from invcheck_ir.schema import Schema, references_to
-from invcheck_ir.statements import Insert
+from invcheck_ir.statements import Failure, Insert
 from invcheck_ir.values import Row, Type, Value
 
 
@@ -34,12 +34,13 @@ class Fresh:
         )
 
     def check(self, insert: Insert, generated: tuple[Row, ...], result: Result) -> None:
-        """Refuse an insert that stored a generated key which is not fresh."""
+        """Refuse an insert that stored a generated key which is not fresh, or may have failed for one."""
         inserted = [change.after for _, change in result.changes if change.before is None and change.after]
-        for row in generated:
+        for at, row in enumerate(generated):
             for column, value in row.items():
-                stored = any(each.get(column) == value for each in inserted)
-                if stored and value in self._taken(insert.table, column):
+                counts = result.failure is Failure.UNIQUE or any(each.get(column) == value for each in inserted)
+                repeated = result.failure is Failure.UNIQUE and any(each[column] == value for each in generated[:at])
+                if repeated or (counts and value in self._taken(insert.table, column)):
                     raise ReplayError(f"the key generated for {insert.table}.{column} is not fresh")
 
     def note(self, result: Result) -> None:

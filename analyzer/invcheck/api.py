@@ -48,7 +48,7 @@ def analyze(
     level = None if isolation is None else Isolation(isolation)
     overrides = Overrides(requests, rows, loop, level, None if faults is None else frozenset(map(Fault, faults)))
     with Cache(default_folder()) if cache else nullcontext() as kept:
-        project = load(Path(app), None if config is None else Path(config), overrides, kept)
+        project = load(Path(app), None if config is None else Path(config), overrides, kept, jobs)
         system, focus = project.system, focus_on(project, invariants, functionalities)
         if replay_on is not None:
             from invcheck.replay.servers import open_scratch

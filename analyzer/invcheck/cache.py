@@ -37,6 +37,7 @@ class Cache:
         self._path = folder / "answers.sqlite"
         self._written: dict[str, bytes] = {}
         self._database = self._open()
+        self._process = os.getpid()  # SQLite's connection must not be used in a fork.
 
     def __enter__(self) -> "Cache":
         return self
@@ -55,9 +56,10 @@ class Cache:
 
     def load(self, key: str) -> list[Any]:
         """The answer in a list, or an empty list."""
+        if self._database is None or os.getpid() != self._process:
+            return []
         with suppress(sqlite3.Error):
-            found = self._database and self._database.execute("SELECT value, sum FROM answers WHERE key = ?", (key,))
-            for value, checksum in found or ():
+            for value, checksum in self._database.execute("SELECT value, sum FROM answers WHERE key = ?", (key,)):
                 if isinstance(value, bytes) and _checksum(key, value) == checksum:
                     return [pickle.loads(value)]
         return []

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -7,11 +8,11 @@ import sys
 import distributed
 import pytest
 
-from invcheck import analyze
+from invcheck import analyze, forks
 from invcheck.project import load
 from invcheck.report.baseline import Review
 from invcheck.report.data import render_json
-from invcheck.work import Dispatcher, dispatch
+from invcheck.work import Dispatcher
 from support.cases import CASES
 from support.tasks import Fatal
 
@@ -24,7 +25,7 @@ def report(**options):
 
 @pytest.fixture(autouse=True)
 def workers_at_once(monkeypatch):
-    monkeypatch.setattr(dispatch, "_WARM_UP", 0)
+    monkeypatch.setattr(forks, "WARM_UP", 0)
 
 
 @pytest.fixture(scope="module")
@@ -39,6 +40,30 @@ def cluster():
 
 def test_the_report_is_the_same_wherever_the_work_is_done(cluster):
     assert report(jobs=1) == report(jobs=3) == report(cluster=cluster)
+
+
+def test_code_that_does_not_parse_is_reported_alike_whichever_process_meets_it(tmp_path):
+    app = shutil.copytree(APP, tmp_path / "app")
+    manifest = json.loads((app / "invcheck.json").read_text()) | {"functionalities": {}}
+    for name in "ABCD":
+        (app / f"Broken{name}.java").write_text(f"class Broken{name} {{ static void go( }}")
+        (app / f"{name}.java").write_text(f"public class {name} {{ public void run() {{ Broken{name}.go(); }} }}")
+    (app / "invcheck.json").write_text(
+        json.dumps(manifest | {"functionalities": {n: {"entry": f"{n}.run"} for n in "DCBA"}})
+    )
+    alone, shared = (load(app, jobs=jobs) for jobs in (1, 3))
+    assert len(alone.warnings) == 4
+    assert (alone.warnings, alone.functionalities) == (shared.warnings, shared.functionalities)
+
+
+def test_a_loop_on_all_cores_gives_what_a_plain_one_does():
+    parent = os.getpid()
+    found = forks.map_on_cores(lambda n: (n * n, os.getpid() == parent), range(6), jobs=2)
+    assert [square for square, _ in found] == [0, 1, 4, 9, 16, 25]
+    assert not found[-1][1]
+    assert forks.map_on_cores(lambda n: n if os.getpid() == parent else os._exit(1), range(4), jobs=2) == [0, 1, 2, 3]
+    with pytest.raises(ZeroDivisionError):
+        forks.map_on_cores(lambda n: 1 / n, [3, 2, 1, 0], jobs=2)
 
 
 def test_a_lost_process_costs_a_retry_or_an_unknown(tmp_path):

@@ -124,7 +124,7 @@ def analyze(
             raise typer.Exit(console.INTERRUPTED) from None
         review = Review(report, accepted)
         progress("Writing the report")
-        files = render_files(review, level)
+        files = render_files(review, level, jobs=jobs)
         if tests:
             from invcheck.executable import render_tests
 

@@ -1,13 +1,16 @@
 """Functionalities as the Java front end lowers them, each made once for as long as the files that it read stand."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 
 from invcheck.cache import Cache
+from invcheck.forks import map_on_cores
 from invcheck.project.files import has_suffix
 from invcheck.project.inputs import Inputs
 from invcheck_ir.cut import cut_transactions
 from invcheck_ir.data import frozen
 from invcheck_ir.program import Functionality
+from invcheck_ir.source import Diagnostic, InputError
 from invcheck_ir.width import Capacity
 from invcheck_java import Codebase, Entry, Settings
 from invcheck_sql import Reader
@@ -19,10 +22,14 @@ class _Lowering:
     sizes: Mapping[str, int]  # The capacities that it asked for.
     searches: tuple[str, ...]
     files: str  # A digest of those that it consulted.
+    warnings: tuple[Diagnostic, ...]  # Of the files that its process had found not to parse.
 
 
 class Lowerings:
-    def __init__(self, codebase: Codebase, inputs: Inputs, settings: Settings, cache: Cache | None) -> None:
+    def __init__(
+        self, codebase: Codebase, inputs: Inputs, settings: Settings, cache: Cache | None, jobs: int | None
+    ) -> None:
+        self._jobs = jobs
         self._codebase = codebase
         self._schema = inputs.system.schema
         self._reader = Reader(inputs.catalog, inputs.system.dialect)
@@ -36,17 +43,35 @@ class Lowerings:
 
     def get(self, entry: Entry, capacity: Capacity) -> Functionality:
         """Cut into local transactions, with room for that many rows in each table."""
+        return (self._find(entry, capacity) or self._keep(entry, self._lower(entry, capacity))).functionality
+
+    def prepare(self, wanted: Iterable[tuple[Entry, Capacity]]) -> None:
+        """Make, on all cores, what `get` is about to be asked for."""
+        missing = [each for each in wanted if not self._find(*each)]
+        for (entry, capacity), lowering in zip(missing, map_on_cores(self._try, missing, self._jobs), strict=True):
+            if lowering and not set(lowering.warnings) <= set(self._codebase.warnings):
+                lowering = self._try((entry, capacity))  # A worker met a file that does not parse, and so must we.
+            if lowering:
+                self._keep(entry, lowering)
+
+    def _try(self, wanted: tuple[Entry, Capacity]) -> _Lowering | None:
+        """None for bad input, which `get` reports."""
+        with suppress(InputError):
+            return self._lower(*wanted)
+        return None
+
+    def _find(self, entry: Entry, capacity: Capacity) -> _Lowering | None:
         if entry.name not in self._made:
             self._made[entry.name] = self._load(entry)
         made = self._made[entry.name]
-        for each in made:
-            if all(capacity(table) == size for table, size in each.sizes.items()):
-                return each.functionality
-        made.append(self._lower(entry, capacity))
+        return next((each for each in made if all(capacity(t) == size for t, size in each.sizes.items())), None)
+
+    def _keep(self, entry: Entry, lowering: _Lowering) -> _Lowering:
+        self._made[entry.name].append(lowering)
         # A file that does not parse is reported only when something reaches it, so that must happen in every run.
         if self._cache and not self._codebase.warnings:
-            self._cache.store(self._key(self._cache, entry), made)
-        return made[-1].functionality
+            self._cache.store(self._key(self._cache, entry), self._made[entry.name])
+        return lowering
 
     def _lower(self, entry: Entry, capacity: Capacity) -> _Lowering:
         sizes: dict[str, int] = {}
@@ -54,7 +79,8 @@ class Lowerings:
             entry, self._schema, self._reader, lambda table: sizes.setdefault(table, capacity(table))
         )
         searches = self._codebase.searches
-        return _Lowering(cut_transactions(whole, self._schema), sizes, searches, self._consulted(entry, searches))
+        files = self._consulted(entry, searches)
+        return _Lowering(cut_transactions(whole, self._schema), sizes, searches, files, self._codebase.warnings)
 
     def _load(self, entry: Entry) -> list[_Lowering]:
         stored = self._cache.load(self._key(self._cache, entry)) if self._cache else []

@@ -1,6 +1,6 @@
 """An application that is ready for analysis: its `System`, and its functionalities on demand."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -19,7 +19,9 @@ _NO_OVERRIDES = Overrides()
 
 
 class Project:
-    def __init__(self, inputs: Inputs, problems: list[Diagnostic], cache: Cache | None = None) -> None:
+    def __init__(
+        self, inputs: Inputs, problems: list[Diagnostic], cache: Cache | None = None, jobs: int | None = None
+    ) -> None:
         self.system = inputs.system
         self.sources = inputs.texts  # The text behind the path of each span.
         self._inputs = inputs
@@ -31,8 +33,9 @@ class Project:
             hint = 'check the "sources" of each service, or name methods under "functionalities"'
             span = inputs.document.value()
             problems.append(Diagnostic("no-functionalities", "no functionality was found", span, hint))
-        self._lowerings = Lowerings(codebase, inputs, settings, cache)
+        self._lowerings = Lowerings(codebase, inputs, settings, cache, jobs)
         self._assumed: dict[int, Functionality] = {}  # By the id of a lowering. One object keeps what is memoised.
+        self.prepare(self._entries, lambda _: self.system.bounds.rows)
         functionalities = []
         for name in self._entries:
             try:
@@ -42,6 +45,10 @@ class Project:
         discovered = inputs.manifest.functionalities is None
         self.functionalities = _from_outside(functionalities) if discovered else tuple(functionalities)
         self.warnings = (*inputs.warnings, *codebase.warnings)
+
+    def prepare(self, names: Iterable[str], capacity: Capacity) -> None:
+        """Makes `lower` quick for these, by doing its work on all cores."""
+        self._lowerings.prepare((self._entries[name], capacity) for name in dict.fromkeys(names))
 
     def lower(self, name: str, capacity: Capacity) -> Functionality:
         """A functionality, cut into local transactions, with room for that many rows in each table."""
@@ -67,12 +74,16 @@ class Project:
 
 
 def load(
-    app: Path, config: Path | None = None, overrides: Overrides = _NO_OVERRIDES, cache: Cache | None = None
+    app: Path,
+    config: Path | None = None,
+    overrides: Overrides = _NO_OVERRIDES,
+    cache: Cache | None = None,
+    jobs: int | None = None,
 ) -> Project:
     """Read an app folder, or raise `InputError` with every problem that was found."""
     problems: list[Diagnostic] = []
     try:
-        project = Project(read_inputs(app, config, overrides, problems, cache), problems, cache)
+        project = Project(read_inputs(app, config, overrides, problems, cache), problems, cache, jobs)
     except InputError as error:
         raise InputError(*problems, *error.problems) from None
     if problems:

@@ -30,5 +30,8 @@ def for_any_requests(project: Project, among: Sequence[Functionality] | None = N
 
 
 def _lowered(project: Project, names: Sequence[str], added: Mapping[str, int]) -> tuple[Functionality, ...]:
-    rows = project.system.bounds.rows
-    return tuple(project.lower(name, lambda table: rows + added.get(table, 0)) for name in names)
+    def capacity(table: str) -> int:
+        return project.system.bounds.rows + added.get(table, 0)
+
+    project.prepare(names, capacity)
+    return tuple(project.lower(name, capacity) for name in names)

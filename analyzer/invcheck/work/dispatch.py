@@ -1,11 +1,11 @@
 """Decides where each task runs."""
 
-import os
 import pickle
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from invcheck import forks
 from invcheck.cache import Cache
 from invcheck.work.tasks import Task, Workspace, run_here
 from invcheck_ir.system import System
@@ -13,7 +13,6 @@ from invcheck_ir.system import System
 if TYPE_CHECKING:  # Importing multiprocessing is part of the cost of starting workers.
     from invcheck.work.workers import Workers
 
-_WARM_UP = 0.1  # Seconds of work done here first, so that a small input never pays for starting workers.
 Answer = TypeVar("Answer")
 
 
@@ -29,7 +28,7 @@ class Dispatcher:
     ) -> None:
         self._workspace = Workspace(system, timeout)
         self._progress = progress
-        self._jobs = jobs or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+        self._jobs = jobs or forks.cores()
         self._worked = 0.0
         self._workers = self._start_workers(cluster) if cluster else None
         self._cache = cache
@@ -59,7 +58,7 @@ class Dispatcher:
         """The warm-up takes the smallest tasks. Workers take the largest first, so that they end together."""
         by_size = sorted(pending, key=lambda at: pending[at].size)
         for at in list(pending) if self._jobs == 1 else by_size:
-            if self._workers or (self._jobs > 1 and self._worked >= _WARM_UP and len(pending) > 1):
+            if self._workers or (self._jobs > 1 and self._worked >= forks.WARM_UP and len(pending) > 1):
                 break
             start = time.monotonic()
             outcome = run_here(self._workspace, pending.pop(at))

@@ -1,13 +1,11 @@
 """Other processes that run tasks: on this machine, or on a Dask cluster."""
 
-import multiprocessing
-import signal
-import sys
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures import as_completed
 from concurrent.futures.process import BrokenProcessPool
 from typing import Any, Protocol
 
+from invcheck.forks import Pool
 from invcheck.work.tasks import Task, run_elsewhere
 from invcheck_ir.source import Diagnostic, InputError, Span
 
@@ -24,16 +22,13 @@ class Processes:
     def __init__(self, count: int, setting: bytes) -> None:
         self._count = count
         self._setting = setting
-        self._pool: ProcessPoolExecutor | None = None
-        self._strangers = multiprocessing.active_children()
+        self._pool: Pool | None = None
 
     def run(self, tasks: Mapping[int, Task[Any]]) -> Iterator[tuple[int, tuple[Any, bool]]]:
-        if self._pool is None:
-            # A fork has everything imported already. It is not safe on macOS, and Windows has none.
-            context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-            self._pool = ProcessPoolExecutor(self._count, context, signal.signal, (signal.SIGINT, signal.SIG_IGN))
+        self._pool = self._pool or Pool(self._count)
+        submit = self._pool.executor.submit
         try:
-            futures = {self._pool.submit(run_elsewhere, self._setting, task): at for at, task in tasks.items()}
+            futures = {submit(run_elsewhere, self._setting, task): at for at, task in tasks.items()}
             for future in as_completed(futures):
                 yield futures[future], future.result()
         except BrokenProcessPool:
@@ -41,10 +36,7 @@ class Processes:
 
     def close(self) -> None:
         if self._pool:
-            for worker in multiprocessing.active_children():
-                if worker not in self._strangers:
-                    worker.kill()
-            self._pool.shutdown(cancel_futures=True)
+            self._pool.close()
             self._pool = None
 
 

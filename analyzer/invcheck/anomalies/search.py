@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import combinations_with_replacement, pairwise, permutations
+from itertools import chain, combinations_with_replacement, pairwise, permutations
 
 from invcheck.anomalies.cycles import Cycle, Name, Place, cycles_of
 from invcheck.project import Project
@@ -120,14 +120,17 @@ def find_anomalies(project: Project, timeout: float, progress: Callable[[str], N
             ]
             questions += (gap.problem for hunt in hunts for each in hunt.functionalities for gap in each.gaps)
             hunts = [hunt for hunt in hunts if all(each.analyzed for each in hunt.functionalities)]
-            for hunt, (tangles, undecided) in zip(hunts, dispatcher.run(hunts), strict=True):
+            outcomes: list[list[Anomaly | Diagnostic]] = [[] for _ in hunts]
+            for at, (tangles, undecided) in dispatcher.as_done(hunts):
                 if undecided:
-                    questions.append(_question(hunt, "undecided", undecided, "raise --timeout, or lower the bounds"))
-                for each in (each for tangle in tangles for each in _confirm(system, valid_rows, hunt, tangle)):
-                    if isinstance(each, Diagnostic):
-                        questions.append(each)
-                    elif each.id not in found or len(each.trace.steps) < len(found[each.id].trace.steps):
-                        found[each.id] = each
+                    hint = "raise --timeout, or lower the bounds"
+                    outcomes[at].append(_question(hunts[at], "undecided", undecided, hint))
+                outcomes[at] += (each for one in tangles for each in _confirm(system, valid_rows, hunts[at], one))
+            for each in chain.from_iterable(outcomes):
+                if isinstance(each, Diagnostic):
+                    questions.append(each)
+                elif each.id not in found or len(each.trace.steps) < len(found[each.id].trace.steps):
+                    found[each.id] = each
     anomalies = sorted(found.values(), key=lambda each: (each.sites, list(Name).index(each.cycle.name)))
     return Survey(system, project.functionalities, tuple(anomalies), tuple(dict.fromkeys(questions)), project.sources)
 

@@ -1,8 +1,9 @@
 """Asks about one request, then two, and so on, leaving out the sets that contain one already found."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import field
+from typing import TypeVar
 
 from invcheck.project import Project
 from invcheck.results import Verdict, Violation
@@ -18,6 +19,7 @@ from invcheck_ir.source import Diagnostic
 from invcheck_ir.system import Invariant
 
 _RETRIES = 3  # Times that loops over rows are given more room, when requests insert rows in such loops.
+Item = TypeVar("Item")
 
 
 @mutable
@@ -26,15 +28,15 @@ class _Inquiry:
 
     invariant: Invariant
     frontier: list[Requests] = field(default_factory=lambda: [()])  # The sets of the last round that may grow.
-    broken_by: list[Requests] = field(default_factory=list)
-    violations: list[Violation] = field(default_factory=list)
-    open_questions: list[Diagnostic] = field(default_factory=list)
+    # By the set that they are about. Answers come in any order.
+    violations: dict[Requests, list[Violation]] = field(default_factory=lambda: defaultdict(list))
+    open_questions: dict[Requests, list[Diagnostic]] = field(default_factory=lambda: defaultdict(list))
     any_rows: bool = True  # Of every set so far.
     proved: bool = False
     unasked: int = 1  # How many answers it still waits for; one stands for all later rounds.
 
     def is_minimal(self, requests: Requests) -> bool:
-        return not any(contains(requests, found) for found in self.broken_by if found != requests)
+        return not any(contains(requests, found) for found in self.violations if found != requests)
 
 
 class Search:
@@ -66,12 +68,13 @@ class Search:
         """As far as `run` has got."""
         verdicts = []
         for each in self._inquiries:
-            questions = list(dict.fromkeys(each.open_questions))
+            questions = list(dict.fromkeys(_in_order(each.open_questions)))
             if each.unasked:
                 span = each.invariant.rule.span
                 questions.append(Diagnostic("interrupted", "the search was interrupted", span, "run it again"))
-            any_rows = each.any_rows and not questions and not each.violations
-            verdicts.append(Verdict(each.invariant, tuple(each.violations), tuple(questions), any_rows, each.proved))
+            violations = tuple(_in_order(each.violations))
+            any_rows = each.any_rows and not questions and not violations
+            verdicts.append(Verdict(each.invariant, violations, tuple(questions), any_rows, each.proved))
         return tuple(verdicts)
 
     def _next_round(
@@ -85,7 +88,7 @@ class Search:
                 if not self._every and not inquiry.is_minimal(requests):
                     continue
                 if unread := [problem for name in requests for problem in gaps[name]]:
-                    inquiry.open_questions += unread
+                    inquiry.open_questions[requests] += unread
                     continue
                 inquiry.frontier.append(requests)
                 if not prover.clears(inquiry.invariant, requests):
@@ -103,20 +106,22 @@ class Search:
             functionalities = sizing.for_requests(self._project, requests, attempt)
             if unread := [gap.problem for each in functionalities for gap in each.gaps]:
                 for inquiry in inquiries:
-                    inquiry.open_questions += unread
+                    inquiry.open_questions[requests] += unread
                     inquiry.unasked -= 1
                 continue
             invariants = tuple(each.invariant for each in inquiries)
             hopeful = tuple(each.invariant for each in inquiries if each.any_rows and not each.open_questions)
             jobs[requests] = Job(functionalities, invariants, self._every, hopeful, self._serial_correct)
         again = defaultdict(list)
-        for (requests, job), answers in zip(jobs.items(), dispatcher.run(list(jobs.values())), strict=True):
+        sets = list(jobs)
+        for at, answers in dispatcher.as_done(list(jobs.values())):
+            requests = sets[at]
             for inquiry, answer in zip(asked[requests], answers, strict=True):
                 if answer.needs_room and attempt < _RETRIES:
                     again[requests].append(inquiry)
                 else:
-                    self._record(inquiry, requests, job, answer, confirmer)
-        return again
+                    self._record(inquiry, requests, jobs[requests], answer, confirmer)
+        return dict(sorted(again.items()))
 
     def _record(self, inquiry: _Inquiry, requests: Requests, job: Job, answer: Answer, confirmer: Confirmer) -> None:
         minimal = inquiry.is_minimal(requests)
@@ -124,16 +129,20 @@ class Search:
             finding = finding.about(job.functionalities)
             result = confirmer.confirm(inquiry.invariant, finding, number, minimal, answer.vanishes_at)
             if isinstance(result, Diagnostic):
-                inquiry.open_questions.append(result)
+                inquiry.open_questions[requests].append(result)
             else:
-                inquiry.violations.append(result)
-                inquiry.broken_by.append(requests)
+                inquiry.violations[requests].append(result)
         names, span = " + ".join(requests), job.functionalities[0].span
         if answer.undecided:
             hint = "raise --timeout, or lower the bounds"
-            inquiry.open_questions.append(Diagnostic("undecided", f"{names}: {answer.undecided}", span, hint))
+            inquiry.open_questions[requests].append(Diagnostic("undecided", f"{names}: {answer.undecided}", span, hint))
         if answer.needs_room:
             message = f"{names}: its loops over rows keep adding rows"
-            inquiry.open_questions.append(Diagnostic("no-room", message, span, "lower --rows"))
+            inquiry.open_questions[requests].append(Diagnostic("no-room", message, span, "lower --rows"))
         inquiry.any_rows &= answer.any_rows
         inquiry.unasked -= 1
+
+
+def _in_order(found: Mapping[Requests, Sequence[Item]]) -> Iterator[Item]:
+    """Smaller sets first."""
+    return (each for requests in sorted(found, key=lambda names: (len(names), names)) for each in found[requests])

@@ -40,26 +40,33 @@ class Dispatcher:
         if self._workers:
             self._workers.close()
 
-    def run(self, tasks: Sequence[Task[Answer]]) -> Iterator[Answer]:
+    def run(self, tasks: Sequence[Task[Answer]]) -> list[Answer]:
         """Their answers, in their order."""
-        keys = [self._cache.key((self._workspace.system, task)) for task in tasks] if self._cache else []
-        ready = {at: answer for at, key in enumerate(keys) if self._cache for answer in self._cache.load(key)}
-        computed = self._compute({at: task for at, task in enumerate(tasks) if at not in ready})
-        for at, task in enumerate(tasks):
-            self._progress(f"{task.label} ({at + 1} of {len(tasks)})")
-            while at not in ready:
-                done, (ready_answer, lasting) = next(computed)
-                ready[done] = ready_answer
-                if self._cache and lasting:
-                    self._cache.store(keys[done], ready_answer)
-            yield ready.pop(at)
+        answers = dict(self.as_done(tasks))
+        return [answers[at] for at in range(len(tasks))]
 
-    def _compute(self, pending: dict[int, Task[Any]]) -> Iterator[tuple[int, tuple[Any, bool]]]:
+    def as_done(self, tasks: Sequence[Task[Answer]]) -> Iterator[tuple[int, Answer]]:
+        """Each answer as soon as it is there, with its task's position."""
+        keys = [self._cache.key((self._workspace.system, task)) for task in tasks] if self._cache else []
+        known = {at: answer for at, key in enumerate(keys) if self._cache for answer in self._cache.load(key)}
+        pending = {at: task for at, task in enumerate(tasks) if at not in known}
+        yield from known.items()
+        for at, (answer, lasting) in self._compute(pending, len(tasks)):
+            if self._cache and lasting:
+                self._cache.store(keys[at], answer)
+            yield at, answer
+
+    def _compute(self, pending: dict[int, Task[Any]], total: int) -> Iterator[tuple[int, tuple[Any, bool]]]:
         """The warm-up takes the smallest tasks. Workers take the largest first, so that they end together."""
         by_size = sorted(pending, key=lambda at: pending[at].size)
+
+        def announce(task: Task[Any]) -> None:
+            self._progress(f"{task.label} ({total - len(pending) + 1} of {total})")
+
         for at in list(pending) if self._jobs == 1 else by_size:
             if self._workers or (self._jobs > 1 and self._worked >= forks.WARM_UP and len(pending) > 1):
                 break
+            announce(pending[at])
             start = time.monotonic()
             outcome = run_here(self._workspace, pending.pop(at))
             self._worked += time.monotonic() - start
@@ -68,9 +75,12 @@ class Dispatcher:
             return
         self._workers = self._workers or self._start_workers(None)
         while pending:
+            announce(next(iter(pending.values())))
             for at, outcome in self._workers.run(dict(pending)):
                 del pending[at]
                 yield at, outcome
+                if pending:
+                    announce(next(iter(pending.values())))
             if pending:  # A worker was lost. Trying one task alone shows whether that one kills it.
                 task = pending.pop(at := next(iter(pending)))
                 yield from list(self._workers.run({at: task})) or [(at, (task.undecided("its worker was lost"), False))]

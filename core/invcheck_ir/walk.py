@@ -89,5 +89,11 @@ def reads_unlocked(query: Select, outputs: bool = True) -> bool:
     return bool(aliases_in(root).keys() - {alias for lock in find(root, Lock) for alias in lock.aliases})
 
 
+def always_locks_subqueries(statement: object) -> bool:
+    """On MySQL. Other writes lock what their subqueries read only above read committed."""
+    kind = isinstance(statement, Delete) or (isinstance(statement, Insert) and statement.source is None)
+    return kind and any(find(statement, Select))
+
+
 def uses(root: object, op: Op) -> bool:
     return any(node.op is op for node in find(root, Apply))

@@ -34,7 +34,7 @@ class Move:
     crash: bool = False  # The instruction is a `Cut`, and the thread stops there for good.
     waits_for: Thread | None = None  # The statement starts and blocks. A later move at this position finishes it.
     abort: Failure = Failure.NONE  # A failure that comes from concurrency: SERIALIZATION, DEADLOCK or LOCKED.
-    skipped: tuple[tuple[str, Row], ...] = ()  # The rows that SKIP LOCKED passes over, each with its table.
+    skipped: tuple[tuple[str, Row], ...] = ()  # By table, rows that SKIP LOCKED or a waiting scan passes over.
     generated: tuple[Row, ...] = ()  # For each row that an INSERT offers, in order, the values the database picks.
     now: int = 0  # What the statement's clock reads.
     order: tuple[tuple[Value, ...], ...] = ()  # The rows expected back, or from INSERT's source; they settle ties.

@@ -28,6 +28,8 @@ class Scan:
     mode: LockMode
     contended: Contended
     thorough: Term  # It is sure to go from one end of its range to the other.
+    wants: Callable[[Record], Term]  # Whether a row meets the conditions.
+    backwards: bool
 
 
 @frozen

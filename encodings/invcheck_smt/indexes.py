@@ -47,7 +47,7 @@ class Range:
         fences = (
             present & self._is_outside(new, low) & (self._is_outside(row, low) | self._is_on_edge(row, low)) & between
             for present, row in entries
-            for low, between in ((True, self._precedes(new, row)), (False, self._precedes(row, new)))
+            for low, between in ((True, self.precedes(new, row)), (False, self.precedes(row, new)))
         )
         return ~self.terms.any(fences)
 
@@ -76,7 +76,7 @@ class Range:
             for edge in edges
         )
 
-    def _precedes(self, one: Record, other: Record) -> Term:
+    def precedes(self, one: Record, other: Record) -> Term:
         columns = dict.fromkeys((*self.index.columns, *self.table.primary_key))
         return _is_less([one(column) for column in columns], [other(column) for column in columns], self.terms.false)
 

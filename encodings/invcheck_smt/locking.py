@@ -15,7 +15,7 @@ class LockingAccess(Access):
         self.snapshot = snapshot
         self.claims = Claims()
         self.aborts: list[tuple[Term, Failure]] = []  # Failures that come of what others committed; the first wins.
-        self.passed_over: list[tuple[Term, Row]] = []  # By SKIP LOCKED.
+        self.passed_over: list[tuple[Term, Row]] = []  # By SKIP LOCKED, or by a scan that has waited.
         self.repeatable = isolation is not Isolation.READ_COMMITTED
         self.rivals = rivals
 

@@ -132,8 +132,8 @@ class Locks:
         self._waits_on = cache(self._find_wait)
         self.blockers = cache(self._find_blockers)
 
-    def is_taken(self, wanted: RowLock, stretch: Stretch) -> Term:
-        return self._is_blocked(_Needs([wanted]), stretch, stretch.point)
+    def is_taken(self, wanted: RowLock, stretch: Stretch, at: Point) -> Term:
+        return self._is_blocked(_Needs([wanted]), stretch, at)
 
     def was_taken(self, wanted: RowLock, stretch: Stretch, since: Instant) -> Term:
         """A transaction that has committed since that instant held a lock in the way."""
@@ -178,8 +178,9 @@ class Locks:
                     ~(attempt.waits & attempt.has_early(slot) & self._is_blocked(needs, attempt.stretch, start)),
                 )
             if attempt.deadlocked is not terms.false:
-                leads = self._leading_to(attempt.lane, finish)
-                cycles = (when & leads[other.lane] for other, when in self.blockers(attempt, finish))
+                blockers = self.blockers(attempt, finish)
+                leads = self._leading_to(attempt.lane, finish) if blockers else {}
+                cycles = (when & leads[other.lane] for other, when in blockers)
                 yield finish, attempt.deadlocked.implies(terms.any(cycles))
 
     def promptness(self, model: Model) -> Iterator[Term]:
@@ -269,8 +270,10 @@ class Rivals:
     name: str
     stretch: Stretch
 
-    def hold(self, slot: Slot, mode: LockMode) -> Term:
-        definition = partial(self.locks.is_taken, RowLock(slot, mode, self.locks.terms.true), self.stretch)
+    def hold(self, slot: Slot, mode: LockMode, at: Point | None = None) -> Term:
+        """By default, when the statement finishes."""
+        wanted = RowLock(slot, mode, self.locks.terms.true)
+        definition = partial(self.locks.is_taken, wanted, self.stretch, at or self.stretch.point)
         return self.locks.terms.promise(
             f"{slot.name} is locked against {mode.value} at {self.name}", Sort.BOOL, definition
         )

@@ -5,15 +5,18 @@ at repeatable read that includes the gaps between index entries.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
-from invcheck_ir.expr import Contended, LockMode
+from invcheck_ir.expr import Contended, LockMode, Select
 from invcheck_ir.footprint import EXISTENCE
 from invcheck_ir.program import Isolation
 from invcheck_ir.schema import Table
-from invcheck_ir.statements import Failure
+from invcheck_ir.statements import Failure, Statement
+from invcheck_ir.walk import always_locks_subqueries
 from invcheck_smt.access import Change, Record, Scan, has_key
 from invcheck_smt.cells import Cell, known, pick
+from invcheck_smt.cursor import Cursor
 from invcheck_smt.indexes import Range, indexes, ranges
 from invcheck_smt.locking import LockingAccess
 from invcheck_smt.locks import GapLock, NewEntry, Probe, Rivals, RowLock
@@ -33,24 +36,34 @@ class MysqlAccess(LockingAccess):
         isolation: Isolation,
         rivals: Rivals,
         dirty: Database,
-        writes: bool,
+        statement: Statement,
+        cursor: Cursor | None,
     ) -> None:
         super().__init__(snapshot, latest, isolation, rivals)
         self._dirty = dirty  # Entries that are not committed bound gaps too.
-        if isolation is Isolation.SERIALIZABLE or (writes and self.repeatable):
+        self._cursor = cursor
+        self._found = cursor or latest  # Where a scan finds its rows.
+        self.passed_over += ((when, Row(latest, slot)) for slot, when in (cursor.missed if cursor else {}).items())
+        shares = not isinstance(statement, Select) if self.repeatable else always_locks_subqueries(statement)
+        if isolation is Isolation.SERIALIZABLE or shares:
             self.implicit_lock = LockMode.SHARE
 
     def view(self, locking: bool) -> Database:
-        return self.latest if locking else self.snapshot
+        return self._found if locking else self.snapshot
+
+    def once_locked(self, mode: LockMode) -> Database:
+        return self._found
 
     def scan(self, scan: Scan) -> None:
         table = scan.table
-        rows = self.latest.rows(table.name)
-        for part in ranges(scan):
+        rows, parts = self._found.rows(table.name), ranges(scan)
+        # At read committed, UPDATE looks at the committed version of a locked row and waits only if that matches.
+        peeks = scan.mode is LockMode.NO_KEY_UPDATE and all(p.index.clustered and not p.is_lookup for p in parts)
+        if self._cursor and self._cursor.source.alias == scan.alias:
+            self._cursor.sweep(replace(scan, mode=_MODES.get(scan.mode, scan.mode)), parts, peeks)
+        for part in parts:
             when = (scan.when if part.is_lookup else scan.when & scan.thorough) & part.is_possible
             self._lock_gaps(part, when)
-            # At read committed, UPDATE looks at the committed version of a locked row and waits only if that matches.
-            peeks = scan.mode is LockMode.NO_KEY_UPDATE and part.index.clustered and not part.is_lookup
             if scan.contended is not Contended.SKIP and (self.repeatable or not peeks):
                 mode, kept = _MODES.get(scan.mode, scan.mode), self.repeatable or not part.index.clustered
                 for row in rows:

@@ -5,8 +5,8 @@ Where that is open, the guess takes the fewer locks: a lock too many could hide 
 
 from dataclasses import replace
 
-from invcheck_ir.build import and_, conjuncts
-from invcheck_ir.expr import Aggregate, ColumnRef, Exists, Expr, Fold, In, Lock, LockMode, Select, Source
+from invcheck_ir.build import and_, apply, conjuncts, const
+from invcheck_ir.expr import Aggregate, ColumnRef, Exists, Expr, Fold, In, Lock, LockMode, Op, Select, Source
 from invcheck_ir.schema import Schema
 from invcheck_ir.walk import aliases_in, find, outer_aliases
 from invcheck_smt.indexes import best_path, indexes
@@ -17,7 +17,19 @@ def planned(query: Select, schema: Schema, implicit: LockMode | None) -> Select:
     tables = tuple(each.alias for each in query.sources if isinstance(each.relation, str))
     if query.lock is None and implicit and tables:
         query = replace(query, lock=Lock(implicit, tables))
+    # A subquery runs only for the rows that meet the plain conditions.
+    if query.lock and any(find(query.where, Select)):
+        query = replace(query, where=and_(*sorted(conjuncts(query.where), key=lambda each: any(find(each, Select)))))
     return _in_join_order(query, schema) if query.lock and len(query.sources) > 1 else query
+
+
+def as_lookup(test: In) -> Exists | None:
+    """The search for one row with the operand's value, if the subquery need not be worked out whole."""
+    query = test.query
+    if query.group_by is not None or query.limit or query.offset or any(find(test.operand, Aggregate)):
+        return None
+    where = and_(query.where, apply(Op.EQ, query.outputs[0].value, test.operand))
+    return Exists(replace(query, where=where, distinct=False, order_by=(), limit=const(1)))
 
 
 def is_semi_join(query: Select) -> bool:

@@ -36,7 +36,7 @@ from invcheck_ir.walk import outer_aliases
 from invcheck_ir.width import width
 from invcheck_smt.access import Access, Record, Scan
 from invcheck_smt.cells import Cell, first_of, known, literal, operate, pick
-from invcheck_smt.optimizer import edges, is_semi_join, planned, stops_early
+from invcheck_smt.optimizer import as_lookup, edges, is_semi_join, planned, stops_early
 from invcheck_smt.results import Found, Result
 from invcheck_smt.tables import Database, Row
 from invcheck_smt.terms import Sort, Term, Terms
@@ -157,7 +157,12 @@ class Evaluator:
         return pick(several, nothing, first_of([(row.present, row.output(0)) for row in result.rows], nothing))
 
     def _among(self, expr: In, scope: Scope) -> Cell:
-        terms, sought, rows = self.terms, self.value(expr.operand, scope), self._subquery(expr.query, scope).rows
+        terms, sought = self.terms, self.value(expr.operand, scope)
+        if self.access.scans and (expr.query.lock or self.access.implicit_lock) and (lookup := as_lookup(expr)):
+            self.value(lookup, scope)  # Only this takes locks.
+            rows = self.select(expr.query, scope.given(terms.false)).rows
+        else:
+            rows = self._subquery(expr.query, scope).rows
         found = terms.any(row.present & row.output(0).equals(sought) for row in rows)
         return Cell(found, terms.any(row.present & (sought.null | row.output(0).null) for row in rows) & ~found)
 
@@ -249,7 +254,14 @@ class Evaluator:
             conditions = conjuncts(source.on) + (conjuncts(query.where) if len(own) == 1 else ())
             table, value, when = self.schema[source.relation], partial(self.value, scope=outer), outer.reach & possible
             mode, contended = query.lock.mode, query.lock.contended
-            self.access.scan(Scan(table, source.alias, conditions, value, when, mode, contended, thorough))
+            wants = partial(self._meets, conditions, source.alias, outer.given(terms.false))
+            backwards = any(each.descending for each in query.order_by[:1])
+            self.access.scan(
+                Scan(table, source.alias, conditions, value, when, mode, contended, thorough, wants, backwards)
+            )
+
+    def _meets(self, conditions: Sequence[Expr], alias: str, scope: Scope, row: Record) -> Term:
+        return self.terms.all(self.holds(each, scope.with_rows({alias: row})) for each in conditions)
 
     def _blank(self, source: Source, column: str) -> Cell:
         if isinstance(source.relation, str):

@@ -182,7 +182,7 @@ class ThreadEncoder:
                 other.yield_to_others(guard)
         if service and service.name in stage.plan.locking:
             start, waits, stretch = self._interleaved(name, execute, connection)
-            access: Access = connection.access(name, execute, runs, start, stretch)
+            access: Access = connection.access(name, execute, runs, start, waits, stretch)
         else:
             sitting = self._sit(name, connection)
             start, waits, stretch, access = (

@@ -6,6 +6,7 @@ from invcheck_ir.expr import Select
 from invcheck_ir.program import Execute, Isolation
 from invcheck_ir.schema import Dialect
 from invcheck_ir.walk import reads_unlocked
+from invcheck_smt.cursor import Cursor, scanned_source
 from invcheck_smt.history import Stretch
 from invcheck_smt.locking import LockingAccess
 from invcheck_smt.locks import Rivals
@@ -49,7 +50,9 @@ class Connection:
         self.yielded |= self.open & when
         self.atomic &= ~when
 
-    def access(self, name: str, execute: Execute, runs: Term, start: Point, stretch: Stretch) -> LockingAccess:
+    def access(
+        self, name: str, execute: Execute, runs: Term, start: Point, waits: Term, stretch: Stretch
+    ) -> LockingAccess:
         """What a statement sees where statements interleave. It starts at one point and finishes at its stretch's."""
         stage, finish = self._stage, stretch.point
         history, lane = stage.history, start.lane
@@ -67,8 +70,11 @@ class Connection:
             at = self._snapshot(runs, start if reads_unlocked(statement, outputs=False) else finish)
             snapshot = ReadView(history.view(name, at, lane), latest, self._changed())
         dirty = history.dirty_view(f"{name} dirty", finish.follows, lane)
-        writes = not isinstance(statement, Select)
-        return MysqlAccess(snapshot, latest, isolation, rivals, dirty, writes)
+        cursor = None
+        if committed and start is not finish and (source := scanned_source(statement, stage.system.schema)):
+            views = snapshot, history.dirty_view(f"{name} dirty start", start.follows, lane), latest
+            cursor = Cursor(source, views, rivals, start, waits)
+        return MysqlAccess(snapshot, latest, isolation, rivals, dirty, statement, cursor)
 
     def _snapshot(self, runs: Term, point: Point) -> Instant:
         """The instant of the transaction's snapshot, which is taken now unless it has one."""

@@ -5,7 +5,9 @@ import json
 import pytest
 
 from invcheck import analyze
+from invcheck_ir.schema import Dialect
 from support.cases import minimal_sets
+from support.servers import server_url
 
 SCHEMA = """
 CREATE TABLE room (id INT PRIMARY KEY);
@@ -62,3 +64,41 @@ def test_a_subquery_in_a_locking_read_keeps_to_the_snapshot(tmp_path):
     check = "SELECT (SELECT COUNT(*) FROM booking WHERE room = ? AND night = ?) FROM room WHERE id = 1 FOR UPDATE"
     assert is_broken(tmp_path, "repeatable read", check, lock % "" + lock % "FOR UPDATE")
     assert not is_broken(tmp_path, "repeatable read", check, lock % "FOR UPDATE")
+
+
+SWEEP = """
+import java.sql.*;
+public class Jobs {
+    private Connection connection;
+    public void split(int id, int other) throws SQLException {
+        if (other %s id) return;
+        if (run("UPDATE job SET parent = NULL WHERE id = " + id + " AND state = 0") == 0) return;
+        run("INSERT INTO job VALUES (" + other + ", 0, " + id + ")");
+    }
+    public void close() throws SQLException {
+        run("%s");
+    }
+    private int run(String sql) throws SQLException { return connection.createStatement().executeUpdate(sql); }
+}
+"""
+WHOLE = "WHERE job.parent IS NOT NULL THEN (job.parent, job.state) IN (SELECT p.id, p.state FROM job p)"
+
+
+@pytest.mark.parametrize(
+    "sweep",
+    ["UPDATE job SET state = 1 WHERE state = 0", "DELETE FROM job WHERE NOT EXISTS (SELECT 1 FROM pause WHERE id = 1)"],
+)
+@pytest.mark.parametrize(("refused", "sets"), [(">=", [("close", "split")]), ("<=", [])], ids=["behind", "ahead"])
+def test_a_waiting_scan_misses_only_a_row_that_is_inserted_behind_it(sweep, refused, sets, tmp_path):
+    manifest = {
+        "database": "mysql",
+        "isolation": "read committed",
+        "services": {"jobs": {"tables": ["job", "pause"]}},
+        "invariants": [{"name": "alike", "kind": "eventual", "rule": WHOLE}],
+    }
+    (tmp_path / "invcheck.json").write_text(json.dumps(manifest))
+    (tmp_path / "schema.sql").write_text(
+        "CREATE TABLE job (id INT PRIMARY KEY, state INT NOT NULL, parent INT);CREATE TABLE pause (id INT PRIMARY KEY);"
+    )
+    (tmp_path / "Jobs.java").write_text(SWEEP % (refused, sweep))
+    assert minimal_sets(analyze(tmp_path, rows=1, replay_on=server_url(Dialect.MYSQL))) == {"alike": sets}

@@ -1,6 +1,7 @@
 """The model of each isolation level against the real servers."""
 
 from contextlib import contextmanager
+from itertools import product
 
 import pytest
 
@@ -153,3 +154,48 @@ def test_generated_schedules_have_the_same_outcome(server, level):
     assert {Failure.UNIQUE, Failure.CONSTRAINT, Failure.DEADLOCK} <= {
         each.result.failure for each in seen if each.result
     }
+
+
+SCANS = [
+    "UPDATE jar SET coins = coins + 1 WHERE coins > 5",
+    "DELETE FROM jar WHERE coins > 5",
+    "SELECT COUNT(*) FROM jar WHERE coins > 5 FOR UPDATE",
+    "SELECT id FROM jar WHERE coins > 5 ORDER BY id DESC FOR SHARE",
+]
+MEANWHILE = ["INSERT INTO jar VALUES (1, 9)", "INSERT INTO jar VALUES (5, 9)", put(2, 9)]
+
+
+def test_a_scan_that_waits_misses_what_comes_to_match_behind_it(server):
+    counts = set()
+    ddl, rows = "CREATE TABLE jar (id INT PRIMARY KEY, coins INT)", {"jar": [(2, 0), (4, 7)]}
+    with runner(server, Isolation.READ_COMMITTED, ddl, rows) as run:
+        for scan, change in product(SCANS[: 4 if server[0] is Dialect.MYSQL else 2], MEANWHILE):
+            log, _ = run([[put(4, 8), change, "commit"], [scan, "commit"]], [0, 1, 0, 0, 1])
+            counts |= {seen.result.count for seen in log if seen.place == (1, 0) and seen.result}
+    assert counts == ({1, 2} if server[0] is Dialect.MYSQL else {1})
+
+
+def test_at_read_committed_only_some_subqueries_of_mysql_lock(server):
+    writes = [
+        "DELETE FROM account WHERE id = 4 AND EXISTS (SELECT 1 FROM entry WHERE id = 2 AND amount = 5)",
+        "INSERT INTO account VALUES (1, 10, (SELECT amount FROM entry WHERE id = 2))",
+        "UPDATE account SET balance = (SELECT amount FROM entry WHERE id = 2) WHERE id = 4",
+        "INSERT INTO account SELECT 1, 10, amount FROM entry WHERE id = 2",
+    ]
+    with runner(server, Isolation.READ_COMMITTED, DDL, ROWS) as run:
+        first = ["UPDATE entry SET amount = 5 WHERE id = 2", "commit"]
+        logs = [run([first, [write, "commit"]], [0, 1, 0, 1])[0] for write in writes]
+    mysql = server[0] is Dialect.MYSQL
+    assert [any(seen.result is None for seen in log) for log in logs] == [mysql, mysql, False, False]
+
+
+@pytest.mark.parametrize("test", ["IN", "NOT IN"])
+def test_an_in_subquery_locks_only_what_it_looks_up(server, test):
+    write = f"UPDATE account SET balance = 0 WHERE id {test} (SELECT id FROM entry) AND code = 20"
+    rows = {**ROWS, "entry": [(2, 2, 1), (4, 4, 1)]}
+    with runner(server, Isolation.REPEATABLE_READ, DDL, rows) as run:
+        waits = []
+        for key in (2, 4):
+            log, _ = run([[write, "commit"], [f"UPDATE entry SET amount = 5 WHERE id = {key}", "commit"]], [0, 1, 0, 1])
+            waits.append(any(seen.result is None for seen in log))
+    assert waits == [server[0] is Dialect.MYSQL, False]

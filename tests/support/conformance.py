@@ -96,7 +96,7 @@ def differences(scripts, bodies, rows, log, final):
                 break
         else:
             return ["the model does not allow this outcome"]
-        early = [each for each in solver.variables if "first locks" in each.value]
+        early = [each for each in solver.variables if " first " in each.value]
         chosen = terms.all(each.eq(terms.const(model[each])) for each in early)
         wrong = [
             f"the model lets {what} differ"

@@ -95,13 +95,11 @@ class _Run:
         self.sqlite.show(_LATEST, self.view.latest, tables_in(query))
         narrowed = {}
         for alias in query.lock.aliases:
-            skipped = self._skipped(tables[alias])
-            picked = self._pick(alias, tables[alias], query.sources, query.where)
-            narrowed[alias] = (_LATEST, [identity for identity in picked if identity not in skipped])
+            narrowed[alias] = (_LATEST, self._pick(alias, tables[alias], query.sources, query.where))
         return replace(self.printer, narrowed=narrowed)
 
     def _skipped(self, table: str) -> set[int]:
-        rows = dict(self.view.snapshot.get(table, {}))
+        rows = dict((self.view.latest if self.dialect is Dialect.MYSQL else self.view.snapshot).get(table, {}))
         skipped = set()
         for name, wanted in self.call.skipped:
             if name == table and rows:
@@ -117,10 +115,17 @@ class _Run:
 
     def _pick(self, alias: str, table: str, sources: tuple[Source, ...], where: Expr) -> list[int]:
         """The rows of one source whose latest versions a statement goes on to look at."""
-        if self.dialect is Dialect.MYSQL:
-            return sorted(self.view.latest.get(table, {}))
+        skipped = self._skipped(table)
+        if self.dialect is not Dialect.MYSQL:
+            return sorted(self._matching(alias, sources, where) - skipped)
+        if skipped and self.call.isolation is Isolation.READ_COMMITTED and self.view.snapshot is not self.view.latest:
+            skipped -= self._matching(alias, sources, where)  # A scan that waits has locked those.
+        return sorted(self.view.latest.get(table, {}).keys() - skipped)
+
+    def _matching(self, alias: str, sources: tuple[Source, ...], where: Expr) -> set[int]:
+        """In the snapshot."""
         query = Select((Output("identity", identity_of(alias)),), sources, where)
-        return sorted({int(found) for (found,) in self.sqlite.query(self.printer, query) if found is not None})
+        return {int(found) for (found,) in self.sqlite.query(self.printer, query) if found is not None}
 
     def _targets(self, statement: Update | Delete) -> dict[int, Row]:
         """The latest versions of the rows that it picks, if those match."""

@@ -11,7 +11,7 @@ from invcheck_ir.expr import Select
 from invcheck_ir.program import Isolation
 from invcheck_ir.schema import Dialect
 from invcheck_ir.trace import Change
-from invcheck_ir.walk import reads_unlocked, tables_in
+from invcheck_ir.walk import always_locks_subqueries, reads_unlocked, tables_in
 
 
 @frozen
@@ -86,7 +86,8 @@ class SqliteEngine:
         if not tables_in(call.sql.statement):
             return newest
         if call.isolation is Isolation.READ_COMMITTED:
-            return newest if state.blocked_at is None else state.blocked_at
+            locks_all = self._dialect is Dialect.MYSQL and always_locks_subqueries(call.sql.statement)
+            return newest if state.blocked_at is None or locks_all else state.blocked_at
         query = call.sql.statement
         unlocked = isinstance(query, Select) and reads_unlocked(query, outputs=not waiting)
         if self._dialect is Dialect.MYSQL and (call.isolation is Isolation.SERIALIZABLE or not unlocked):

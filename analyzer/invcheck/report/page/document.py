@@ -3,7 +3,7 @@
 from base64 import b64encode
 from collections.abc import Iterable, Mapping, Sequence
 from hashlib import sha256
-from importlib.resources import files
+from pathlib import Path
 from xml.etree.ElementTree import Element, tostring
 
 from invcheck.report.page.markup import listed, tag, verbatim
@@ -12,7 +12,7 @@ from invcheck_ir.source import Diagnostic
 
 def render_document(summary: str, facts: Mapping[str, str], sections: Mapping[str, Sequence[Element]]) -> str:
     """An empty section is left out."""
-    script, style = (files(__package__).joinpath(name).read_text("utf-8") for name in ("page.js", "page.css"))
+    script, style = (Path(__file__).with_name(name).read_text("utf-8") for name in ("page.js", "page.css"))
     digest = b64encode(sha256(script.encode()).digest()).decode()
     policy = f"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
     head = tag(

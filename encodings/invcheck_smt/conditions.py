@@ -101,11 +101,11 @@ def _linking_columns(run: Run, table: Table) -> set[str]:
 
 def _exclusion(run: Run, rows: Sequence[Row], literals: Sequence[Term]) -> str:
     """A rule against initial rows that relate as these must. Empty if they need only be joined."""
-    counts = Counter(row.slot.table.name for row in rows)
-    aliases = {
-        row: row.slot.table.sql_name + f"_{row.slot.name.rpartition('#')[2]}" * (counts[row.slot.table.name] > 1)
-        for row in rows
-    }
+    aliases = {}
+    for row in rows:  # Tables of two services may have one name.
+        name = row.slot.table.sql_name
+        namesakes = [each for each in rows if each.slot.table.sql_name == name]
+        aliases[row] = name + f"_{namesakes.index(row) + 1}" * (len(namesakes) > 1)
     owners: dict[Term, Row] = {}
     names: dict[Term, Expr] = {}
     for row in rows:

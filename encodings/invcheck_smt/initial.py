@@ -35,10 +35,7 @@ class Initial(Database):
         """These tables, and all that a foreign key or a rule ties them to. No other table can restrict them."""
         schema = self.system.schema
         groups = [*self.rules.values(), *({name, key.parent} for name in schema for key in schema[name].foreign_keys)]
-        found = set(tables)
-        while growth := [group for group in groups if not group.isdisjoint(found) and not group <= found]:
-            found = found.union(*growth)
-        return found
+        return _closure(tables, [({member}, group) for group in groups for member in group])
 
     def needed(self, tables: Iterable[str]) -> set[str]:
         """These tables, and those that their rows may need rows in.
@@ -50,9 +47,7 @@ class Initial(Database):
         linked = self.linked(found)
         demands = [({name}, {key.parent}) for name in linked for key in schema[name].foreign_keys]
         demands += [(set(tables_in(rule.ranges)), used) for rule, used in self.rules.items() if used <= linked]
-        while growth := [more for given, more in demands if given <= found and not more <= found]:
-            found = found.union(*growth)
-        return found
+        return _closure(found, demands)
 
     def validity(self, tables: Collection[str]) -> list[Term]:
         """All that the schema and the rules say of these tables alone."""
@@ -116,3 +111,11 @@ class Initial(Database):
             if declared.nullable
             else known(value)
         )
+
+
+def _closure(tables: Iterable[str], demands: Collection[tuple[set[str], set[str]]]) -> set[str]:
+    """A demand adds its second set of tables once its first is all there."""
+    found = set(tables)
+    while growth := [more for given, more in demands if given <= found and not more <= found]:
+        found = found.union(*growth)
+    return found

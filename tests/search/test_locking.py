@@ -102,3 +102,21 @@ def test_a_waiting_scan_misses_only_a_row_that_is_inserted_behind_it(sweep, refu
     )
     (tmp_path / "Jobs.java").write_text(SWEEP % (refused, sweep))
     assert minimal_sets(analyze(tmp_path, rows=1, replay_on=server_url(Dialect.MYSQL))) == {"alike": sets}
+
+
+@pytest.mark.parametrize(("clause", "sets"), [("SKIP LOCKED", [("claim", "claim")]), ("", [])])
+def test_a_worker_that_skips_locked_jobs_takes_them_out_of_turn(clause, sets, tmp_path):
+    rule = "FOR job a, job b WHERE a.id < b.id AND b.state = 1 THEN a.state <> 0"
+    manifest = {
+        "database": "postgres",
+        "services": {"jobs": {"tables": ["job"]}},
+        "invariants": [{"name": "in-turn", "kind": "absolute", "rule": rule}],
+    }
+    first = f"SELECT id FROM job WHERE state = 0 ORDER BY id LIMIT 1 FOR UPDATE {clause}"
+    (tmp_path / "invcheck.json").write_text(json.dumps(manifest))
+    (tmp_path / "schema.sql").write_text("CREATE TABLE job (id INT PRIMARY KEY, state INT NOT NULL);")
+    (tmp_path / "Worker.java").write_text(
+        f"""public class Worker {{ java.sql.Connection c; public void claim() throws Exception {{
+        c.createStatement().executeUpdate("UPDATE job SET state = 1 WHERE id = ({first})"); }} }}"""
+    )
+    assert minimal_sets(analyze(tmp_path, replay_on=server_url(Dialect.POSTGRES))) == {"in-turn": sets}

@@ -8,13 +8,13 @@ from invcheck.replay.engine import Call, Database, LeftOutError, ReplayError, Re
 from invcheck.replay.sqlite import Sqlite, SqlitePrinter, StatementError, identity_of, in_insertion_order
 from invcheck.replay.ties import distance, settle_ties
 from invcheck_ir.data import frozen
-from invcheck_ir.expr import ColumnRef, Const, Expr, Output, Select, Source, UnionAll
+from invcheck_ir.expr import ColumnRef, Const, Contended, Expr, Output, Select, Source, UnionAll
 from invcheck_ir.program import Isolation
 from invcheck_ir.schema import Dialect, Table
 from invcheck_ir.statements import PROPOSED, Assignment, Delete, Failure, Insert, OnConflict, Update
 from invcheck_ir.trace import Change
 from invcheck_ir.values import Row, Type, Value, show_value
-from invcheck_ir.walk import aliases_in, rewrite, tables_in
+from invcheck_ir.walk import aliases_in, find, rewrite, tables_in
 
 _SNAPSHOT, _LATEST = "snapshot", "latest"
 
@@ -47,7 +47,7 @@ class _Run:
         self.dialect = dialect
         self.call = call
         self.view = view
-        self.printer = SqlitePrinter(_SNAPSHOT)
+        self.printer = SqlitePrinter(_SNAPSHOT, dict(self._skipping_subqueries()) if call.skipped else {})
 
     def result(self) -> Result:
         statement = self.call.statement
@@ -98,6 +98,14 @@ class _Run:
             narrowed[alias] = (_LATEST, self._pick(alias, tables[alias], query.sources, query.where))
         return replace(self.printer, narrowed=narrowed)
 
+    def _skipping_subqueries(self) -> Iterator[tuple[str, tuple[str, list[int]]]]:
+        """The rows that are left for each table that a subquery reads with SKIP LOCKED."""
+        statement = self.call.statement
+        for query in find(statement, Select):
+            if query is not statement and query.lock and query.lock.contended is Contended.SKIP:
+                for alias, table in ((alias, aliases_in(query)[alias]) for alias in query.lock.aliases):
+                    yield alias, (_SNAPSHOT, sorted(self.view.snapshot.get(table, {}).keys() - self._skipped(table)))
+
     def _skipped(self, table: str) -> set[int]:
         rows = dict((self.view.latest if self.dialect is Dialect.MYSQL else self.view.snapshot).get(table, {}))
         skipped = set()
@@ -115,7 +123,7 @@ class _Run:
 
     def _pick(self, alias: str, table: str, sources: tuple[Source, ...], where: Expr) -> list[int]:
         """The rows of one source whose latest versions a statement goes on to look at."""
-        skipped = self._skipped(table)
+        skipped = set() if self.printer.narrowed else self._skipped(table)
         if self.dialect is not Dialect.MYSQL:
             return sorted(self._matching(alias, sources, where) - skipped)
         if skipped and self.call.isolation is Isolation.READ_COMMITTED and self.view.snapshot is not self.view.latest:

@@ -12,7 +12,7 @@ from benchmarks.measure import invcheck, once
 
 _Setting = tuple[Shape, tuple[object, ...]]  # And the options to analyze it with.
 _AXES: dict[str, tuple[tuple[int, ...], Callable[[int], _Setting]]] = {
-    "Services": ((5, 10, 25, 50, 100), lambda n: (Shape(services=n), ())),
+    "Services": ((5, 25, 50, 75, 100), lambda n: (Shape(services=n), ())),
     "Requests": ((1, 2, 3, 4, 5), lambda n: (Shape(), ("--requests", n))),
     "Initial rows a table": ((1, 2, 3, 4, 6), lambda n: (Shape(), ("--rows", n))),
     "Invariants a service": ((2, 4, 8, 16), lambda n: (Shape(invariants=n), ())),

@@ -1,10 +1,9 @@
 """The analysis as a function."""
 
 from collections.abc import Callable, Iterable
-from contextlib import nullcontext
 from pathlib import Path
 
-from invcheck.cache import Cache, default_folder
+from invcheck.cache import opened
 from invcheck.project import Overrides, Project, load
 from invcheck.results import Interrupted, Report
 from invcheck.search.assumptions import model_assumptions
@@ -47,7 +46,7 @@ def analyze(
     tell("Reading the application")
     level = None if isolation is None else Isolation(isolation)
     overrides = Overrides(requests, rows, loop, level, None if faults is None else frozenset(map(Fault, faults)))
-    with Cache(default_folder()) if cache else nullcontext() as kept:
+    with opened(cache) as kept:
         project = load(Path(app), None if config is None else Path(config), overrides, kept, jobs)
         system, focus = project.system, focus_on(project, invariants, functionalities)
         if replay_on is not None:

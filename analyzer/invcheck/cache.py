@@ -7,22 +7,28 @@ import sqlite3
 import sys
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar
 
 from invcheck.digest import Digester
+from invcheck_ir.program import Functionality
 
 _KEPT_FOR = 30 * 24 * 3600  # Seconds since an entry was written.
 _OURS = ("invcheck", "invcheck_ir", "invcheck_java", "invcheck_sql", "invcheck_smt")
-_THEIRS = ("javalang", "sqlglot", "z3")
+_THEIRS = ("javalang", "pygraphviz", "sqlglot", "z3")
 Result = TypeVar("Result")
 
 
 def default_folder() -> Path:
     home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
     return Path(os.environ.get("INVCHECK_CACHE") or Path(home) / "invcheck")
+
+
+def opened(wanted: bool) -> "AbstractContextManager[Cache | None]":
+    return Cache(default_folder()) if wanted else nullcontext()
 
 
 def call(cache: "Cache | None", function: Callable[..., Result], *arguments: object) -> Result:
@@ -45,6 +51,12 @@ class Cache:
     def key(self, content: object) -> str:
         """Without places in files: moving a method changes no answer."""
         return self._meaning.digest((self._salt, content))
+
+    def digest(self, functionality: Functionality, known: str = "") -> str:
+        """Its share in every key. Giving the one that is `known` from an earlier run spares working it out."""
+        if known:
+            self._meaning.learn(functionality, known)
+        return self._meaning.digest(functionality)
 
     def call(self, function: Callable[..., Result], *arguments: object) -> Result:
         key = self._writing.digest((self._salt, function.__module__, function.__qualname__, arguments))
@@ -97,6 +109,7 @@ def _checksum(key: str, value: bytes) -> str:
     return hashlib.sha256(key.encode() + value).hexdigest()
 
 
+@lru_cache
 def _version() -> str:
     """Changes with any edit or upgrade of the code that does the work."""
     folders = {

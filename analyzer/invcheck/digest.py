@@ -40,8 +40,11 @@ class Digester:
                     pending += parts(node)
         digest = hashlib.sha256(ascii(words).encode()).hexdigest()
         if type(root) in _LARGE:
-            self._known[id(root)] = root, digest
+            self.learn(root, digest)
         return digest
+
+    def learn(self, root: object, digest: str) -> None:
+        self._known[id(root)] = root, digest
 
     def _reading(self, kind: type) -> _Reading:
         if kind is Span and not self._places:

@@ -10,7 +10,7 @@ from invcheck_ir.expr import Select
 from invcheck_ir.footprint import EXISTENCE, Place, statement_footprint, tables_of
 from invcheck_ir.guards import Guards
 from invcheck_ir.memo import remembered
-from invcheck_ir.program import Body, Cut, End, Execute, Functionality, Isolation, Let, Send, executions
+from invcheck_ir.program import Body, Cut, End, Execute, Functionality, Isolation, Let, Send, executions, instructions
 from invcheck_ir.statements import Insert
 from invcheck_ir.system import Fault, System
 from invcheck_ir.values import Type
@@ -105,11 +105,21 @@ def interleaved_services(system: System, functionalities: Sequence[Functionality
 
 @remembered
 def _interleaved_by(functionality: Functionality, system: System) -> frozenset[str]:
-    return frozenset(_interleaved(functionality.body, system, Guards()))
-
-
-def _interleaved(body: Body, system: System, guards: Guards) -> Iterator[str]:
     """The services with a weak isolation level, or with a transaction that stays open while control is elsewhere."""
+    body = functionality.body
+    weak = (each for each in executions(body) if system.isolation_of(each) is not Isolation.SERIALIZABLE)
+    leaves = any(isinstance(each, Cut) for each in instructions(body)) or _uses_two_connections(body)
+    held_open = _held_open(body, system, Guards()) if leaves else ()
+    return frozenset((*(service.name for service in map(system.service_of, weak) if service), *held_open))
+
+
+def _uses_two_connections(body: Body) -> bool:
+    """It does, or one of its messages."""
+    several = len({each.connection for each in body if isinstance(each, Execute)}) > 1
+    return several or any(_uses_two_connections(each.body) for each in body if isinstance(each, Send))
+
+
+def _held_open(body: Body, system: System, guards: Guards) -> Iterator[str]:
     unended: list[Execute] = []
     ends: list[tuple[End, list[Execute]]] = []  # Each with the statements before it that it may leave open.
     for instruction in body:
@@ -117,7 +127,7 @@ def _interleaved(body: Body, system: System, guards: Guards) -> Iterator[str]:
             case Let(target, value) if target.type is Type.BOOL:
                 guards.define(target, value)
             case Send():
-                yield from _interleaved(instruction.body, system, guards)
+                yield from _held_open(instruction.body, system, guards)
             case End():
                 mine = [each for each in unended if each.connection == instruction.connection]
                 closed = {each.name for each in mine if guards.implies(each.guard, instruction.guard)}
@@ -135,6 +145,3 @@ def _interleaved(body: Body, system: System, guards: Guards) -> Iterator[str]:
                         yield service.name
                 if isinstance(instruction, Execute):
                     unended.append(instruction)
-    for execute in executions(body):
-        if (service := system.service_of(execute)) and system.isolation_of(execute) is not Isolation.SERIALIZABLE:
-            yield service.name

@@ -7,7 +7,7 @@ from invcheck.anomalies import wording
 from invcheck.anomalies.graph import render_cycle
 from invcheck.anomalies.search import Anomaly, Site, Survey
 from invcheck.report.data import Json, diagnostic_data, dump, functionality_data, system_data, trace_data
-from invcheck.report.drawing import draw_svg
+from invcheck.report.drawing import draw_all
 from invcheck.report.folder import DATA, PAGE
 from invcheck.report.page.document import problem_list, render_document
 from invcheck.report.page.markup import listed, picture, tag
@@ -70,9 +70,9 @@ def survey_files(survey: Survey) -> dict[str, str]:
 
 def cycle_files(survey: Survey) -> dict[str, str]:
     files: dict[str, str] = {}
-    for each in survey.anomalies:
-        dot = render_cycle(each)
-        files |= {f"{each.id}.dot": dot, f"{each.id}.svg": draw_svg(dot)}
+    dots = list(map(render_cycle, survey.anomalies))
+    for each, dot, svg in zip(survey.anomalies, dots, draw_all(dots), strict=True):
+        files |= {f"{each.id}.dot": dot, f"{each.id}.svg": svg}
     return files
 
 

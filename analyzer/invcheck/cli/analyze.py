@@ -95,6 +95,7 @@ def analyze(
 
     # The solver, the parsers and Graphviz are slow to import, and --help needs none of them.
     from invcheck import api
+    from invcheck.cache import opened
     from invcheck.report.files import render_files
 
     with console.reporting_bad_input(app), console.progress() as progress:
@@ -124,7 +125,8 @@ def analyze(
             raise typer.Exit(console.INTERRUPTED) from None
         review = Review(report, accepted)
         progress("Writing the report")
-        files = render_files(review, level, jobs=jobs)
+        with opened(not no_cache) as cache:
+            files = render_files(review, level, jobs=jobs, cache=cache)
         if tests:
             from invcheck.executable import render_tests
 

@@ -23,6 +23,7 @@ class _Lowering:
     searches: tuple[str, ...]
     files: str  # A digest of those that it consulted.
     warnings: tuple[Diagnostic, ...]  # Of the files that its process had found not to parse.
+    digest: str  # Of the functionality, if there is a cache.
 
 
 class Lowerings:
@@ -43,7 +44,10 @@ class Lowerings:
 
     def get(self, entry: Entry, capacity: Capacity) -> Functionality:
         """Cut into local transactions, with room for that many rows in each table."""
-        return (self._find(entry, capacity) or self._keep(entry, self._lower(entry, capacity))).functionality
+        lowering = self._find(entry, capacity) or self._keep(entry, self._lower(entry, capacity))
+        if self._cache:
+            self._cache.digest(lowering.functionality, lowering.digest)
+        return lowering.functionality
 
     def prepare(self, wanted: Iterable[tuple[Entry, Capacity]]) -> None:
         """Make, on all cores, what `get` is about to be asked for."""
@@ -80,7 +84,9 @@ class Lowerings:
         )
         searches = self._codebase.searches
         files = self._consulted(entry, searches)
-        return _Lowering(cut_transactions(whole, self._schema), sizes, searches, files, self._codebase.warnings)
+        cut = cut_transactions(whole, self._schema)
+        digest = self._cache.digest(cut) if self._cache else ""
+        return _Lowering(cut, sizes, searches, files, self._codebase.warnings, digest)
 
     def _load(self, entry: Entry) -> list[_Lowering]:
         stored = self._cache.load(self._key(self._cache, entry)) if self._cache else []

@@ -2,9 +2,11 @@
 
 import html
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from invcheck.cache import Cache
+from invcheck.forks import map_on_cores
 from invcheck.report.terminal import Tone, printable
 
 FONT = "Courier"  # It and its usual stand-ins are 0.6 em wide, so the size of a text is known.
@@ -25,6 +27,17 @@ def label_text(text: str, tone: Tone = Tone.PLAIN) -> str:
     escaped = html.escape(printable(text), quote=False).replace("\\", "\\\\") or " "
     bold = tone in (Tone.STRONG, Tone.BAD, Tone.CAUTION)
     return f'<FONT COLOR="{INK[tone]}">{f"<B>{escaped}</B>" if bold else escaped}</FONT>'
+
+
+def draw_all(dots: Sequence[str], jobs: int | None = None, cache: Cache | None = None) -> list[str]:
+    keys = {dot: cache.key(("drawing", dot)) for dot in dots} if cache else {}
+    drawn: dict[str, str] = {dot: svg for dot, key in keys.items() if cache for svg in cache.load(key)}
+    missing = [dot for dot in dots if dot not in drawn]
+    for dot, svg in zip(missing, map_on_cores(draw_svg, missing, jobs), strict=True):
+        drawn[dot] = svg
+        if cache:
+            cache.store(keys[dot], svg)
+    return [drawn[dot] for dot in dots]
 
 
 def draw_svg(dot: str) -> str:

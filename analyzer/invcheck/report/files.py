@@ -2,34 +2,37 @@
 
 from collections.abc import Mapping
 
-from invcheck.forks import map_on_cores
+from invcheck.cache import Cache
 from invcheck.report.baseline import Review
 from invcheck.report.data import render_json
-from invcheck.report.drawing import draw_svg
+from invcheck.report.drawing import draw_all
 from invcheck.report.folder import COMMENT, DATA, PAGE, file_names
 from invcheck.report.graph import render_dot
 from invcheck.report.markdown import render_markdown
 from invcheck.report.page import render_page
+from invcheck.report.page.services import render_map
 from invcheck.report.skeleton import render_skeleton
-from invcheck.report.story import Story, tell
+from invcheck.report.story import tell
 from invcheck_ir.program import Isolation
 
 
 def render_files(
-    review: Review, isolation: Isolation | None = None, tests: Mapping[str, str] | None = None, jobs: int | None = None
+    review: Review,
+    isolation: Isolation | None = None,
+    tests: Mapping[str, str] | None = None,
+    jobs: int | None = None,
+    cache: Cache | None = None,
 ) -> dict[str, str]:
     """Text by file name, with the executable `tests`. The files that refer to others come last."""
     stories = [tell(violation, verdict.invariant, review.report.system) for verdict, violation in review.findings]
+    dots = list(map(render_dot, stories))
+    services, *graphs = draw_all([render_map(review.report), *dots], jobs, cache)
     files = dict(tests or {})
-    for each in map_on_cores(_files_of, stories, jobs):
-        files |= each
+    for story, dot, graph in zip(stories, dots, graphs, strict=True):
+        names = file_names(story.violation)
+        files |= {names.dot: dot, names.svg: graph, names.skeleton: render_skeleton(story)}
     return files | {
         COMMENT: render_markdown(review),
-        PAGE: render_page(review, stories, files),
+        PAGE: render_page(review, stories, files, services),
         DATA: render_json(review, isolation),
     }
-
-
-def _files_of(story: Story) -> dict[str, str]:
-    names, dot = file_names(story.violation), render_dot(story)
-    return {names.dot: dot, names.svg: draw_svg(dot), names.skeleton: render_skeleton(story)}

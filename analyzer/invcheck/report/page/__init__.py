@@ -6,23 +6,23 @@ from xml.etree.ElementTree import Element
 
 from invcheck.report import wording
 from invcheck.report.baseline import Review
-from invcheck.report.drawing import draw_svg
 from invcheck.report.folder import file_names
 from invcheck.report.page.document import problem_list, render_document
 from invcheck.report.page.markup import listed, picture, table, tag, verbatim
-from invcheck.report.page.services import render_map
 from invcheck.report.page.stepper import stepper
 from invcheck.report.story import Story
 from invcheck.results import Status, Verdict
 
 
-def render_page(review: Review, stories: Sequence[Story], files: Mapping[str, str]) -> str:
-    """`files` has each violation's graph and tests, by file name."""
+def render_page(review: Review, stories: Sequence[Story], files: Mapping[str, str], services: str) -> str:
+    """`files` has each violation's graph and tests, by file name. `services` is the map, drawn."""
     facts = wording.header(review.report.system)
-    return render_document(wording.summary(review), facts, _sections(review, stories, files))
+    return render_document(wording.summary(review), facts, _sections(review, stories, files, services))
 
 
-def _sections(review: Review, stories: Sequence[Story], files: Mapping[str, str]) -> dict[str, list[Element]]:
+def _sections(
+    review: Review, stories: Sequence[Story], files: Mapping[str, str], services: str
+) -> dict[str, list[Element]]:
     report = review.report
     verdicts = sorted(
         report.verdicts, key=lambda verdict: (verdict.status in (Status.HOLDS, Status.PROVED), not verdict.violations)
@@ -30,9 +30,7 @@ def _sections(review: Review, stories: Sequence[Story], files: Mapping[str, str]
     rows = [_verdict(verdict, review) for verdict in verdicts]
     stale = [wording.stale_text(entry) for entry in review.stale]
     return {
-        "Services": [
-            picture(draw_svg(render_map(report)), "The services, their tables and the invariants across them")
-        ],
+        "Services": [picture(services, "The services, their tables and the invariants across them")],
         "Verdicts": [table(["Verdict", "Invariant", "Kind", "Details"], rows)] if rows else [],
         "Violations": list(_violations(review, stories, files)) if stories else [],
         "Not analyzed": problem_list(wording.unread(report)),

@@ -29,6 +29,9 @@ class Variant(Project):
         self._changed: dict[int, Functionality] = {}  # By the id of a lowering, which the base keeps alive.
         self.functionalities = tuple(map(self._apply, base.functionalities))
 
+    def prepare(self, names: Iterable[str], capacity: Capacity) -> None:
+        self._base.prepare(names, capacity)
+
     def lower(self, name: str, capacity: Capacity) -> Functionality:
         return self._apply(self._base.lower(name, capacity))
 

@@ -39,9 +39,8 @@ def table(headings: Iterable[str], rows: Iterable[Element]) -> Element:
 def picture(svg: str, description: str) -> Element:
     """As an image, a drawing keeps its ids to itself and costs nothing until it is shown."""
     source = f"data:image/svg+xml;base64,{b64encode(svg.encode()).decode()}"
-    points = re.findall(r'<svg width="(\d+)pt"', svg)[
-        0
-    ]  # At one pixel a point it can still be read; below, it scrolls.
+    # At one pixel a point it can still be read; below, it scrolls.
+    points = re.findall(r'<svg width="(\d+)pt"', svg)[0]
     return tag("div.scroll", tag("img", src=source, alt=description, loading="lazy", style=f"min-width: {points}px"))
 
 

@@ -48,8 +48,8 @@ class Solver:
         return self
 
     def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
-        if self._yes_or_no and error is None and not self._gave_up:
-            self._send(["(pop)"])
+        if error is None and not self._gave_up and (self._yes_or_no or not _idle):
+            self._send(["(pop)"] if self._yes_or_no else ["(reset)", _CORES])
             _idle.append(self._context)
         else:
             self._context.close()

@@ -1,34 +1,43 @@
-"""The command line. Each command is a module here, and one line below."""
+"""The command line. Each command is a module here, with a function of its name, and is listed below."""
 
 import atexit
 import gc
 import io
 import sys
 import traceback
+from collections.abc import Iterable
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from invcheck.cli import analyze, anomalies, baseline, compare, console, init, inspect, replay, schema, suggest
+from invcheck.cli import console
 from invcheck.cli.options import examples
 from invcheck.report.terminal import Styled, Tone
 
-cli = typer.Typer(
-    name="invcheck",
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-)
-cli.command(epilog=init.EXAMPLES)(init.init)
-cli.command(epilog=analyze.EXAMPLES)(analyze.analyze)
-cli.command(epilog=inspect.EXAMPLES)(inspect.inspect)
-cli.command(epilog=anomalies.EXAMPLES)(anomalies.anomalies)
-cli.command(epilog=compare.EXAMPLES)(compare.compare)
-cli.command(epilog=suggest.EXAMPLES)(suggest.suggest)
-cli.command(epilog=replay.EXAMPLES)(replay.replay)
-cli.command(epilog=baseline.EXAMPLES)(baseline.baseline)
-cli.command(epilog=schema.EXAMPLES)(schema.schema)
+_COMMANDS = ("init", "analyze", "inspect", "anomalies", "compare", "suggest", "replay", "baseline", "schema")
+_EXAMPLES = examples("inspect examples/quizzes_tutor", "analyze examples/quizzes_tutor", "analyze --help")
+
+
+def application(commands: Iterable[str] = _COMMANDS) -> typer.Typer:
+    cli = typer.Typer(
+        name="invcheck",
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+    cli.callback(epilog=_EXAMPLES)(main)
+    for name in commands:
+        module = import_module(f"{__name__}.{name}")
+        cli.command(epilog=module.EXAMPLES)(getattr(module, name))
+    return cli
+
+
+def __getattr__(name: str) -> typer.Typer:
+    if name == "cli":
+        return application()
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def _print_version(asked: bool) -> None:
@@ -37,7 +46,6 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@cli.callback(epilog=examples("inspect examples/quizzes_tutor", "analyze examples/quizzes_tutor", "analyze --help"))
 def main(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
@@ -52,7 +60,9 @@ def run(arguments: list[str] | None = None) -> None:
     atexit.register(gc.freeze)  # Spares a last collection on the way out.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # The terminal's encoding may lack a character.
+    first = (sys.argv[1:] if arguments is None else arguments)[:1]
     try:
+        cli = application([name for name in _COMMANDS if name in first] or _COMMANDS)  # Each takes time to set up.
         cli(arguments, prog_name="invcheck")
     except Exception:
         console.complain([line] for line in traceback.format_exc().splitlines())

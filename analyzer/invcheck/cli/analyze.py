@@ -11,7 +11,6 @@ from invcheck.cli.options import App, Config, Faults, Level, Loop, ReplayOn, Req
 from invcheck.report.baseline import Review, read_baseline
 from invcheck.report.data import render_json
 from invcheck.report.folder import DATA, DEFAULT_FOLDER, PAGE, check_folder, write_folder
-from invcheck.report.junit import render_junit
 from invcheck.report.markdown import render_markdown
 from invcheck.report.sarif import render_sarif
 from invcheck.report.text import report_lines
@@ -153,6 +152,8 @@ def _print(review: Review, format: Format, app: Path, isolation: Isolation | Non
         case Format.SARIF:
             console.emit(render_sarif(review, app, console.version()))
         case Format.JUNIT:
+            from invcheck.report.junit import render_junit  # XML is slow to import.
+
             console.emit(render_junit(review))
         case Format.MARKDOWN:
             console.emit(render_markdown(review))

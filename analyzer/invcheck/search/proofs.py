@@ -88,6 +88,7 @@ class Prover:
         self._threatened: dict[Rule, list[str]] = {}
         self._keeps: dict[_Goal, frozenset[Rule]] = {}  # Each commit keeps the rule, given these lemmas.
         self._balances: set[_Goal] = set()
+        self._failed: set[tuple[str, Rule, bool, tuple[Rule, ...]]] = set()  # Goals, with the lemmas that they had.
         self._trusted = False
 
     def run(self) -> None:
@@ -96,6 +97,16 @@ class Prover:
         invariants = self._system.invariants
         rules = dict.fromkeys(each.rule for each in invariants)
         candidates = [rule for rule in rules if self._opaque.isdisjoint(self._threats(rule))]
+        eventual = {each.rule for each in invariants if each.kind is Kind.EVENTUAL}
+        balances = [rule for rule in candidates if rule in eventual and is_balance(rule, self._system, self._others)]
+        # A balance between services is seldom kept by each commit, so that is asked only if it might help.
+        likely = [rule for rule in candidates if rule not in balances or not self._spans_services(rule)]
+        if self._prove(likely, balances) != set(candidates) and likely != candidates:
+            self._prove(candidates, balances)
+        self._trusted = True
+
+    def _prove(self, candidates: Sequence[Rule], balances: Sequence[Rule]) -> set[Rule]:
+        """Returns those of either kind that are proved."""
         kept = dict.fromkeys(candidates)
 
         def is_shown(name: str, rule: Rule) -> bool:
@@ -106,12 +117,10 @@ class Prover:
             self._keeps |= shown
             for _, rule in set(stale) - shown.keys():
                 kept.pop(rule, None)
-
-        eventual = {each.rule for each in invariants if each.kind is Kind.EVENTUAL}.difference(kept)
-        balances = [rule for rule in candidates if rule in eventual and is_balance(rule, self._system, self._others)]
-        pairs = [(name, rule) for rule in balances for name in self._threats(rule)]
-        self._balances = set(self._ask(pairs, list(kept), balance=True))
-        self._trusted = True
+        pairs = [(name, rule) for rule in balances if rule not in kept for name in self._threats(rule)]
+        unshown = [each for each in pairs if each not in self._balances]
+        self._balances.update(self._ask(unshown, list(kept), balance=True))
+        return {*kept, *balances} - {rule for name, rule in pairs if (name, rule) not in self._balances}
 
     def clears(self, invariant: Invariant, names: Collection[str]) -> bool:
         """No number of requests for these functionalities breaks it, with any number of rows."""
@@ -128,6 +137,9 @@ class Prover:
                     return False
                 needed += self._keeps[name, lemma].difference(needed)
         return True
+
+    def _spans_services(self, rule: Rule) -> bool:
+        return len({self._system.schema[table].service for table in tables_in(rule)}) > 1
 
     def _threats(self, rule: Rule) -> Sequence[str]:
         """The functionalities that can change its truth."""
@@ -149,14 +161,17 @@ class Prover:
             near = {*touched, *(table for rule in goals[each.name] for table in tables_in(rule))}
             weak = any(self._system.schema[table].service in self._locking for table in touched)
             usable = tuple(rule for rule, tables in ranges.items() if near.issuperset(tables))
-            wanted = tuple((rule, balance) for rule in goals[each.name])
-            steps.append(_Step(each, self._others.within(near), wanted, usable, weak))
-        return {
-            (step.functionality.name, rule): support
-            for step, supports in zip(steps, self._dispatcher.run(steps), strict=True)
-            for (rule, _), support in zip(step.goals, supports, strict=True)
-            if support is not None
-        }
+            untried = (rule for rule in goals[each.name] if (each.name, rule, balance, usable) not in self._failed)
+            if wanted := tuple((rule, balance) for rule in untried):
+                steps.append(_Step(each, self._others.within(near), wanted, usable, weak))
+        shown = {}
+        for step, supports in zip(steps, self._dispatcher.run(steps), strict=True):
+            for (rule, _), support in zip(step.goals, supports, strict=True):
+                if support is None:
+                    self._failed.add((step.functionality.name, rule, balance, step.lemmas))
+                else:
+                    shown[step.functionality.name, rule] = support
+        return shown
 
 
 def _looks_back(rule: Rule) -> bool:

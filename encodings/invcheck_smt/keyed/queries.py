@@ -16,12 +16,14 @@ from invcheck_ir.expr import (
     In,
     Moment,
     Op,
+    Output,
     Parameter,
     Scalar,
     Select,
     Source,
 )
 from invcheck_ir.footprint import EXISTENCE
+from invcheck_ir.memo import remembered
 from invcheck_ir.schema import Table
 from invcheck_ir.system import Rule
 from invcheck_ir.values import Type
@@ -147,17 +149,8 @@ class KeyedEvaluator(Evaluator):
         self.universe.for_all(breach.free, lambda slots: ~(when & breach.match(slots)[0]))
 
     def _summary(self, query: Select, search: Search, scope: Scope) -> Found:
-        folds: dict[str, Cell] = {}
-
-        def swap(node: object) -> object:
-            if isinstance(node, Aggregate):
-                folds[str(len(folds))] = self._fold(node, query, search, scope)
-                return ColumnRef(_FOLDS, str(len(folds) - 1), node.type)
-            return node if isinstance(node, Select) else None
-
-        outputs, having = rewrite((query.outputs, query.having), swap)
-        if not {source.alias for source in query.sources}.isdisjoint(outer_aliases((outputs, having))):
-            raise UnsupportedError
+        aggregates, outputs, having = _over_folds(query)
+        folds = {str(at): self._fold(each, query, search, scope) for at, each in enumerate(aggregates)}
         inner = scope.with_rows({_FOLDS: folds.__getitem__})
         return Found(self.holds(having, inner), self.outputs(outputs, inner), {})
 
@@ -222,6 +215,23 @@ class KeyedEvaluator(Evaluator):
 
     def _over(self, database: Database) -> Evaluator:
         return KeyedEvaluator(self.universe, database)
+
+
+@remembered
+def _over_folds(query: Select) -> tuple[Sequence[Aggregate], tuple[Output, ...], Expr]:
+    """Its aggregates, and its outputs and HAVING with a numbered column of `_FOLDS` in place of each."""
+    aggregates: list[Aggregate] = []
+
+    def swap(node: object) -> object:
+        if isinstance(node, Aggregate):
+            aggregates.append(node)
+            return ColumnRef(_FOLDS, str(len(aggregates) - 1), node.type)
+        return node if isinstance(node, Select) else None
+
+    outputs, having = rewrite((query.outputs, query.having), swap)
+    if not {source.alias for source in query.sources}.isdisjoint(outer_aliases((outputs, having))):
+        raise UnsupportedError
+    return aggregates, outputs, having
 
 
 def _padded(row: Row, matched: Term, column: str) -> Cell:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from invcheck import companion
 from invcheck.cache import opened
 from invcheck.project import Overrides, Project, load
 from invcheck.results import Interrupted, Report
@@ -48,6 +49,7 @@ def analyze(
     overrides = Overrides(requests, rows, loop, level, None if faults is None else frozenset(map(Fault, faults)))
     with opened(cache) as kept:
         project = load(Path(app), None if config is None else Path(config), overrides, kept, jobs)
+        companion.begin_next_chore()  # It has read the SQL, and has nothing to do during the search.
         system, focus = project.system, focus_on(project, invariants, functionalities)
         if replay_on is not None:
             from invcheck.replay.servers import open_scratch

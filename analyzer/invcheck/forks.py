@@ -8,6 +8,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
+from invcheck import companion
+
 WARM_UP = 0.1  # Seconds of work done here first, so that a small input never pays for starting workers.
 CAN_FORK = sys.platform == "linux"  # It is not safe on macOS, and Windows cannot.
 Item = TypeVar("Item")
@@ -45,7 +47,9 @@ def map_on_cores(function: Callable[[Item], Result], items: Sequence[Item], jobs
     results: list[Result] = []
     for done, item in enumerate(items):
         spent, left = time.monotonic() - start, len(items) - done
-        if CAN_FORK and jobs > 1 and left > 1 and spent > WARM_UP and spent * left > 2 * WARM_UP * done:
+        pays = jobs > 1 and left > 1 and spent > WARM_UP and spent * left > 2 * WARM_UP * done
+        # Without the companion, one more item done here imports what every fork would have to.
+        if CAN_FORK and pays and not companion.dismiss():
             return results + _in_forks(function, items[done:], min(jobs, left))
         results.append(function(item))
     return results

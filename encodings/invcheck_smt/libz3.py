@@ -4,10 +4,16 @@ Its Python package is slow to import, and would load a `libz3` from the current 
 """
 
 import ctypes
+import os
 import signal
+import socket
 import sys
 import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from ctypes import c_char_p, c_int, c_void_p
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -47,27 +53,55 @@ class Context:
         return self._checked(_Z3.Z3_eval_smtlib2_string(self._handle, commands.encode()))
 
     def send_long(self, commands: str) -> str:
-        """In a thread of its own, if this one must be free to take Ctrl-C."""
+        """Ctrl-C stops it, if this thread takes Ctrl-C."""
         if threading.current_thread() is not threading.main_thread() or not callable(signal.getsignal(signal.SIGINT)):
             return self.send(commands)
-        replies: list[bytes] = []
-        done = threading.Event()
-
-        def ask() -> None:
-            replies.append(_Z3.Z3_eval_smtlib2_string(self._handle, commands.encode()))
-            done.set()
-
-        thread = threading.Thread(target=ask)
-        try:
-            thread.start()
-            done.wait()
-        finally:
-            while thread.is_alive() and not done.is_set():
-                _Z3.Z3_interrupt(self._handle)
-                done.wait(0.01)
-        return self._checked(replies[0])
+        with _watch(os.getpid()).over(self._handle):
+            return self.send(commands)
 
     def _checked(self, reply: bytes) -> str:
         if _Z3.Z3_get_error_code(self._handle):
             raise RuntimeError(f"Z3 refused a command: {reply.decode()}")
         return reply.decode()
+
+
+class _Watch:
+    """Python runs no signal handler until Z3 returns, so a thread hears of Ctrl-C and makes it return."""
+
+    def __init__(self) -> None:
+        self._signals, self._bell = socket.socketpair()
+        self._bell.setblocking(False)
+        self._lock = threading.Lock()  # Keeps a context from being deleted while it is interrupted.
+        self._handle: int | None = None
+        self._others = -1  # Where an event loop of the caller's hears of signals.
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    @contextmanager
+    def over(self, handle: int) -> Iterator[None]:
+        self._others = signal.set_wakeup_fd(self._bell.fileno())
+        try:
+            self._handle = handle
+            yield
+        finally:
+            with self._lock:
+                self._handle = None
+            signal.set_wakeup_fd(self._others)
+
+    def _listen(self) -> None:
+        while numbers := self._signals.recv(64):
+            with suppress(OSError):
+                os.write(self._others, numbers)
+            while signal.SIGINT in numbers and self._interrupt():
+                time.sleep(0.01)  # Z3 forgets an interruption that comes before its search begins.
+
+    def _interrupt(self) -> bool:
+        with self._lock:
+            if self._handle is not None:
+                _Z3.Z3_interrupt(self._handle)
+            return self._handle is not None
+
+
+@cache
+def _watch(process: int) -> _Watch:
+    """A fork has none of its parent's threads."""
+    return _Watch()

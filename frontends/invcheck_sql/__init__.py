@@ -5,13 +5,15 @@ Text becomes words (`words`). DDL is read from those directly (`schema`, `ddl`, 
 their neighbours, which call each other as SQL nests.
 """
 
-from invcheck_sql.catalog import Catalog
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from invcheck_sql.catalog import Catalog, ImpliedTable
 from invcheck_sql.errors import SqlError
-from invcheck_sql.lint import rule_warnings
-from invcheck_sql.reader import Reader
-from invcheck_sql.rules import quote_name, read_condition, read_rule
-from invcheck_sql.schema import ImpliedTable, read_schema
 from invcheck_sql.spelling import suggest
+
+if TYPE_CHECKING:
+    from invcheck_sql.reading import Reader, quote_name, read_condition, read_rule, read_schema, rule_warnings
 
 __all__ = [
     "Catalog",
@@ -25,3 +27,10 @@ __all__ = [
     "rule_warnings",
     "suggest",
 ]
+
+
+def __getattr__(name: str) -> object:
+    """sqlglot is slow to import."""
+    if name in __all__:
+        return getattr(import_module("invcheck_sql.reading"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

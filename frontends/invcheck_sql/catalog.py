@@ -12,6 +12,18 @@ from invcheck_sql.words import Words
 
 
 @frozen
+class ImpliedTable:
+    """A table that the application's code describes."""
+
+    name: str
+    service: str
+    span: Span
+    columns: Mapping[str, str]  # The DDL of each, by name.
+    constraints: tuple[str, ...]
+    extends: bool  # Where a file defines the table too, the columns that it lacks are added.
+
+
+@frozen
 class View:
     columns: tuple[str, ...]  # Empty where the query names them.
     query: Words

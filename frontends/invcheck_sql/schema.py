@@ -6,11 +6,10 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 from types import MappingProxyType
 
-from invcheck_ir.data import frozen
 from invcheck_ir.schema import Dialect
 from invcheck_ir.source import Diagnostic, InputError, Span
 from invcheck_sql import ddl
-from invcheck_sql.catalog import Catalog
+from invcheck_sql.catalog import Catalog, ImpliedTable
 from invcheck_sql.ddl import Database, Script
 from invcheck_sql.errors import SqlError
 from invcheck_sql.syntax import too_complex
@@ -20,18 +19,6 @@ from invcheck_sql.words import UnclosedError, Words, split_script
 _VERSIONED = re.compile(r"V(\d+(?:[._]\d+)*)__", re.IGNORECASE)
 _UNDO = re.compile(r"U\d+(?:[._]\d+)*__.*|(?:.*[._-])?down\.sql", re.IGNORECASE)
 _MYSQL_SIGNS = re.compile(r"/\*!\d|\bENGINE\s*=|\b(?:TABLE|EXISTS|INTO)\s+`", re.IGNORECASE)
-
-
-@frozen
-class ImpliedTable:
-    """A table that the application's code describes."""
-
-    name: str
-    service: str
-    span: Span
-    columns: Mapping[str, str]  # The DDL of each, by name.
-    constraints: tuple[str, ...]
-    extends: bool  # Where a file defines the table too, the columns that it lacks are added.
 
 
 def read_schema(

@@ -7,6 +7,7 @@ here, so that what follows sees one spelling.
 import re
 from collections.abc import Iterator, Sequence
 from enum import Enum
+from functools import cache
 
 from invcheck_ir.data import frozen
 from invcheck_ir.schema import Dialect
@@ -49,7 +50,9 @@ class UnclosedError(SqlError):
         self.start = start
 
 
-def _pattern(comment: str, escaped: str) -> re.Pattern[str]:
+@cache
+def _pattern(dialect: Dialect) -> re.Pattern[str]:
+    comment, escaped = _SPELLINGS[dialect]
     # MySQL runs what is inside /*!50003 ... */, and its dumps put triggers and views there.
     return re.compile(
         rf"""(?P<blank>\s+|(?:{comment})[^\n]*|/\*!\d*|\*/|/\*.*?\*/)
@@ -67,10 +70,10 @@ def _pattern(comment: str, escaped: str) -> re.Pattern[str]:
 
 
 _ESCAPED = r"'(?:[^'\\]|''|\\.)*+'"
-_PATTERNS = {
-    Dialect.GENERIC: _pattern(r"--|\#(?![>-])", f"[eE]{_ESCAPED}"),
-    Dialect.POSTGRES: _pattern("--", f"[eE]{_ESCAPED}"),
-    Dialect.MYSQL: _pattern(r"--(?!\S)|(?m:^)--|\#", rf"(?:_[a-z0-9]+|[nN])?{_ESCAPED}|" + _ESCAPED.replace("'", '"')),
+_SPELLINGS = {  # Of the start of a comment, and of a string with escapes.
+    Dialect.GENERIC: (r"--|\#(?![>-])", f"[eE]{_ESCAPED}"),
+    Dialect.POSTGRES: ("--", f"[eE]{_ESCAPED}"),
+    Dialect.MYSQL: (r"--(?!\S)|(?m:^)--|\#", rf"(?:_[a-z0-9]+|[nN])?{_ESCAPED}|" + _ESCAPED.replace("'", '"')),
 }
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "0": "\0", "%": "\\%", "_": "\\_"}
 _CLIENT_LINE = re.compile(r"(?:delimiter[ \t]+(?P<delimiter>\S+)|\\|go[ \t]*$).*", re.IGNORECASE | re.MULTILINE)
@@ -79,14 +82,14 @@ _END_OF_COPY = re.compile(r"^\\\.|\Z", re.MULTILINE)
 
 
 def split_words(text: str, dialect: Dialect) -> list[Word]:
-    return [word for match in _PATTERNS[dialect].finditer(text) if (word := _word(match))]
+    return [word for match in _pattern(dialect).finditer(text) if (word := _word(match))]
 
 
 def split_script(text: str, dialect: Dialect) -> Iterator[Words]:
     """The statements of a file, without what is meant for the command-line client or for Liquibase."""
     delimiter, position = ";", 0
     words: list[Word] = []
-    while match := _PATTERNS[dialect].match(text, position):
+    while match := _pattern(dialect).match(text, position):
         if not words and (line := _CLIENT_LINE.match(text, position)):
             delimiter, position = line["delimiter"] or delimiter, line.end()
         elif text.startswith(delimiter, position) or _CHANGESET.match(text, position):

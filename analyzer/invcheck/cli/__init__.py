@@ -1,7 +1,5 @@
 """The command line. Each command is a module here, with a function of its name, and is listed below."""
 
-import atexit
-import gc
 import io
 import sys
 import traceback
@@ -56,8 +54,6 @@ def main(
 
 def run(arguments: list[str] | None = None) -> None:
     """Run a command and exit with its status."""
-    gc.set_threshold(1_000_000, 10, 10)  # Programs and formulas are many small objects that live long.
-    atexit.register(gc.freeze)  # Spares a last collection on the way out.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # The terminal's encoding may lack a character.
     first = (sys.argv[1:] if arguments is None else arguments)[:1]

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from invcheck import companion
 from invcheck.cli import console, options
 from invcheck.cli.options import App, Config, Faults, Level, Loop, ReplayOn, Requests, Rows, Timeout
 from invcheck.report.baseline import Review, read_baseline
@@ -87,6 +88,8 @@ def analyze(
 
     Exit status: 0 all hold, 1 a violation, 2 bad input, 3 something unknown, 4 an internal error, 130 Ctrl-C.
     """
+    if jobs == 1:
+        companion.dismiss()
     level, allowed = options.read_isolation(isolation), options.read_faults(faults)
     with console.reporting_bad_input():
         accepted = read_baseline(baseline) if baseline else ()

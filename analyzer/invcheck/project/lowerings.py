@@ -7,13 +7,13 @@ from invcheck.cache import Cache
 from invcheck.forks import map_on_cores
 from invcheck.project.files import has_suffix
 from invcheck.project.inputs import Inputs
+from invcheck.sql import Reader
 from invcheck_ir.cut import cut_transactions
 from invcheck_ir.data import frozen
 from invcheck_ir.program import Functionality
 from invcheck_ir.source import Diagnostic, InputError
 from invcheck_ir.width import Capacity
 from invcheck_java import Codebase, Entry, Settings
-from invcheck_sql import Reader
 
 
 @frozen

@@ -8,12 +8,13 @@ from pathlib import Path
 from invcheck.cache import Cache, call
 from invcheck.project.inputs import Inputs, Overrides, read_inputs
 from invcheck.project.lowerings import Lowerings
+from invcheck.sql import read_condition
 from invcheck_ir.build import and_
 from invcheck_ir.program import Functionality, Send, instructions
 from invcheck_ir.source import Diagnostic, InputError
 from invcheck_ir.width import Capacity
 from invcheck_java import Codebase, Entry, Settings, parse
-from invcheck_sql import read_condition, suggest
+from invcheck_sql import suggest
 
 _NO_OVERRIDES = Overrides()
 

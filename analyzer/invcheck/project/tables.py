@@ -8,10 +8,11 @@ from invcheck.cache import Cache, call
 from invcheck.project.document import Document
 from invcheck.project.files import has_suffix, lies_under
 from invcheck.project.manifest import Manifest
+from invcheck.sql import read_schema
 from invcheck_ir.schema import Dialect
 from invcheck_ir.source import Diagnostic, InputError, Span
 from invcheck_java import Settings, entity_tables
-from invcheck_sql import Catalog, ImpliedTable, read_schema, suggest
+from invcheck_sql import Catalog, ImpliedTable, suggest
 
 _VENDORS = ("postgres", "postgresql", "mysql", "mariadb", "h2", "hsqldb", "oracle", "sqlserver", "mssql", "sqlite")
 

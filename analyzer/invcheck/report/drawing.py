@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from invcheck.cache import Cache
+from invcheck.companion import delegated
 from invcheck.forks import map_on_cores
 from invcheck.report.terminal import Tone, printable
 
@@ -40,6 +41,7 @@ def draw_all(dots: Sequence[str], jobs: int | None = None, cache: Cache | None =
     return [drawn[dot] for dot in dots]
 
 
+@delegated
 def draw_svg(dot: str) -> str:
     import pygraphviz  # Slow to import.
 

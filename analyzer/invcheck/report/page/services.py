@@ -1,19 +1,26 @@
 """The map: each service with its tables, and between them the invariants that no one service can keep."""
 
-import graphviz
+from collections.abc import Sequence
 
+from invcheck.companion import delegated
 from invcheck.report.drawing import FONT, GREY, INK, label_text
 from invcheck.report.scope import scope_of
 from invcheck.report.terminal import Tone
 from invcheck.report.wording import STATUS_TONES, shortened
 from invcheck.results import Report, Status
-from invcheck_ir.system import Service
+from invcheck_ir.system import Invariant, Service, System
 
 _NAME_WIDTH = 60
 
 
 def render_map(report: Report) -> str:
-    system = report.system
+    return _dot(report.system, [(each.invariant, each.status) for each in report.verdicts])
+
+
+@delegated
+def _dot(system: System, verdicts: Sequence[tuple[Invariant, Status]]) -> str:
+    import graphviz  # Slow to import.
+
     graph = graphviz.Graph(
         "services",
         graph_attr={"layout": "dot", "rankdir": "LR", "nodesep": "0.12", "ranksep": "0.7", "pad": "0.15"},
@@ -24,16 +31,16 @@ def render_map(report: Report) -> str:
         tables = [table for members in service.aggregates.values() for table in members]
         ports |= {table: (number, f"service{number}:table{tables.index(table)}") for table in tables}
         graph.node(f"service{number}", label=_service(service, tables), shape="plain")
-    for number, verdict in enumerate(report.verdicts):
-        scope = scope_of(verdict.invariant, system)
+    for number, (invariant, status) in enumerate(verdicts):
+        scope = scope_of(invariant, system)
         if len(scope.services) > 1:
-            node, tone = f"invariant{number}", STATUS_TONES[verdict.status]
-            label = label_text(f"{shortened(verdict.invariant.name, _NAME_WIDTH)}: {verdict.status.value}", tone)
+            node, tone = f"invariant{number}", STATUS_TONES[status]
+            label = label_text(f"{shortened(invariant.name, _NAME_WIDTH)}: {status.value}", tone)
             graph.node(node, label=f"<{label}>", shape="box", style="rounded", height="0.3", color=INK[tone])
             first = min(ports[table][0] for table in scope.tables)
             for home, port in (ports[table] for table in scope.tables):
                 ends = (f"{port}:e", f"{node}:w") if home == first else (f"{node}:e", f"{port}:w")
-                graph.edge(*ends, color=INK[tone], penwidth="1.6" if verdict.status is Status.VIOLATED else "0.8")
+                graph.edge(*ends, color=INK[tone], penwidth="1.6" if status is Status.VIOLATED else "0.8")
     source: str = graph.source
     return source
 

@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
@@ -62,6 +62,18 @@ def typical(command: Sequence[object], folder: Path) -> Measure:
     """The median of five runs, or a single long one."""
     runs = [once(command, folder)]
     runs += (once(command, folder) for _ in range(4 if runs[0].seconds < _REPEAT_UNDER else 0))
+    return _median(runs)
+
+
+def in_turn(one: Callable[[], Measure], other: Callable[[], Measure]) -> tuple[Measure, Measure]:
+    """The medians of five rounds, or of a minute's. A machine's speed drifts, and so it does for both alike."""
+    start, rounds = time.monotonic(), list[tuple[Measure, Measure]]()
+    while len(rounds) < 5 and time.monotonic() - start < 60:
+        rounds.append((one(), other()))
+    return _median([first for first, _ in rounds]), _median([second for _, second in rounds])
+
+
+def _median(runs: Sequence[Measure]) -> Measure:
     middle = statistics.median_low(each.seconds for each in runs)
     return next(each for each in runs if each.seconds == middle)
 

@@ -4,12 +4,13 @@ import json
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import invcheck as api
 from benchmarks.generate import Shape, generate
-from benchmarks.measure import ROOT, Measure, analyze, invcheck, once, typical
+from benchmarks.measure import ROOT, Measure, analyze, in_turn, invcheck, once, typical
 from invcheck_ir.program import Isolation
 
 _MAD = ("tpcc", "jpabook", "jpetstore", "petclinic", "myweb", "spring_mvc_react", "find_sport_mates")
@@ -38,12 +39,13 @@ def beside_spin() -> Iterator[Figure]:
         if "errors: 1" not in _spin(name, 2, 2, "-DBUG").output:
             raise RuntimeError(f"Spin misses the bug planted in {name}.pml")
         for (requests, rows), wanted in _SPEED_UPS.items():
-            ours, theirs = analyze(app, "--requests", requests, "--rows", rows), _spin(name, requests, rows)
+            bounds = "--requests", requests, "--rows", rows
+            ours, theirs = in_turn(partial(analyze, app, *bounds), partial(_spin, name, requests, rows))
             if ours.statuses["violated"] or (theirs.finished and "errors: 0" not in theirs.output):
                 raise RuntimeError(f"{name} should hold:\n{theirs.output}")
             over = "" if theirs.finished and "Search not completed" not in theirs.output else "over "
             ratio = theirs.seconds / ours.seconds
-            measured = f"{ours.seconds:.1f} s; Spin {over}{theirs.seconds:.1f} s; {over}{ratio:.1f} times"
+            measured = f"{ours.seconds:.2f} s; Spin {over}{theirs.seconds:.1f} s; {over}{ratio:.1f} times"
             yield Figure(f"{name}, {requests} requests, {rows} rows", measured, f"{wanted} times", ratio >= wanted)
 
 
@@ -51,7 +53,7 @@ def _spin(name: str, requests: int, rows: int, *options: str) -> Measure:
     with TemporaryDirectory() as folder:
         model = shutil.copy(ROOT / f"benchmarks/spin/{name}.pml", folder)
         sizes = f"-DREQUESTS={requests}", f"-DROWS={rows}"
-        return typical(["spin", *sizes, *options, "-run", "-safety", "-DMEMLIM=7000", model], Path(folder))
+        return once(["spin", *sizes, *options, "-run", "-safety", "-DMEMLIM=7000", model], Path(folder))
 
 
 def large() -> Iterator[Figure]:

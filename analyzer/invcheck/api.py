@@ -16,6 +16,7 @@ from invcheck.work import Dispatcher
 from invcheck_ir.program import Isolation
 from invcheck_ir.source import Diagnostic
 from invcheck_ir.system import Fault
+from invcheck_smt import prepare_solver
 
 
 def analyze(
@@ -47,6 +48,7 @@ def analyze(
     tell("Reading the application")
     level = None if isolation is None else Isolation(isolation)
     overrides = Overrides(requests, rows, loop, level, None if faults is None else frozenset(map(Fault, faults)))
+    prepare_solver()
     with opened(cache) as kept:
         project = load(Path(app), None if config is None else Path(config), overrides, kept, jobs)
         companion.begin_next_chore()  # It has read the SQL, and has nothing to do during the search.

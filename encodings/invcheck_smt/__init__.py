@@ -4,6 +4,7 @@
 one of those breaks an invariant.
 """
 
+from invcheck_smt.contexts import prepare_solver
 from invcheck_smt.initial import Initial
 from invcheck_smt.keyed.induction import is_balance, preserved
 from invcheck_smt.keyed.interference import Others
@@ -33,6 +34,7 @@ __all__ = [
     "kept_with_any_rows",
     "listing",
     "obstacle",
+    "prepare_solver",
     "preserved",
     "survey",
 ]

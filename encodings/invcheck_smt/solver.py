@@ -7,7 +7,7 @@ from fractions import Fraction
 from types import TracebackType
 
 from invcheck_ir.expr import Op
-from invcheck_smt.libz3 import Context
+from invcheck_smt import contexts
 from invcheck_smt.model import Model
 from invcheck_smt.script import Script
 from invcheck_smt.terms import Constant, Sort, Term
@@ -16,9 +16,7 @@ from invcheck_smt.text import Codes, Strings
 _ROUNDS = 12  # Of teaching the solver values of the functions that it does not know, for each way of encoding text.
 _IDEMPOTENT = (Op.UPPER, Op.LOWER, Op.TRIM)  # A result that is wanted of these is the first argument to try.
 _PATIENCE = 2_000_000  # In Z3's measure of work, which is the same on any machine. It takes about a second.
-_CORES = "(set-option :produce-unsat-cores true)"
 _NO_LIMITS = "(set-option :timeout 4294967295)(set-option :rlimit 0)"  # The last ones set would hold for `push`.
-_idle: list[Context] = []  # Z3 contexts with nothing in them. Making a new one costs more than most questions.
 _ANSWER = re.compile(r'\(t\d+\s+("(?:[^"]|"")*"|[^\s()]+|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))\)')
 
 
@@ -48,16 +46,16 @@ class Solver:
         return self
 
     def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
-        if error is None and not self._gave_up and (self._yes_or_no or not _idle):
-            self._send(["(pop)"] if self._yes_or_no else ["(reset)", _CORES])
-            _idle.append(self._context)
+        if error is None and not self._gave_up and (self._yes_or_no or not contexts.idle):
+            self._send(["(pop)" if self._yes_or_no else contexts.RESET])
+            contexts.idle.append(self._context)
         else:
             self._context.close()
 
     def clear(self) -> None:
         """Forget everything, which costs less than another solver."""
         self._added = []
-        self._send(["(reset)", _CORES])
+        self._send([contexts.RESET])
         self._script = Script(Codes())
         self._switches.clear()
 
@@ -186,7 +184,7 @@ class Solver:
         return Model({v: texts[a] if v.sort is Sort.TEXT else _value(a, v.sort) for v, a in answers.items()})
 
     def _open(self, text: Codes | Strings) -> None:
-        self._context = _used_context() if self._yes_or_no else _new_context()
+        self._context = contexts.used() if self._yes_or_no else contexts.new()
         self._script, self._satisfied = Script(text), None
         self._switches.clear()
         self._send([_NO_LIMITS, "(push)"] * self._yes_or_no + self._script.require(self._added))
@@ -195,19 +193,6 @@ class Solver:
         if commands and not commands[0].startswith("(get-"):
             self._satisfied = None
         return self._context.send("\n".join(commands)) if commands else ""
-
-
-def _new_context() -> Context:
-    context = Context()
-    context.send(_CORES)
-    return context
-
-
-def _used_context() -> Context:
-    try:
-        return _idle.pop()
-    except IndexError:
-        return _new_context()
 
 
 def _value(answer: str, sort: Sort) -> Constant:

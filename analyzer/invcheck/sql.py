@@ -12,7 +12,7 @@ from invcheck_ir.source import Diagnostic, Span
 from invcheck_ir.statements import Sql, SqlReader
 from invcheck_ir.system import Rule
 from invcheck_ir.values import Type
-from invcheck_sql import Catalog, ImpliedTable
+from invcheck_sql import Catalog, ImpliedTable, count_parameters
 
 
 @delegated
@@ -56,9 +56,8 @@ class Reader:
     ) -> Sql:
         return _real(self).prepare(text, parameters, span, service=service, keys=keys)
 
-    @delegated
     def count_parameters(self, text: str) -> int:
-        return _real(self).count_parameters(text)
+        return count_parameters(text, self.dialect)
 
 
 @remembered

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from invcheck_sql.catalog import Catalog, ImpliedTable
 from invcheck_sql.errors import SqlError
 from invcheck_sql.spelling import suggest
+from invcheck_sql.words import count_parameters
 
 if TYPE_CHECKING:
     from invcheck_sql.reading import Reader, quote_name, read_condition, read_rule, read_schema, rule_warnings
@@ -20,6 +21,7 @@ __all__ = [
     "ImpliedTable",
     "Reader",
     "SqlError",
+    "count_parameters",
     "quote_name",
     "read_condition",
     "read_rule",

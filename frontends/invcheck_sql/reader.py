@@ -17,7 +17,7 @@ from invcheck_sql.catalog import Catalog
 from invcheck_sql.errors import SqlError, invalid, unsupported
 from invcheck_sql.scope import Context, Scope
 from invcheck_sql.syntax import PARAMETER, parse, too_complex
-from invcheck_sql.words import UnclosedError, Word, Words, split_words
+from invcheck_sql.words import Word, Words, count_parameters, split_words
 
 _QUERIES = ("SELECT", "WITH", "(")
 _WRITES = ("INSERT", "UPDATE", "DELETE", "REPLACE", "MERGE", "TRUNCATE")
@@ -62,10 +62,7 @@ class Reader:
         return self._prepared[request]
 
     def count_parameters(self, text: str) -> int:
-        try:
-            return len(_marks(split_words(text, self._dialect)))
-        except UnclosedError:
-            return text.count(PARAMETER)  # `prepare` reports the cause.
+        return count_parameters(text, self._dialect)
 
     def _read(
         self, words: Words, parameters: Sequence[Type | None], service: str | None, keys: Sequence[str] | None

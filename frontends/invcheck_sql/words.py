@@ -85,6 +85,13 @@ def split_words(text: str, dialect: Dialect) -> list[Word]:
     return [word for match in _pattern(dialect).finditer(text) if (word := _word(match))]
 
 
+def count_parameters(text: str, dialect: Dialect) -> int:
+    try:
+        return sum(word.key == "?" for word in split_words(text, dialect))
+    except UnclosedError:
+        return text.count("?")  # Reading the statement reports the cause.
+
+
 def split_script(text: str, dialect: Dialect) -> Iterator[Words]:
     """The statements of a file, without what is meant for the command-line client or for Liquibase."""
     delimiter, position = ";", 0

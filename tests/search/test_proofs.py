@@ -130,3 +130,37 @@ def test_a_step_of_a_failed_proof_clears_only_the_sets_that_keep_its_lemmas(chan
     searched = [line for line in told if re.match(r"Checking \w+( \+ \w+)* \(", line)]
     assert all("change" in line for line in searched)
     assert bool(searched) == (change == "-")
+
+
+LEDGERS = """import java.sql.*;
+public class Ledgers {
+    private Connection c;
+    public void first() throws SQLException { %s }
+    public void second() throws SQLException { %s }
+}"""
+
+
+def two_services(folder, first, second, **rules):
+    """The statuses of eventual rules over tables a and b, each in a service of its own."""
+    methods = ("".join(f'c.createStatement().execute("{sql}");' for sql in each) for each in (first, second))
+    (folder / "Ledgers.java").write_text(LEDGERS % tuple(methods))
+    tables = (f"CREATE TABLE {name} (id INT PRIMARY KEY, n INT NOT NULL, k INT NOT NULL);" for name in "ab")
+    (folder / "schema.sql").write_text("".join(tables))
+    invariants = [{"name": name, "kind": "eventual", "rule": rule} for name, rule in rules.items()]
+    services = {name: {"tables": [name]} for name in "ab"}
+    (folder / "invcheck.json").write_text(json.dumps({"services": services, "invariants": invariants}))
+    return [each.status for each in analyze(folder).verdicts]
+
+
+@pytest.mark.parametrize(("step", "status"), [(1, Status.PROVED), (2, Status.VIOLATED)])
+def test_a_balance_falls_with_its_lemma(step, status, tmp_path):
+    add = ["UPDATE a SET n = n + k WHERE id = 1", "UPDATE b SET n = n + 1 WHERE id = 1"]
+    rules = {"step": "a.k = 1", "same": "WHERE a.id = b.id THEN a.n = b.n"}
+    assert two_services(tmp_path, add, [f"UPDATE a SET k = {step}"], **rules) == [status, status]
+
+
+@pytest.mark.parametrize(("change", "status"), [("+", Status.PROVED), ("-", Status.VIOLATED)])
+def test_a_balance_that_each_commit_keeps_is_a_lemma(change, status, tmp_path):
+    rules = {"lemma": "WHERE a.id = b.id THEN a.n >= b.n", "goal": "WHERE a.id = b.id THEN a.n >= b.k"}
+    statuses = two_services(tmp_path, [f"UPDATE a SET n = n {change} 1"], ["UPDATE b SET k = n"], **rules)
+    assert statuses == [status, status]

@@ -1,5 +1,6 @@
 import os
 import signal
+import socket
 import threading
 from itertools import combinations
 
@@ -33,3 +34,20 @@ def test_ctrl_c_ends_a_check_and_is_not_taken_for_a_time_limit():
             solver.possible()
     finally:
         signal.signal(signal.SIGINT, before)
+
+
+def test_an_event_loop_hears_of_a_signal_that_comes_during_a_check():
+    heard, bell = socket.socketpair()
+    bell.setblocking(False)
+    heard.settimeout(60)
+    handler, loop = signal.signal(signal.SIGINT, signal.default_int_handler), signal.set_wakeup_fd(bell.fileno())
+    try:
+        with Solver(600) as solver, pytest.raises(KeyboardInterrupt):
+            solver.add(*pigeons())
+            threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+            solver.possible()
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        restored = signal.set_wakeup_fd(loop)
+    with heard, bell:
+        assert (restored, heard.recv(8)) == (bell.fileno(), bytes([signal.SIGINT]))

@@ -1,8 +1,10 @@
-"""A task for tests of the workers. It is here so that a worker can import it."""
+"""Work for tests of other processes. It is here so that they can import it."""
 
 import os
 from dataclasses import dataclass
 from pathlib import Path
+
+from invcheck.companion import delegated
 
 
 @dataclass(frozen=True)
@@ -24,3 +26,13 @@ class Fatal:
 
     def undecided(self, reason):
         return reason
+
+
+@delegated
+def whereabouts(divisor):
+    return os.getpid(), 1 / divisor
+
+
+@delegated
+def identify(argument):
+    return id(argument)

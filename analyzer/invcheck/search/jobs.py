@@ -9,7 +9,6 @@ from invcheck_ir.data import frozen
 from invcheck_ir.program import Body, Execute, Functionality, Isolation, Send, executions
 from invcheck_ir.system import Invariant, Kind, System
 from invcheck_smt import Finding, Initial, NoRoomError, Question, Run, Terms, UndecidedError, kept_with_any_rows
-from invcheck_smt.cycles import is_unserializable
 
 _LEVELS = list(Isolation)  # Weakest first.
 
@@ -57,7 +56,11 @@ class Job:
 
     def _answer(self, run: Run, invariant: Invariant, timeout: float) -> Answer:
         findings: list[Finding] = []
-        among = is_unserializable(run) if self.serial_correct and invariant.kind is Kind.EVENTUAL else None
+        among = None
+        if self.serial_correct and invariant.kind is Kind.EVENTUAL:
+            from invcheck_smt.cycles import is_unserializable  # Slow to import.
+
+            among = is_unserializable(run)
         try:
             for finding in Question(run, invariant, timeout, among).findings(self.every):
                 findings.append(finding)  # One by one, to keep those found before a time limit.

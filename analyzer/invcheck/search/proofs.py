@@ -2,7 +2,7 @@
 
 First come the rules that every commit keeps, each allowed to assume the others of the state before: start with all of
 them, and drop those that fail until none does. An eventual invariant that passes is true at every commit, so at the
-end too. Then come the eventual balances that each whole request leaves no worse.
+end too. With those as lemmas come the eventual balances that each whole request leaves no worse.
 
 The steps of a proof that fails still clear the sets of functionalities for which they all went through.
 """
@@ -29,14 +29,20 @@ from invcheck_ir.width import width
 from invcheck_smt import Others, interleaved_services, is_balance, preserved
 
 Support = frozenset[Rule] | None  # The lemmas that show a goal; None if nothing does.
-_Goal = tuple[str, Rule]  # A functionality, and a rule that it should keep.
+
+
+@frozen
+class _Goal:
+    functionality: str
+    rule: Rule
+    balance: bool = False  # Each whole request should leave it no worse. Otherwise each commit should keep it.
 
 
 @frozen
 class _Step:
     functionality: Functionality
     others: Others
-    goals: tuple[tuple[Rule, bool], ...]
+    goals: tuple[_Goal, ...]
     lemmas: tuple[Rule, ...]
     weak: bool
 
@@ -50,7 +56,8 @@ class _Step:
 
     def run(self, workspace: Workspace) -> list[Support]:
         system, timeout = workspace.system, workspace.timeout
-        return preserved(system, self.functionality, self.others, self.goals, self.lemmas, self.weak, timeout)
+        goals = [(each.rule, each.balance) for each in self.goals]
+        return preserved(system, self.functionality, self.others, goals, self.lemmas, self.weak, timeout)
 
     def undecided(self, reason: str) -> list[Support]:
         return [None] * len(self.goals)
@@ -86,9 +93,9 @@ class Prover:
                 self._writers[place].append(each.name)
         self._opaque = {each.name for each in functionalities if each.gaps or is_unrolled(each, system)}
         self._threatened: dict[Rule, list[str]] = {}
-        self._keeps: dict[_Goal, frozenset[Rule]] = {}  # Each commit keeps the rule, given these lemmas.
-        self._balances: set[_Goal] = set()
-        self._failed: set[tuple[str, Rule, bool, tuple[Rule, ...]]] = set()  # Goals, with the lemmas that they had.
+        self._shown: dict[_Goal, frozenset[Rule]] = {}  # Given these lemmas.
+        self._failed: set[tuple[_Goal, tuple[Rule, ...]]] = set()  # Even with these.
+        self._balances: set[_Goal] = set()  # Shown with lemmas that are proved.
         self._trusted = False
 
     def run(self) -> None:
@@ -107,20 +114,23 @@ class Prover:
 
     def _prove(self, candidates: Sequence[Rule], balances: Sequence[Rule]) -> set[Rule]:
         """Returns those of either kind that are proved."""
-        kept = dict.fromkeys(candidates)
+        kept, failed = dict.fromkeys(candidates), set[_Goal]()
 
-        def is_shown(name: str, rule: Rule) -> bool:
-            return (name, rule) in self._keeps and self._keeps[name, rule] <= kept.keys()
+        def goals() -> list[_Goal]:
+            rules = [(rule, False) for rule in kept] + [(rule, True) for rule in balances if rule not in kept]
+            return [_Goal(name, rule, balance) for rule, balance in rules for name in self._threats(rule)]
 
-        while stale := [(name, rule) for rule in kept for name in self._threats(rule) if not is_shown(name, rule)]:
-            shown = self._ask(stale, list(kept), balance=False)
-            self._keeps |= shown
-            for _, rule in set(stale) - shown.keys():
-                kept.pop(rule, None)
-        pairs = [(name, rule) for rule in balances if rule not in kept for name in self._threats(rule)]
-        unshown = [each for each in pairs if each not in self._balances]
-        self._balances.update(self._ask(unshown, list(kept), balance=True))
-        return {*kept, *balances} - {rule for name, rule in pairs if (name, rule) not in self._balances}
+        def is_shown(goal: _Goal) -> bool:
+            return goal in self._shown and self._shown[goal] <= kept.keys()
+
+        while stale := [goal for goal in goals() if not is_shown(goal) and goal not in failed]:
+            shown = self._ask(stale, list(kept))
+            self._shown |= shown
+            for goal in set(stale) - shown.keys():
+                failed.add(goal)
+                kept.pop(goal.rule, None)
+        self._balances = {goal for goal in goals() if goal.balance and is_shown(goal)}
+        return {*kept, *balances} - {goal.rule for goal in goals() if not is_shown(goal)}
 
     def clears(self, invariant: Invariant, names: Collection[str]) -> bool:
         """No number of requests for these functionalities breaks it, with any number of rows."""
@@ -128,14 +138,14 @@ class Prover:
             return False
         rule = invariant.rule
         threats = (name for name in self._threats(rule) if name in names)
-        if invariant.kind is Kind.EVENTUAL and all((name, rule) in self._balances for name in threats):
+        if invariant.kind is Kind.EVENTUAL and all(_Goal(name, rule, True) in self._balances for name in threats):
             return True
         needed = [rule]
         for lemma in needed:
             for name in (name for name in self._threats(lemma) if name in names):
-                if (name, lemma) not in self._keeps:
+                if (support := self._shown.get(_Goal(name, lemma))) is None:
                     return False
-                needed += self._keeps[name, lemma].difference(needed)
+                needed += support.difference(needed)
         return True
 
     def _spans_services(self, rule: Rule) -> bool:
@@ -148,29 +158,28 @@ class Prover:
             self._threatened[rule] = sorted(self._footprints if _looks_back(rule) else set(writers))
         return self._threatened[rule]
 
-    def _ask(self, pairs: Iterable[_Goal], lemmas: Sequence[Rule], balance: bool) -> dict[_Goal, frozenset[Rule]]:
+    def _ask(self, wanted: Iterable[_Goal], lemmas: Sequence[Rule]) -> dict[_Goal, frozenset[Rule]]:
         """The goals that are shown, each with the lemmas that show it."""
-        goals: dict[str, list[Rule]] = defaultdict(list)
-        for name, rule in pairs:
-            goals[name].append(rule)
+        goals: dict[str, list[_Goal]] = defaultdict(list)
+        for goal in wanted:
+            goals[goal.functionality].append(goal)
         ranges = {rule: tables_in(rule) for rule in lemmas if not _looks_back(rule)}
         steps = []
         for each in (each for each in self._functionalities if each.name in goals):
             footprint = self._footprints[each.name]
             touched = tables_of(footprint.reads | footprint.writes)
-            near = {*touched, *(table for rule in goals[each.name] for table in tables_in(rule))}
+            near = {*touched, *(table for goal in goals[each.name] for table in tables_in(goal.rule))}
             weak = any(self._system.schema[table].service in self._locking for table in touched)
             usable = tuple(rule for rule, tables in ranges.items() if near.issuperset(tables))
-            untried = (rule for rule in goals[each.name] if (each.name, rule, balance, usable) not in self._failed)
-            if wanted := tuple((rule, balance) for rule in untried):
-                steps.append(_Step(each, self._others.within(near), wanted, usable, weak))
+            if untried := tuple(goal for goal in goals[each.name] if (goal, usable) not in self._failed):
+                steps.append(_Step(each, self._others.within(near), untried, usable, weak))
         shown = {}
         for step, supports in zip(steps, self._dispatcher.run(steps), strict=True):
-            for (rule, _), support in zip(step.goals, supports, strict=True):
+            for goal, support in zip(step.goals, supports, strict=True):
                 if support is None:
-                    self._failed.add((step.functionality.name, rule, balance, step.lemmas))
+                    self._failed.add((goal, step.lemmas))
                 else:
-                    shown[step.functionality.name, rule] = support
+                    shown[goal] = support
         return shown
 
 

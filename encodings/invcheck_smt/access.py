@@ -14,6 +14,8 @@ from invcheck_smt.tables import Database, Row, Slot
 from invcheck_smt.terms import Term
 
 Record = Callable[[str], Cell]  # A row of a table or of a query, by column.
+Locker = Callable[[Row, LockMode, Term, Contended], None]
+Place = tuple[tuple[str, Record], ...]  # In a join and its subqueries: the row of each alias, outermost first.
 
 
 @frozen
@@ -23,13 +25,15 @@ class Scan:
     table: Table
     alias: str
     conditions: tuple[Expr, ...]  # All must hold for a row to be wanted.
+    columns: Collection[str]  # Those that the statement needs.
     value: Callable[[Expr], Cell]  # Of an expression over the aliases that have their row before the pass starts.
     when: Term
     mode: LockMode
     contended: Contended
     thorough: Term  # It is sure to go from one end of its range to the other.
     wants: Callable[[Record], Term]  # Whether a row meets the conditions.
-    backwards: bool
+    outer: Place
+    descending: str | None  # The column that the rows are first sorted by, if downwards.
 
 
 @frozen
@@ -69,8 +73,9 @@ class Access:
         """Where it reads a row that it has locked."""
         return self.latest
 
-    def scan(self, scan: Scan) -> None:
-        """Only if it `scans`."""
+    def scan(self, scan: Scan) -> Locker:
+        """Only if it `scans`. Returns what to call in place of `lock` for the rows that it finds."""
+        return self.lock
 
     def is_taken(self, row: Row, mode: LockMode) -> Term:
         """Whether another transaction's lock on the row is in the way."""
@@ -99,6 +104,9 @@ class Access:
 
     def seek_children(self, table: Table, key: Mapping[str, Cell], when: Term) -> None:
         """The statement looks for rows that point at a key that it takes away."""
+
+    def conclude(self) -> None:
+        """The statement has made all its scans."""
 
     def finish(self, failure: Term) -> None:
         """The statement has been worked out, and ends with this `Failure` unless other transactions abort it."""

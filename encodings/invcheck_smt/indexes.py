@@ -1,10 +1,10 @@
 """Which part of which index InnoDB walks to find a statement's rows. That, not the WHERE clause, is what it locks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import product, takewhile
 
 from invcheck_ir.data import frozen
-from invcheck_ir.expr import TRUE, Apply, ColumnRef, Expr, Op, Select
+from invcheck_ir.expr import TRUE, Apply, ColumnRef, Contended, Expr, LockMode, Op, Select
 from invcheck_ir.schema import Table
 from invcheck_ir.walk import find, outer_aliases
 from invcheck_smt.access import Record, Scan
@@ -19,6 +19,10 @@ class Index:
     columns: tuple[str, ...]
     unique: bool
     clustered: bool
+
+    def covers(self, table: Table, columns: Collection[str]) -> bool:
+        """Its entries, which hold the primary key too, make it needless to read the rows."""
+        return not self.clustered and {*self.columns, *table.primary_key}.issuperset(columns)
 
 
 @frozen
@@ -113,8 +117,22 @@ def best_path(table: Table, alias: str, conditions: Sequence[Expr]) -> Path:
     return max(map(path, indexes(table)), key=lambda each: each.merit)
 
 
-def ranges(scan: Scan) -> list[Range]:
+def walked(scan: Scan) -> Path:
+    """With nothing to look up, it reads a whole index rather than the table if that will do."""
     path = best_path(scan.table, scan.alias, scan.conditions)
+    covering = (Path(index, (), ()) for index in indexes(scan.table) if index.covers(scan.table, scan.columns))
+    return path if path.equal or path.bounds else next(covering, path)
+
+
+def sole_entry(scan: Scan) -> tuple[str, ...]:
+    """The columns of an index, if it locks only the entries there. A shared lock is put only on what is read."""
+    index = walked(scan).index
+    shares = scan.mode in (LockMode.SHARE, LockMode.KEY_SHARE) and scan.contended is not Contended.SKIP
+    return index.columns if shares and index.covers(scan.table, scan.columns) else ()
+
+
+def ranges(scan: Scan) -> list[Range]:
+    path = walked(scan)
     cells = tuple((op, scan.value(value)) for op, value in path.bounds)
     return [
         Range(scan.when.terms, scan.table, path.index, tuple(map(scan.value, values)), cells)
@@ -140,7 +158,7 @@ def _comparison(condition: Expr, alias: str) -> tuple[str, Op, Expr] | None:
     if isinstance(condition, Apply) and condition.op in _MIRROR:
         left, right = condition.operands
         for column, op, value in ((left, condition.op, right), (right, _MIRROR[condition.op], left)):
-            settled = alias not in outer_aliases(value) and not any(find(value, Select))
+            settled = alias not in outer_aliases(value) and not any(map(outer_aliases, find(value, Select)))
             if isinstance(column, ColumnRef) and column.alias == alias and settled:
                 return column.column, op, value
     return None

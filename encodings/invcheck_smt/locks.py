@@ -32,6 +32,7 @@ class RowLock:
     contended: Contended = Contended.WAIT
     kept: bool = True  # False if it is given back before the statement ends.
     entry: tuple[str, ...] = ()  # InnoDB locks a row's entry in a secondary index apart from the row itself.
+    leads: bool = False  # It is taken before the row's other locks, and so is held while they are waited for.
 
     def obstructs(self, wanted: RowLock) -> bool:
         """By PostgreSQL's table of conflicts, of which MySQL's is a part."""
@@ -77,6 +78,7 @@ class Claims:
     gaps: list[GapLock] = field(default_factory=list)
     entries: list[NewEntry] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)
+    rules: list[Term] = field(default_factory=list)  # About the rows that it misses.
 
     @property
     def is_impatient(self) -> bool:
@@ -105,12 +107,15 @@ class Attempt:
     def is_waiting(self, at: Point) -> Term:
         return at.follows(self.start) & ~at.follows(self.stretch.point) & self.waits
 
-    def has_early(self, part: Slot | None) -> Term:
+    def has_early(self, part: Slot | None, leading: bool = False) -> Term:
         """It got its locks on this row, or with None its gap locks, before it came to the one that it waits for.
 
-        That depends on the order in which it meets them, so the solver may choose.
+        That depends on the order in which it meets them, so the solver may choose. With `leading`, only the locks that
+        lead are meant.
         """
-        return self.waits.terms.var(f"{self.name} first locks {part.name if part else 'gaps'}", Sort.BOOL)
+        name = f"{self.name} first locks {part.name if part else 'gaps'}"
+        whole = self.waits.terms.var(name, Sort.BOOL)
+        return whole | whole.terms.var(f"{name} in an index", Sort.BOOL) if leading else whole
 
 
 @frozen(eq=False)
@@ -167,16 +172,17 @@ class Locks:
             start, finish, claims = attempt.start, attempt.stretch.point, attempt.claims
             blocked = self._is_blocked(self._all_needs(attempt), attempt.stretch, finish)
             yield finish, ~(attempt.runs & ~attempt.aborted & blocked)
+            yield from ((finish, rule) for rule in claims.rules)
             if attempt.waits is terms.false:
                 continue
             yield start, attempt.waits.implies(terms.any(when for _, when in self.blockers(attempt, start)))
             for slot in dict.fromkeys([*(lock.slot for lock in claims.rows), *(each.slot for each in claims.changes)]):
                 locks = [lock for lock in claims.rows if lock.slot is slot]
                 needs = _Needs(locks) if locks else _Needs((), claims.probes, claims.entries)
-                yield (
-                    start,
-                    ~(attempt.waits & attempt.has_early(slot) & self._is_blocked(needs, attempt.stretch, start)),
-                )
+                early = attempt.has_early(slot) & self._is_blocked(needs, attempt.stretch, start)
+                if leading := [lock for lock in locks if lock.leads]:
+                    early |= attempt.has_early(slot, True) & self._is_blocked(_Needs(leading), attempt.stretch, start)
+                yield start, ~(attempt.waits & early)
             if attempt.deadlocked is not terms.false:
                 blockers = self.blockers(attempt, finish)
                 leads = self._leading_to(attempt.lane, finish) if blockers else {}
@@ -217,16 +223,18 @@ class Locks:
             return None
         kept = holder.runs & ~holder.aborted & terms.any(when for _, when in locks)
         kept |= holder.succeeds & terms.any(when for _, when, _ in writes)
-        early = [holder.has_early(part) & when for part, when in locks]
+        early = [is_early & when for is_early, when in locks]
         early += (holder.has_early(slot) & when for slot, when, is_early in writes if is_early)
         return kept, terms.any(early)
 
-    def _lock_conflicts(self, holder: Attempt, needs: _Needs) -> Iterator[tuple[Slot | None, Term]]:
+    def _lock_conflicts(self, holder: Attempt, needs: _Needs) -> Iterator[tuple[Term, Term]]:
+        """Each comes after the condition that its lock was taken early."""
         for wanted in needs.rows:
-            yield from ((held.slot, wanted.when & held.when) for held in holder.claims.rows if held.obstructs(wanted))
+            for held in (held for held in holder.claims.rows if held.obstructs(wanted)):
+                yield holder.has_early(held.slot, held.leads), wanted.when & held.when
         for gap in holder.claims.gaps:
             for entry in (entry for entry in needs.entries if entry.table is gap.table and entry.index == gap.index):
-                yield None, gap.when & entry.when & gap.covers(entry.row)
+                yield holder.has_early(None), gap.when & entry.when & gap.covers(entry.row)
 
     def _write_conflicts(self, holder: Attempt, needs: _Needs) -> Iterator[tuple[Slot, Term, bool]]:
         """Each says too whether it can be met early: an updated row's new key may be the very thing waited for."""
@@ -270,9 +278,9 @@ class Rivals:
     name: str
     stretch: Stretch
 
-    def hold(self, slot: Slot, mode: LockMode, at: Point | None = None) -> Term:
+    def hold(self, slot: Slot, mode: LockMode, at: Point | None = None, entry: tuple[str, ...] = ()) -> Term:
         """By default, when the statement finishes."""
-        wanted = RowLock(slot, mode, self.locks.terms.true)
+        wanted = RowLock(slot, mode, self.locks.terms.true, entry=entry)
         definition = partial(self.locks.is_taken, wanted, self.stretch, at or self.stretch.point)
         return self.locks.terms.promise(
             f"{slot.name} is locked against {mode.value} at {self.name}", Sort.BOOL, definition

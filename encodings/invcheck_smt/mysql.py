@@ -14,10 +14,10 @@ from invcheck_ir.program import Isolation
 from invcheck_ir.schema import Table
 from invcheck_ir.statements import Failure, Statement
 from invcheck_ir.walk import always_locks_subqueries
-from invcheck_smt.access import Change, Record, Scan, has_key
+from invcheck_smt.access import Change, Locker, Record, Scan, has_key
 from invcheck_smt.cells import Cell, known, pick
 from invcheck_smt.cursor import Cursor
-from invcheck_smt.indexes import Range, indexes, ranges
+from invcheck_smt.indexes import Range, indexes, ranges, sole_entry
 from invcheck_smt.locking import LockingAccess
 from invcheck_smt.locks import GapLock, NewEntry, Probe, Rivals, RowLock
 from invcheck_smt.tables import Database, Row, Slot
@@ -54,12 +54,12 @@ class MysqlAccess(LockingAccess):
     def once_locked(self, mode: LockMode) -> Database:
         return self._found
 
-    def scan(self, scan: Scan) -> None:
+    def scan(self, scan: Scan) -> Locker:
         table = scan.table
-        rows, parts = self._found.rows(table.name), ranges(scan)
+        rows, parts, only = self._found.rows(table.name), ranges(scan), sole_entry(scan)
         # At read committed, UPDATE looks at the committed version of a locked row and waits only if that matches.
         peeks = scan.mode is LockMode.NO_KEY_UPDATE and all(p.index.clustered and not p.is_lookup for p in parts)
-        if self._cursor and self._cursor.source.alias == scan.alias:
+        if self._cursor:
             self._cursor.sweep(replace(scan, mode=_MODES.get(scan.mode, scan.mode)), parts, peeks)
         for part in parts:
             when = (scan.when if part.is_lookup else scan.when & scan.thorough) & part.is_possible
@@ -68,16 +68,22 @@ class MysqlAccess(LockingAccess):
                 mode, kept = _MODES.get(scan.mode, scan.mode), self.repeatable or not part.index.clustered
                 for row in rows:
                     passed = when & row.present & part.contains(row)
-                    for entry in [()] if part.index.clustered else [part.index.columns, ()]:
-                        self.claims.rows.append(RowLock(row.slot, mode, passed, scan.contended, kept, entry))
-                self.claims.probes.append(Probe(table, part.contains, when, scan.contended))
+                    lock = RowLock(row.slot, mode, passed, scan.contended, kept)
+                    if not part.index.clustered:
+                        self.claims.rows.append(replace(lock, entry=part.index.columns, leads=True))
+                    if not only:
+                        self.claims.rows.append(lock)
+                self.claims.probes.append(Probe(table, part.contains, when, scan.contended, only or None))
             elif self.repeatable:
                 for row in rows:
                     free = ~self.rivals.hold(row.slot, _MODES.get(scan.mode, scan.mode))
                     self.lock(row, scan.mode, when & row.present & part.contains(row) & free, scan.contended)
+        return partial(self.lock, entry=only)
 
-    def lock(self, row: Row, mode: LockMode, when: Term, contended: Contended = Contended.WAIT) -> None:
-        self.claims.rows.append(RowLock(row.slot, _MODES.get(mode, mode), when, contended))
+    def lock(
+        self, row: Row, mode: LockMode, when: Term, contended: Contended = Contended.WAIT, entry: tuple[str, ...] = ()
+    ) -> None:
+        self.claims.rows.append(RowLock(row.slot, _MODES.get(mode, mode), when, contended, entry=entry))
 
     def write(self, change: Change) -> Term:
         self.claims.changes.append(change)
@@ -108,6 +114,9 @@ class MysqlAccess(LockingAccess):
             self._lock_gaps(Range(when.terms, table, index, tuple(key.values())), when & missing)
 
     seek_children = seek_parent
+
+    def conclude(self) -> None:
+        self.claims.rules += self._cursor.rules() if self._cursor else ()
 
     def finish(self, failure: Term) -> None:
         """A row goes into the table first and into the other indexes next, where its foreign keys are checked."""

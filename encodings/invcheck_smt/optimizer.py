@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from invcheck_ir.build import and_, apply, conjuncts, const
 from invcheck_ir.expr import Aggregate, ColumnRef, Exists, Expr, Fold, In, Lock, LockMode, Op, Select, Source
-from invcheck_ir.schema import Schema
+from invcheck_ir.schema import Schema, Table
 from invcheck_ir.walk import aliases_in, find, outer_aliases
 from invcheck_smt.indexes import best_path, indexes
 
@@ -42,6 +42,19 @@ def stops_early(query: Select, schema: Schema) -> bool:
     if query.group_by == ():
         return bool(edges(query, schema))
     return query.limit is not None and all(_is_indexed(each.key, query, schema) for each in query.order_by[:1])
+
+
+def columns_needed(query: Select, alias: str, table: Table) -> set[str]:
+    """A query with no outputs is a write's search for whole rows."""
+    if not query.outputs:
+        return {column.name for column in table.columns}
+    return {each.column for each in find(query, ColumnRef) if each.alias == alias}
+
+
+def descending_column(query: Select, alias: str) -> str | None:
+    """It walks an index on this column backwards."""
+    keys = (each.key for each in query.order_by[:1] if each.descending and alias == query.sources[0].alias)
+    return next((key.column for key in keys if isinstance(key, ColumnRef) and key.alias == alias), None)
 
 
 def edges(query: Select, schema: Schema) -> list[Aggregate]:

@@ -34,9 +34,17 @@ from invcheck_ir.expr import (
 from invcheck_ir.schema import Schema
 from invcheck_ir.walk import outer_aliases
 from invcheck_ir.width import width
-from invcheck_smt.access import Access, Record, Scan
+from invcheck_smt.access import Access, Locker, Record, Scan
 from invcheck_smt.cells import Cell, first_of, known, literal, operate, pick
-from invcheck_smt.optimizer import as_lookup, edges, is_semi_join, planned, stops_early
+from invcheck_smt.optimizer import (
+    as_lookup,
+    columns_needed,
+    descending_column,
+    edges,
+    is_semi_join,
+    planned,
+    stops_early,
+)
 from invcheck_smt.results import Found, Result
 from invcheck_smt.tables import Database, Row
 from invcheck_smt.terms import Sort, Term, Terms
@@ -96,6 +104,7 @@ class Evaluator:
         self._past = past or {}
         self._results: dict[tuple[object, ...], Result] = {}
         self._correlated: dict[Select, tuple[str, ...]] = {}
+        self._lockers: dict[str, Locker] = {}  # By alias.
         self._serial = count()
 
     def holds(self, condition: Expr, scope: Scope) -> Term:
@@ -255,10 +264,12 @@ class Evaluator:
             table, value, when = self.schema[source.relation], partial(self.value, scope=outer), outer.reach & possible
             mode, contended = query.lock.mode, query.lock.contended
             wants = partial(self._meets, conditions, source.alias, outer.given(terms.false))
-            backwards = any(each.descending for each in query.order_by[:1])
-            self.access.scan(
-                Scan(table, source.alias, conditions, value, when, mode, contended, thorough, wants, backwards)
+            course = tuple(outer.rows.items()), descending_column(query, source.alias)
+            columns = columns_needed(query, source.alias, table)
+            scan = Scan(
+                table, source.alias, conditions, columns, value, when, mode, contended, thorough, wants, *course
             )
+            self._lockers[source.alias] = self.access.scan(scan)
 
     def _meets(self, conditions: Sequence[Expr], alias: str, scope: Scope, row: Record) -> Term:
         return self.terms.all(self.holds(each, scope.with_rows({alias: row})) for each in conditions)
@@ -365,8 +376,8 @@ class Evaluator:
         return self.terms.any(self.access.is_taken(row, lock.mode) for row in rows)
 
     def _lock(self, lock: Lock, sources: Mapping[str, Record], when: Term) -> None:
-        for row in _lockable(lock, sources).values():
-            self.access.lock(row, lock.mode, when, lock.contended)
+        for alias, row in _lockable(lock, sources).items():
+            self._lockers.get(alias, self.access.lock)(row, lock.mode, when, lock.contended)
 
     def _earlier(self, node: Past, scope: Scope) -> Cell:
         nothing = literal(self.terms, None, node.type)

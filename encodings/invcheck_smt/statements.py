@@ -54,9 +54,11 @@ def run_statement(
 
     if isinstance(statement, Select):
         rows = evaluator.select(statement, Scope(terms.true))
+        call.access.conclude()
         return Effect(rows, rows.count, unless_raised(terms.const(int(Failure.NONE))), ranks=evaluator.ranks)
     writer = Writer(evaluator, slots, generate)
     rows, count, failure = writer.run(statement)
+    call.access.conclude()
     call.access.finish(failure)
     failure = unless_raised(failure)
     return Effect(rows, count, failure, writer.writes, writer.added, writer.fits, writer.offered, evaluator.ranks)

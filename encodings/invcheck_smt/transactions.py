@@ -6,7 +6,7 @@ from invcheck_ir.expr import Select
 from invcheck_ir.program import Execute, Isolation
 from invcheck_ir.schema import Dialect
 from invcheck_ir.walk import reads_unlocked
-from invcheck_smt.cursor import Cursor, scanned_source
+from invcheck_smt.cursor import Cursor, swept_tables
 from invcheck_smt.history import Stretch
 from invcheck_smt.locking import LockingAccess
 from invcheck_smt.locks import Rivals
@@ -71,9 +71,9 @@ class Connection:
             snapshot = ReadView(history.view(name, at, lane), latest, self._changed())
         dirty = history.dirty_view(f"{name} dirty", finish.follows, lane)
         cursor = None
-        if committed and start is not finish and (source := scanned_source(statement, stage.system.schema)):
+        if committed and start is not finish and (tables := swept_tables(statement, stage.system.schema)):
             views = snapshot, history.dirty_view(f"{name} dirty start", start.follows, lane), latest
-            cursor = Cursor(source, views, rivals, start, waits)
+            cursor = Cursor(tables, views, rivals, start, waits)
         return MysqlAccess(snapshot, latest, isolation, rivals, dirty, statement, cursor)
 
     def _snapshot(self, runs: Term, point: Point) -> Instant:

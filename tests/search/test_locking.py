@@ -104,6 +104,53 @@ def test_a_waiting_scan_misses_only_a_row_that_is_inserted_behind_it(sweep, refu
     assert minimal_sets(analyze(tmp_path, rows=1, replay_on=server_url(Dialect.MYSQL))) == {"alike": sets}
 
 
+BILLS = """
+import java.sql.*;
+public class Bills {
+    private Connection c;
+    public void split(int id, int other) throws SQLException {
+        if (other %s id) return;
+        if (c.createStatement().executeUpdate("UPDATE item SET cost = cost - 1 WHERE id = " + id) == 0) return;
+        c.createStatement().executeUpdate("INSERT INTO item VALUES (" + other + ", 1, 1)");
+    }
+    public void settle() throws SQLException {
+        %s
+    }
+}
+"""
+ADD_UP = """ResultSet sum = c.createStatement().executeQuery("%s");
+        if (sum.next()) c.createStatement().executeUpdate("UPDATE bill SET total = " + sum.getInt(1));"""
+
+
+@pytest.mark.parametrize(
+    "settle",
+    [
+        ADD_UP % "SELECT SUM(i.cost) FROM bill b JOIN item i ON i.bill = b.id WHERE b.id = 1 FOR UPDATE",
+        ADD_UP % "SELECT SUM(cost) FROM (SELECT cost FROM item FOR UPDATE) i",
+        'c.createStatement().execute("UPDATE bill SET total = (SELECT COALESCE(SUM(cost), 0) FROM item FOR SHARE)");',
+    ],
+    ids=["join", "derived table", "subquery"],
+)
+@pytest.mark.parametrize(("refused", "sets"), [(">=", [("settle", "split")]), ("<=", [])], ids=["behind", "ahead"])
+def test_a_locking_sum_that_waits_misses_only_a_row_behind_it(settle, refused, sets, tmp_path):
+    rule = "bill.total = (SELECT COALESCE(SUM(i.cost), 0) FROM item i)"
+    manifest = {
+        "database": "mysql",
+        "isolation": "read committed",
+        "services": {"bills": {"tables": ["bill", "item"]}},
+        "assume": ["bill.id = 1", "item.bill = 1"],
+        "invariants": [{"name": "sum", "kind": "eventual", "rule": rule}],
+    }
+    (tmp_path / "invcheck.json").write_text(json.dumps(manifest))
+    (tmp_path / "schema.sql").write_text(
+        "CREATE TABLE bill (id INT PRIMARY KEY, total INT NOT NULL);"
+        "CREATE TABLE item (id INT PRIMARY KEY, bill INT NOT NULL, cost INT NOT NULL);"
+    )
+    (tmp_path / "Bills.java").write_text(BILLS % (refused, settle))
+    for url in {None, server_url(Dialect.MYSQL)}:
+        assert minimal_sets(analyze(tmp_path, rows=1, replay_on=url)) == {"sum": sets}
+
+
 @pytest.mark.parametrize(("clause", "sets"), [("SKIP LOCKED", [("claim", "claim")]), ("", [])])
 def test_a_worker_that_skips_locked_jobs_takes_them_out_of_turn(clause, sets, tmp_path):
     rule = "FOR job a, job b WHERE a.id < b.id AND b.state = 1 THEN a.state <> 0"

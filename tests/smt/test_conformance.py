@@ -175,6 +175,79 @@ def test_a_scan_that_waits_misses_what_comes_to_match_behind_it(server):
     assert counts == ({1, 2} if server[0] is Dialect.MYSQL else {1})
 
 
+SHELVES = """
+CREATE TABLE shelf (id INT PRIMARY KEY, open INT NOT NULL);
+CREATE TABLE jar (id INT PRIMARY KEY, shelf INT NOT NULL, size INT NOT NULL, coins INT NOT NULL);
+CREATE INDEX by_shelf ON jar (shelf);
+CREATE INDEX by_size ON jar (size);
+"""
+SHELVED = {"shelf": [(2, 1), (4, 1)], "jar": [(2, 2, 20, 0), (4, 4, 40, 7)]}
+NEW_JARS = "INSERT INTO jar VALUES (1, 4, 10, 9)", "INSERT INTO jar VALUES (5, 4, 44, 9)"
+# Each waits for jar 4. Then come a change that it misses on MySQL at read committed, and one that it sees.
+WAITS = [
+    ("SELECT j.coins FROM shelf s JOIN jar j ON j.shelf = s.id WHERE s.id = 4 FOR UPDATE", *NEW_JARS),
+    (
+        "SELECT j.coins FROM shelf s LEFT JOIN jar j ON j.shelf = s.id FOR UPDATE",
+        *("INSERT INTO shelf VALUES (1, 1)", "INSERT INTO shelf VALUES (5, 1)"),
+    ),
+    (
+        "SELECT j.id FROM shelf s LEFT JOIN jar j ON j.shelf = s.id FOR UPDATE",
+        "INSERT INTO jar VALUES (5, 2, 44, 9)",
+        NEW_JARS[1],
+    ),
+    ("UPDATE jar SET coins = coins + 1 WHERE id IN (1, 4, 5)", *NEW_JARS),
+    ("SELECT id FROM jar WHERE coins > 5 ORDER BY coins DESC FOR UPDATE", *NEW_JARS),
+    ("SELECT id FROM (SELECT id FROM jar WHERE coins > 5 FOR UPDATE) j", *NEW_JARS),
+    ("INSERT INTO shelf SELECT id + 10, 0 FROM jar WHERE coins > 5 FOR UPDATE", *NEW_JARS),
+]
+
+
+@pytest.mark.parametrize(("scan", "missed", "seen"), WAITS)
+def test_a_join_a_list_of_keys_or_a_subquery_goes_on_from_where_it_waited(mysql_url, scan, missed, seen):
+    with runner((Dialect.MYSQL, mysql_url), Isolation.READ_COMMITTED, SHELVES, SHELVED) as run:
+        logs = [run([[put(4, 8), change, "commit"], [scan, "commit"]], [0, 1, 0, 0, 1])[0] for change in (missed, seen)]
+    fewer, more = (each.result.count for log in logs for each in log if each.place == (1, 0) and each.result)
+    assert more == fewer + 1
+
+
+def test_a_scan_that_waits_misses_a_row_that_moves_behind_it(mysql_url):
+    scan, counts = "SELECT coins FROM jar WHERE size BETWEEN 5 AND 45 FOR UPDATE", []
+    with runner((Dialect.MYSQL, mysql_url), Isolation.READ_COMMITTED, SHELVES, SHELVED) as run:
+        for size in (6, 30):
+            move = f"UPDATE jar SET size = {size} WHERE id = 4"
+            log, _ = run([[put(2, 1), move, "commit"], [scan, "commit"]], [0, 1, 0, 0, 1])
+            counts += [each.result.count for each in log if each.place == (1, 0) and each.result]
+    assert counts == [1, 2]
+
+
+@LEVELS
+def test_a_scan_holds_an_index_entry_while_it_waits_for_the_row(mysql_url, level):
+    scan, failures = "SELECT coins FROM jar WHERE size BETWEEN 35 AND 45 FOR UPDATE", []
+    with runner((Dialect.MYSQL, mysql_url), level, SHELVES, SHELVED) as run:
+        for change in ("UPDATE jar SET size = 41 WHERE id = 4", put(4, 9)):
+            log, _ = run([[put(4, 8), change, "commit"], [scan, "commit"]], [0, 1, 0, 0, 1])
+            failures.append({each.result.failure for each in log if each.result})
+    assert failures == [{Failure.NONE, Failure.DEADLOCK}, {Failure.NONE}]
+
+
+@LEVELS
+@pytest.mark.parametrize(
+    ("first", "waits"),
+    [
+        ("SELECT id FROM jar WHERE size = 40 FOR SHARE", False),
+        ("SELECT COUNT(shelf) FROM jar FOR SHARE", False),
+        ("SELECT coins FROM jar WHERE size = 40 FOR SHARE", True),
+        ("SELECT id FROM jar WHERE size = 40 FOR UPDATE", True),
+        ("DELETE FROM jar WHERE id = (SELECT MIN(id) FROM shelf)", False),
+        ("DELETE FROM jar WHERE id = (SELECT MAX(id) FROM shelf)", True),
+    ],
+)
+def test_a_row_is_not_locked_if_an_index_answers_for_it(mysql_url, level, first, waits):
+    with runner((Dialect.MYSQL, mysql_url), level, SHELVES, SHELVED) as run:
+        log, _ = run([[first, "commit"], [put(4, 8), "commit"]], [0, 1, 0, 1])
+    assert any(each.result is None for each in log) == waits
+
+
 def test_at_read_committed_only_some_subqueries_of_mysql_lock(server):
     writes = [
         "DELETE FROM account WHERE id = 4 AND EXISTS (SELECT 1 FROM entry WHERE id = 2 AND amount = 5)",

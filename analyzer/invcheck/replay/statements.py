@@ -14,7 +14,7 @@ from invcheck_ir.schema import Dialect, Table
 from invcheck_ir.statements import PROPOSED, Assignment, Delete, Failure, Insert, OnConflict, Update
 from invcheck_ir.trace import Change
 from invcheck_ir.values import Row, Type, Value, show_value
-from invcheck_ir.walk import aliases_in, find, rewrite, tables_in
+from invcheck_ir.walk import aliases_in, always_locks_subqueries, find, rewrite, tables_in
 
 _SNAPSHOT, _LATEST = "snapshot", "latest"
 
@@ -41,13 +41,18 @@ def check_scale(table: Table, row: Row) -> None:
             raise LeftOutError(f"{table.name}.{column.name} would round {show_value(value, Type.DECIMAL)}")
 
 
+def _skips(query: Select) -> bool:
+    return query.lock is not None and query.lock.contended is Contended.SKIP
+
+
 class _Run:
     def __init__(self, sqlite: Sqlite, dialect: Dialect, call: Call, view: View) -> None:
         self.sqlite = sqlite
         self.dialect = dialect
         self.call = call
         self.view = view
-        self.printer = SqlitePrinter(_SNAPSHOT, dict(self._skipping_subqueries()) if call.skipped else {})
+        self.subqueries = [each for each in find(call.statement, Select) if each is not call.statement]
+        self.printer = SqlitePrinter(_SNAPSHOT, dict(self._locked_in_subqueries()))
 
     def result(self) -> Result:
         statement = self.call.statement
@@ -96,15 +101,20 @@ class _Run:
         narrowed = {}
         for alias in query.lock.aliases:
             narrowed[alias] = (_LATEST, self._pick(alias, tables[alias], query.sources, query.where))
-        return replace(self.printer, narrowed=narrowed)
+        return replace(self.printer, narrowed={**self.printer.narrowed, **narrowed})
 
-    def _skipping_subqueries(self) -> Iterator[tuple[str, tuple[str, list[int]]]]:
-        """The rows that are left for each table that a subquery reads with SKIP LOCKED."""
-        statement = self.call.statement
-        for query in find(statement, Select):
-            if query is not statement and query.lock and query.lock.contended is Contended.SKIP:
-                for alias, table in ((alias, aliases_in(query)[alias]) for alias in query.lock.aliases):
-                    yield alias, (_SNAPSHOT, sorted(self.view.snapshot.get(table, {}).keys() - self._skipped(table)))
+    def _locked_in_subqueries(self) -> Iterator[tuple[str, tuple[str, list[int]]]]:
+        """The rows that are left for each table that a subquery locks, where those are not just the snapshot's."""
+        mysql = self.dialect is Dialect.MYSQL
+        if not self.call.skipped and (not mysql or self.view.snapshot is self.view.latest):
+            return
+        name, database = (_LATEST, self.view.latest) if mysql else (_SNAPSHOT, self.view.snapshot)
+        for query in self.subqueries:
+            tables = aliases_in(query)
+            aliases = query.lock.aliases if query.lock and (mysql or _skips(query)) else ()
+            for alias in tables if mysql and always_locks_subqueries(self.call.statement) else aliases:
+                self.sqlite.show(name, database, [tables[alias]])
+                yield alias, (name, sorted(database.get(tables[alias], {}).keys() - self._skipped(tables[alias])))
 
     def _skipped(self, table: str) -> set[int]:
         rows = dict((self.view.latest if self.dialect is Dialect.MYSQL else self.view.snapshot).get(table, {}))
@@ -123,11 +133,13 @@ class _Run:
 
     def _pick(self, alias: str, table: str, sources: tuple[Source, ...], where: Expr) -> list[int]:
         """The rows of one source whose latest versions a statement goes on to look at."""
-        skipped = set() if self.printer.narrowed else self._skipped(table)
+        skipped = set() if any(map(_skips, self.subqueries)) else self._skipped(table)
         if self.dialect is not Dialect.MYSQL:
             return sorted(self._matching(alias, sources, where) - skipped)
         if skipped and self.call.isolation is Isolation.READ_COMMITTED and self.view.snapshot is not self.view.latest:
-            skipped -= self._matching(alias, sources, where)  # A scan that waits has locked those.
+            # A scan that waits can miss only a row that has changed meanwhile.
+            seen, latest = (each.get(table, {}) for each in (self.view.snapshot, self.view.latest))
+            skipped = {identity for identity in skipped if seen.get(identity) != latest[identity]}
         return sorted(self.view.latest.get(table, {}).keys() - skipped)
 
     def _matching(self, alias: str, sources: tuple[Source, ...], where: Expr) -> set[int]:

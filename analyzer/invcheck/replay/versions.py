@@ -7,11 +7,11 @@ from invcheck.replay.engine import Call, Database, ReplayError, Result, changed
 from invcheck.replay.sqlite import Sqlite, StatementError
 from invcheck.replay.statements import View, run_statement
 from invcheck_ir.data import frozen, mutable
-from invcheck_ir.expr import Select
+from invcheck_ir.expr import Lock, Select
 from invcheck_ir.program import Isolation
 from invcheck_ir.schema import Dialect
 from invcheck_ir.trace import Change
-from invcheck_ir.walk import always_locks_subqueries, reads_unlocked, tables_in
+from invcheck_ir.walk import always_locks_subqueries, find, reads_unlocked, tables_in
 
 
 @frozen
@@ -57,7 +57,7 @@ class SqliteEngine:
         state = self._open.setdefault(transaction, _Transaction())
         seen = self._snapshot_version(state, call)
         state.blocked_at = None
-        newest = seen if _is_plain_read(call) else len(self._versions) - 1
+        newest = seen if _is_plain_read(call, self._dialect) else len(self._versions) - 1
         snapshot = changed(self._versions[seen], state.changes)
         latest = snapshot if newest == seen else changed(self.committed, state.changes)
         view = View(snapshot, latest, self._next_identity)
@@ -97,5 +97,6 @@ class SqliteEngine:
         return state.snapshot
 
 
-def _is_plain_read(call: Call) -> bool:
-    return isinstance(call.sql.statement, Select) and not call.sql.statement.lock
+def _is_plain_read(call: Call, dialect: Dialect) -> bool:
+    query = call.sql.statement
+    return isinstance(query, Select) and not (any(find(query, Lock)) if dialect is Dialect.MYSQL else query.lock)

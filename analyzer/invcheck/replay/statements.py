@@ -51,11 +51,12 @@ class _Run:
         self.dialect = dialect
         self.call = call
         self.view = view
-        self.subqueries = [each for each in find(call.statement, Select) if each is not call.statement]
+        self.statement = call.statement
+        self.subqueries = [each for each in find(self.statement, Select) if each is not self.statement]
         self.printer = SqlitePrinter(_SNAPSHOT, dict(self._locked_in_subqueries()))
 
     def result(self) -> Result:
-        statement = self.call.statement
+        statement = self.statement
         self.sqlite.show(_SNAPSHOT, self.view.snapshot, tables_in(statement))
         if isinstance(statement, Select):
             rows = self._select(statement)
@@ -112,7 +113,7 @@ class _Run:
         for query in self.subqueries:
             tables = aliases_in(query)
             aliases = query.lock.aliases if query.lock and (mysql or _skips(query)) else ()
-            for alias in tables if mysql and always_locks_subqueries(self.call.statement) else aliases:
+            for alias in tables if mysql and always_locks_subqueries(self.statement) else aliases:
                 self.sqlite.show(name, database, [tables[alias]])
                 yield alias, (name, sorted(database.get(tables[alias], {}).keys() - self._skipped(tables[alias])))
 

@@ -22,6 +22,8 @@ def main() -> None:
     except SystemExit as stop:
         statuses.append(stop.code)
         raise
+    except KeyboardInterrupt:  # Before the command has begun.
+        sys.exit(130)
     finally:
         companion.dismiss()
 

@@ -33,7 +33,8 @@ def swept_tables(statement: Statement, schema: Schema) -> tuple[str, ...]:
         sources = [each for each in sources if any(each.alias in lock.aliases for lock in locks)]
     if not isinstance(statement, Select | Insert):
         sources.append(Source(statement.alias, statement.table))
-    if len(sources) == 1 and not isinstance(statement, Insert):
+    joins = isinstance(statement, Select) and len(statement.sources) > 1
+    if len(sources) == 1 and not joins and not isinstance(statement, Insert):
         path = best_path(schema[str(sources[0].relation)], sources[0].alias, conjuncts(statement.where))
         if path.merit[0] and all(len(values) == 1 for values in path.equal):
             return ()

@@ -25,18 +25,7 @@ def test_a_time_limit_is_no_answer():
         solver.possible()
 
 
-def test_ctrl_c_ends_a_check_and_is_not_taken_for_a_time_limit():
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with Solver(600) as solver, pytest.raises(KeyboardInterrupt):
-            solver.add(*pigeons())
-            threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
-            solver.possible()
-    finally:
-        signal.signal(signal.SIGINT, before)
-
-
-def test_an_event_loop_hears_of_a_signal_that_comes_during_a_check():
+def test_ctrl_c_ends_a_check_and_reaches_an_event_loop_and_is_not_taken_for_a_time_limit():
     heard, bell = socket.socketpair()
     bell.setblocking(False)
     heard.settimeout(60)

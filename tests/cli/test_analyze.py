@@ -129,6 +129,15 @@ def test_a_closed_pipe_does_not_change_the_exit_status(case, tmp_path):
     assert (result.returncode, b"Error" in result.stderr) == (0, False)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_a_full_disk_behind_standard_output_is_named(case, tmp_path):
+    command = [sys.executable, "-m", "invcheck", "analyze", case("iso-for-update")]
+    with Path("/dev/full").open("w") as full:
+        result = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, cwd=tmp_path, timeout=60)
+    assert (result.returncode, b"Traceback" in result.stderr) == (2, False)
+    assert b"cannot write to standard output: No space left on device" in result.stderr
+
+
 @pytest.mark.parametrize(
     ("name", "phrases"),
     [

@@ -12,7 +12,7 @@ from typing import TextIO
 import typer
 
 from invcheck.report.terminal import Line, Styled, Tone, diagnostic_lines, paint, printable
-from invcheck_ir.source import InputError
+from invcheck_ir.source import Diagnostic, InputError, Span
 
 BAD_INPUT = 2
 INTERNAL_ERROR = 4
@@ -25,8 +25,13 @@ def emit(text: str) -> None:
     try:
         sys.stdout.write(text)
         sys.stdout.flush()
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or the flush at exit would fail too.
+        if not isinstance(error, BrokenPipeError):
+            message = f"cannot write to standard output: {error.strerror}"
+            problem = Diagnostic("output", message, Span(""), "make room there, or redirect it elsewhere")
+            complain(diagnostic_lines(problem, Styled("error", Tone.BAD), {}))
+            raise typer.Exit(BAD_INPUT) from error
 
 
 def show(lines: Iterable[Line]) -> None:

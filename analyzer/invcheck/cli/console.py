@@ -30,8 +30,8 @@ def emit(text: str) -> None:
         if not isinstance(error, BrokenPipeError):
             message = f"cannot write to standard output: {error.strerror}"
             problem = Diagnostic("output", message, Span(""), "make room there, or redirect it elsewhere")
-            complain(diagnostic_lines(problem, Styled("error", Tone.BAD), {}))
-            raise typer.Exit(BAD_INPUT) from error
+            with reporting_bad_input():
+                raise InputError(problem) from error
 
 
 def show(lines: Iterable[Line]) -> None:

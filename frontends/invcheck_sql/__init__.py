@@ -9,9 +9,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from invcheck_sql.catalog import Catalog, ImpliedTable
-from invcheck_sql.errors import SqlError
-from invcheck_sql.spelling import suggest
-from invcheck_sql.words import count_parameters
+from invcheck_sql.syntax.errors import SqlError
+from invcheck_sql.syntax.spelling import suggest
+from invcheck_sql.syntax.words import count_parameters
 
 if TYPE_CHECKING:
     from invcheck_sql.reading import Reader, quote_name, read_condition, read_rule, read_schema, rule_warnings

@@ -7,8 +7,8 @@ from invcheck_ir.data import frozen
 from invcheck_ir.memo import remembered
 from invcheck_ir.schema import Schema, Table
 from invcheck_ir.source import Diagnostic, Span
-from invcheck_sql.errors import SqlError, unknown
-from invcheck_sql.words import Words
+from invcheck_sql.syntax.errors import SqlError, unknown
+from invcheck_sql.syntax.words import Words
 
 
 @frozen

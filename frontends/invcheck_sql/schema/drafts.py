@@ -12,8 +12,8 @@ from invcheck_ir.data import mutable
 from invcheck_ir.schema import Action
 from invcheck_ir.source import Span
 from invcheck_ir.values import Type
-from invcheck_sql.errors import unknown
-from invcheck_sql.words import Kind, Words
+from invcheck_sql.syntax.errors import unknown
+from invcheck_sql.syntax.words import Kind, Words
 
 UNREAD = "DDL that was not read"
 

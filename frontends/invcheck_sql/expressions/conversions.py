@@ -8,8 +8,8 @@ from invcheck_ir.expr import Apply, Const, Expr, Op, Parameter
 from invcheck_ir.schema import Column
 from invcheck_ir.show import show
 from invcheck_ir.values import Type
-from invcheck_sql.errors import SqlError
-from invcheck_sql.scope import Context
+from invcheck_sql.expressions.scope import Context
+from invcheck_sql.syntax.errors import SqlError
 
 SERIAL_TYPES = ("serial", "bigserial", "smallserial", "serial2", "serial4", "serial8", "identity")
 EXACT_TYPES = ("decimal", "numeric", "dec", "fixed")

@@ -8,13 +8,13 @@ from types import MappingProxyType
 
 from invcheck_ir.schema import Dialect
 from invcheck_ir.source import Diagnostic, InputError, Span
-from invcheck_sql import ddl
 from invcheck_sql.catalog import Catalog, ImpliedTable
-from invcheck_sql.ddl import Database, Script
-from invcheck_sql.errors import SqlError
-from invcheck_sql.syntax import too_complex
-from invcheck_sql.tables import build_catalog
-from invcheck_sql.words import UnclosedError, Words, split_script
+from invcheck_sql.schema import ddl
+from invcheck_sql.schema.ddl import Database, Script
+from invcheck_sql.schema.tables import build_catalog
+from invcheck_sql.syntax.errors import SqlError
+from invcheck_sql.syntax.tree import too_complex
+from invcheck_sql.syntax.words import UnclosedError, Words, split_script
 
 _VERSIONED = re.compile(r"V(\d+(?:[._]\d+)*)__", re.IGNORECASE)
 _UNDO = re.compile(r"U\d+(?:[._]\d+)*__.*|(?:.*[._-])?down\.sql", re.IGNORECASE)

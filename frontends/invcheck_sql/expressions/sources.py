@@ -8,12 +8,13 @@ from sqlglot import exp
 from invcheck_ir.build import and_, not_, null
 from invcheck_ir.expr import TRUE, Exists, Expr, Op, Output, Select, Source, UnionAll
 from invcheck_ir.schema import Table
-from invcheck_sql import expressions, queries
-from invcheck_sql.errors import invalid, unknown, unsupported
-from invcheck_sql.functions import compare
-from invcheck_sql.scope import Context, Definition, Relation, Scope, column_of, pick
-from invcheck_sql.shapes import ONE_ROW, derive
-from invcheck_sql.syntax import name_of, only, parse, quote
+from invcheck_sql.expressions import queries
+from invcheck_sql.expressions import scalars as expressions
+from invcheck_sql.expressions.functions import compare
+from invcheck_sql.expressions.scope import Context, Definition, Relation, Scope, column_of, pick
+from invcheck_sql.expressions.shapes import ONE_ROW, derive
+from invcheck_sql.syntax.errors import invalid, unknown, unsupported
+from invcheck_sql.syntax.tree import name_of, only, parse, quote
 
 
 def read_from(first: exp.Expr, joins: Sequence[exp.Expr], scope: Scope) -> tuple[tuple[Source, ...], Scope]:

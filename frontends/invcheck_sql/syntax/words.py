@@ -11,7 +11,7 @@ from functools import cache
 
 from invcheck_ir.data import frozen
 from invcheck_ir.schema import Dialect
-from invcheck_sql.errors import SqlError
+from invcheck_sql.syntax.errors import SqlError
 
 
 class Kind(Enum):

@@ -8,9 +8,18 @@ from invcheck_ir.build import and_, apply, cast, const, if_, not_, null, or_
 from invcheck_ir.data import frozen
 from invcheck_ir.expr import Const, Expr, Op
 from invcheck_ir.values import Type
-from invcheck_sql.conversions import ONE, ZERO, alike, as_condition, as_number, comparable, convert, failing_if
-from invcheck_sql.errors import unsupported
-from invcheck_sql.scope import Context
+from invcheck_sql.expressions.conversions import (
+    ONE,
+    ZERO,
+    alike,
+    as_condition,
+    as_number,
+    comparable,
+    convert,
+    failing_if,
+)
+from invcheck_sql.expressions.scope import Context
+from invcheck_sql.syntax.errors import unsupported
 
 _EMPTY = const("")
 _MOST_DIGITS = 40

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from invcheck_ir.source import Diagnostic, Span
-from invcheck_sql.spelling import suggest
+from invcheck_sql.syntax.spelling import suggest
 
 
 class SqlError(Exception):

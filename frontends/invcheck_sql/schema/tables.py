@@ -9,16 +9,16 @@ from invcheck_ir.schema import Column, Dialect, ForeignKey, Table, Unique
 from invcheck_ir.source import Diagnostic, Span
 from invcheck_ir.values import Type
 from invcheck_ir.walk import find, uses
-from invcheck_sql import expressions
-from invcheck_sql.calls import generates
 from invcheck_sql.catalog import Catalog, Obstacle
-from invcheck_sql.conversions import NUMBERS, ZERO, as_stored
-from invcheck_sql.ddl import Database
-from invcheck_sql.drafts import UNREAD, ColumnDraft, Constraint, Role, TableDraft
-from invcheck_sql.errors import SqlError, invalid, unknown, unsupported
-from invcheck_sql.scope import Context, Relation, Scope
-from invcheck_sql.syntax import parse, too_complex
-from invcheck_sql.words import Words
+from invcheck_sql.expressions import scalars as expressions
+from invcheck_sql.expressions.calls import generates
+from invcheck_sql.expressions.conversions import NUMBERS, ZERO, as_stored
+from invcheck_sql.expressions.scope import Context, Relation, Scope
+from invcheck_sql.schema.ddl import Database
+from invcheck_sql.schema.drafts import UNREAD, ColumnDraft, Constraint, Role, TableDraft
+from invcheck_sql.syntax.errors import SqlError, invalid, unknown, unsupported
+from invcheck_sql.syntax.tree import parse, too_complex
+from invcheck_sql.syntax.words import Words
 
 
 def build_catalog(database: Database, dialect: Dialect, problems: list[Diagnostic]) -> Catalog:

@@ -9,14 +9,15 @@ from invcheck_ir.build import apply, cast, const, if_, null
 from invcheck_ir.expr import TRUE, Aggregate, Expr, Fold, Moment, Op, Past
 from invcheck_ir.values import Type
 from invcheck_ir.walk import outer_aliases, uses
-from invcheck_sql import dates, expressions
-from invcheck_sql.conversions import ONE, as_condition, as_number, comparable, convert
-from invcheck_sql.dates import DATE_FUNCTIONS, Interval
-from invcheck_sql.errors import SqlError, invalid, unsupported
-from invcheck_sql.functions import FUNCTIONS
-from invcheck_sql.scope import Scope
-from invcheck_sql.spelling import suggest
-from invcheck_sql.syntax import bare_name, call_name, name_of, only, quote, unwrap
+from invcheck_sql.expressions import dates
+from invcheck_sql.expressions import scalars as expressions
+from invcheck_sql.expressions.conversions import ONE, as_condition, as_number, comparable, convert
+from invcheck_sql.expressions.dates import DATE_FUNCTIONS, Interval
+from invcheck_sql.expressions.functions import FUNCTIONS
+from invcheck_sql.expressions.scope import Scope
+from invcheck_sql.syntax.errors import SqlError, invalid, unsupported
+from invcheck_sql.syntax.spelling import suggest
+from invcheck_sql.syntax.tree import bare_name, call_name, name_of, only, quote, unwrap
 
 _SCALARS = {**FUNCTIONS, **DATE_FUNCTIONS}
 _FOLDS = {"count": Fold.COUNT, "sum": Fold.SUM, "avg": Fold.SUM, "min": Fold.MIN, "max": Fold.MAX}

@@ -1,7 +1,7 @@
 """Reads words from left to right, for the grammars that sqlglot does not cover."""
 
-from invcheck_sql.errors import SqlError
-from invcheck_sql.words import Kind, Word, Words, outermost, split_at_commas
+from invcheck_sql.syntax.errors import SqlError
+from invcheck_sql.syntax.words import Kind, Word, Words, outermost, split_at_commas
 
 _END = Word(Kind.SYMBOL, "", 0, 0)
 

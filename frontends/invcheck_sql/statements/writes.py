@@ -12,14 +12,15 @@ from invcheck_ir.schema import Column, Table
 from invcheck_ir.statements import Assignment, Delete, Update
 from invcheck_ir.values import Type
 from invcheck_ir.walk import outer_aliases, rewrite
-from invcheck_sql import expressions, queries, sources
-from invcheck_sql.comparisons import any_row
-from invcheck_sql.conversions import ONE, as_stored
-from invcheck_sql.dates import now
-from invcheck_sql.errors import invalid, unknown, unsupported
-from invcheck_sql.scope import Context, Relation, Scope, column_names
-from invcheck_sql.shapes import ONE_ROW, at_most_one_row
-from invcheck_sql.syntax import bare_name, call_name, name_of, only, quote
+from invcheck_sql.expressions import queries, sources
+from invcheck_sql.expressions import scalars as expressions
+from invcheck_sql.expressions.comparisons import any_row
+from invcheck_sql.expressions.conversions import ONE, as_stored
+from invcheck_sql.expressions.dates import now
+from invcheck_sql.expressions.scope import Context, Relation, Scope, column_names
+from invcheck_sql.expressions.shapes import ONE_ROW, at_most_one_row
+from invcheck_sql.syntax.errors import invalid, unknown, unsupported
+from invcheck_sql.syntax.tree import bare_name, call_name, name_of, only, quote
 
 _CLAUSES = ("this", "where", "order", "limit", "returning", "with_")
 

@@ -9,7 +9,7 @@ from invcheck_ir.show import show
 from invcheck_ir.source import Diagnostic
 from invcheck_ir.system import Rule
 from invcheck_ir.walk import aliases_in, find, outer_aliases
-from invcheck_sql.shapes import at_most_one_row
+from invcheck_sql.expressions.shapes import at_most_one_row
 
 _PASSES_NULL_ON = (Op.NOT, Op.EQ, Op.NE, Op.LT, Op.LE, Op.GT, Op.GE, Op.ADD, Op.SUB, Op.MUL, Op.CAST)
 

@@ -7,10 +7,10 @@ from invcheck_ir.build import apply, cast, const
 from invcheck_ir.data import frozen
 from invcheck_ir.expr import Const, Expr, Op
 from invcheck_ir.values import DAY, Type
-from invcheck_sql.conversions import ONE, ZERO, convert, mismatch
-from invcheck_sql.errors import SqlError, unsupported
-from invcheck_sql.functions import Function, named
-from invcheck_sql.scope import Context
+from invcheck_sql.expressions.conversions import ONE, ZERO, convert, mismatch
+from invcheck_sql.expressions.functions import Function, named
+from invcheck_sql.expressions.scope import Context
+from invcheck_sql.syntax.errors import SqlError, unsupported
 
 _MILLISECONDS = {"millisecond": 1, "second": 1000, "minute": 60_000, "hour": 3_600_000, "day": DAY, "week": 7 * DAY}
 _MONTHS = {"month": 1, "quarter": 3, "year": 12}

@@ -13,8 +13,8 @@ from sqlglot.tokenizer_core import TokenType
 from sqlglot.tokens import Tokenizer
 
 from invcheck_ir.schema import Dialect
-from invcheck_sql.errors import SqlError, unsupported
-from invcheck_sql.words import Kind, Words, beside_dot
+from invcheck_sql.syntax.errors import SqlError, unsupported
+from invcheck_sql.syntax.words import Kind, Words, beside_dot
 
 MAX_NESTING = 30
 PARAMETER = "?"  # The parser gets the first `?` as the name "?0", and so on: its tree does not keep textual order.

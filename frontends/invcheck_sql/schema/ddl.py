@@ -12,11 +12,11 @@ from invcheck_ir.data import frozen, mutable
 from invcheck_ir.memo import remembered
 from invcheck_ir.source import Diagnostic, Span
 from invcheck_sql.catalog import View
-from invcheck_sql.cursor import Cursor
-from invcheck_sql.definitions import Definer, at_constraint, finish
-from invcheck_sql.drafts import UNREAD, ColumnDraft, Constraint, Role, TableDraft, renamed
-from invcheck_sql.errors import SqlError, invalid, unknown, unsupported
-from invcheck_sql.words import Kind, Word, Words, outermost, split_at_commas
+from invcheck_sql.schema.definitions import Definer, at_constraint, finish
+from invcheck_sql.schema.drafts import UNREAD, ColumnDraft, Constraint, Role, TableDraft, renamed
+from invcheck_sql.syntax.cursor import Cursor
+from invcheck_sql.syntax.errors import SqlError, invalid, unknown, unsupported
+from invcheck_sql.syntax.words import Kind, Word, Words, outermost, split_at_commas
 
 # Seed data, settings and the like: statements that change no table's definition.
 _HARMLESS = (

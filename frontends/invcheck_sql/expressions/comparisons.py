@@ -8,13 +8,14 @@ from sqlglot import exp
 from invcheck_ir.build import and_, apply, if_, not_, null, or_
 from invcheck_ir.expr import FALSE, TRUE, Exists, Expr, In, Op, Output, Select
 from invcheck_ir.values import Type
-from invcheck_sql import calls, expressions, queries
-from invcheck_sql.conversions import as_condition, comparable
-from invcheck_sql.errors import invalid, unsupported
-from invcheck_sql.functions import compare
-from invcheck_sql.scope import Context, Scope
-from invcheck_sql.shapes import filterable, has_aggregate
-from invcheck_sql.syntax import call_name, only, quote, unwrap
+from invcheck_sql.expressions import calls, queries
+from invcheck_sql.expressions import scalars as expressions
+from invcheck_sql.expressions.conversions import as_condition, comparable
+from invcheck_sql.expressions.functions import compare
+from invcheck_sql.expressions.scope import Context, Scope
+from invcheck_sql.expressions.shapes import filterable, has_aggregate
+from invcheck_sql.syntax.errors import invalid, unsupported
+from invcheck_sql.syntax.tree import call_name, only, quote, unwrap
 
 _OPERATORS = {exp.EQ: Op.EQ, exp.NEQ: Op.NE, exp.LT: Op.LT, exp.LTE: Op.LE, exp.GT: Op.GT, exp.GTE: Op.GE}
 _OPPOSITES = {Op.EQ: Op.NE, Op.NE: Op.EQ, Op.LT: Op.GE, Op.GE: Op.LT, Op.GT: Op.LE, Op.LE: Op.GT}

@@ -13,7 +13,7 @@ from invcheck_ir.expr import ColumnRef, Expr, Moment, Output
 from invcheck_ir.schema import Dialect, Table
 from invcheck_ir.values import Type
 from invcheck_sql.catalog import Catalog
-from invcheck_sql.errors import SqlError, invalid, unknown
+from invcheck_sql.syntax.errors import SqlError, invalid, unknown
 
 
 @frozen

@@ -6,11 +6,11 @@ from invcheck_ir.data import frozen
 from invcheck_ir.schema import Action
 from invcheck_ir.source import Span
 from invcheck_ir.values import Type
-from invcheck_sql.conversions import EXACT_TYPES, SERIAL_TYPES, type_named
-from invcheck_sql.cursor import Cursor
-from invcheck_sql.drafts import ColumnDraft, Constraint, Role, TableDraft, with_name_replaced
-from invcheck_sql.errors import invalid
-from invcheck_sql.words import Kind, Word, Words, split_at_commas
+from invcheck_sql.expressions.conversions import EXACT_TYPES, SERIAL_TYPES, type_named
+from invcheck_sql.schema.drafts import ColumnDraft, Constraint, Role, TableDraft, with_name_replaced
+from invcheck_sql.syntax.cursor import Cursor
+from invcheck_sql.syntax.errors import invalid
+from invcheck_sql.syntax.words import Kind, Word, Words, split_at_commas
 
 _MAX_SCALE = 1000
 _TYPE_TAILS = ("PRECISION", "VARYING", "WITH TIME ZONE", "WITHOUT TIME ZONE", "SIGNED", "LARGE OBJECT", "VARCHAR")

@@ -12,13 +12,13 @@ from invcheck_ir.schema import Dialect, Schema
 from invcheck_ir.source import InputError, Span
 from invcheck_ir.system import Rule
 from invcheck_ir.walk import aliases_in, find, outer_aliases
-from invcheck_sql import expressions
 from invcheck_sql.catalog import Catalog, by_sql_name
-from invcheck_sql.cursor import Cursor
-from invcheck_sql.errors import SqlError, unknown
-from invcheck_sql.scope import Context, Relation, Scope
-from invcheck_sql.syntax import is_keyword, parse, too_complex
-from invcheck_sql.words import Kind, Word, Words, beside_dot, outermost, split_words
+from invcheck_sql.expressions import scalars as expressions
+from invcheck_sql.expressions.scope import Context, Relation, Scope
+from invcheck_sql.syntax.cursor import Cursor
+from invcheck_sql.syntax.errors import SqlError, unknown
+from invcheck_sql.syntax.tree import is_keyword, parse, too_complex
+from invcheck_sql.syntax.words import Kind, Word, Words, beside_dot, outermost, split_words
 
 _FORM = "a rule reads [FOR table alias, ...] [WHERE condition THEN] condition"
 _CONDITION_STARTS = ("WHERE", "EXISTS", "NOT", "CASE")

@@ -11,13 +11,14 @@ from invcheck_ir.schema import Dialect, references_to
 from invcheck_ir.source import Span, UnreadableError
 from invcheck_ir.statements import Delete, Sql, Statement
 from invcheck_ir.values import Type
-from invcheck_sql import inserts, queries, sources, writes
-from invcheck_sql.calls import FUNCTION_NAMES
 from invcheck_sql.catalog import Catalog
-from invcheck_sql.errors import SqlError, invalid, unsupported
-from invcheck_sql.scope import Context, Scope
-from invcheck_sql.syntax import PARAMETER, parse, too_complex
-from invcheck_sql.words import Word, Words, count_parameters, split_words
+from invcheck_sql.expressions import queries, sources
+from invcheck_sql.expressions.calls import FUNCTION_NAMES
+from invcheck_sql.expressions.scope import Context, Scope
+from invcheck_sql.statements import inserts, writes
+from invcheck_sql.syntax.errors import SqlError, invalid, unsupported
+from invcheck_sql.syntax.tree import PARAMETER, parse, too_complex
+from invcheck_sql.syntax.words import Word, Words, count_parameters, split_words
 
 _QUERIES = ("SELECT", "WITH", "(")
 _WRITES = ("INSERT", "UPDATE", "DELETE", "REPLACE", "MERGE", "TRUNCATE")

@@ -11,14 +11,15 @@ from invcheck_ir.schema import Column, Table, references_to
 from invcheck_ir.statements import PROPOSED, Assignment, Insert, OnConflict
 from invcheck_ir.values import Type
 from invcheck_ir.walk import rewrite
-from invcheck_sql import expressions, queries, sources
-from invcheck_sql.calls import generates
-from invcheck_sql.conversions import ZERO
-from invcheck_sql.errors import invalid, unknown, unsupported
-from invcheck_sql.scope import Context, Relation, Scope, column_names
-from invcheck_sql.shapes import ONE_ROW, derive
-from invcheck_sql.syntax import name_of, only
-from invcheck_sql.writes import Target, assignments, default_of, is_default, returning, stored
+from invcheck_sql.expressions import queries, sources
+from invcheck_sql.expressions import scalars as expressions
+from invcheck_sql.expressions.calls import generates
+from invcheck_sql.expressions.conversions import ZERO
+from invcheck_sql.expressions.scope import Context, Relation, Scope, column_names
+from invcheck_sql.expressions.shapes import ONE_ROW, derive
+from invcheck_sql.statements.writes import Target, assignments, default_of, is_default, returning, stored
+from invcheck_sql.syntax.errors import invalid, unknown, unsupported
+from invcheck_sql.syntax.tree import name_of, only
 
 Row = Mapping[str, Expr]  # By column, without those that the database generates.
 

@@ -26,12 +26,13 @@ from invcheck_ir.expr import (
 )
 from invcheck_ir.values import Type
 from invcheck_ir.walk import find, outer_aliases
-from invcheck_sql import comparisons, expressions, sources
-from invcheck_sql.conversions import ONE, alike, convert
-from invcheck_sql.errors import invalid, unsupported
-from invcheck_sql.scope import Context, Scope, pick
-from invcheck_sql.shapes import filterable, has_aggregate, operands, select_all
-from invcheck_sql.syntax import bare_name, call_name, name_of, only, quote, unwrap
+from invcheck_sql.expressions import comparisons, sources
+from invcheck_sql.expressions import scalars as expressions
+from invcheck_sql.expressions.conversions import ONE, alike, convert
+from invcheck_sql.expressions.scope import Context, Scope, pick
+from invcheck_sql.expressions.shapes import filterable, has_aggregate, operands, select_all
+from invcheck_sql.syntax.errors import invalid, unsupported
+from invcheck_sql.syntax.tree import bare_name, call_name, name_of, only, quote, unwrap
 
 _TAIL = ("order", "limit", "offset", "with_")
 _LOCK_MODES = {

@@ -11,12 +11,12 @@ from invcheck_ir.build import and_, apply, cast, const, if_, not_, null, or_
 from invcheck_ir.expr import Const, Exists, Expr, Op, Parameter, Scalar
 from invcheck_ir.values import Type
 from invcheck_ir.walk import walk
-from invcheck_sql import calls, comparisons, dates, queries
-from invcheck_sql.conversions import EXACT_TYPES, ZERO, alike, as_condition, as_number, convert, type_named
-from invcheck_sql.errors import invalid, unsupported
-from invcheck_sql.functions import compare, divide, like, negate, rounded
-from invcheck_sql.scope import Scope, column_of
-from invcheck_sql.syntax import PARAMETER, name_of, only, quote, too_complex
+from invcheck_sql.expressions import calls, comparisons, dates, queries
+from invcheck_sql.expressions.conversions import EXACT_TYPES, ZERO, alike, as_condition, as_number, convert, type_named
+from invcheck_sql.expressions.functions import compare, divide, like, negate, rounded
+from invcheck_sql.expressions.scope import Scope, column_of
+from invcheck_sql.syntax.errors import invalid, unsupported
+from invcheck_sql.syntax.tree import PARAMETER, name_of, only, quote, too_complex
 
 # Spelling a function out repeats its arguments, so nested calls grow fast.
 _MOST_NODES = 20_000

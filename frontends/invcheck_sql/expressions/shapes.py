@@ -7,9 +7,9 @@ from invcheck_ir.build import conjuncts
 from invcheck_ir.expr import TRUE, Aggregate, Apply, ColumnRef, Expr, In, Op, Output, Past, Select, Source, UnionAll
 from invcheck_ir.schema import Schema
 from invcheck_ir.walk import outer_aliases
-from invcheck_sql.conversions import ONE
-from invcheck_sql.errors import invalid
-from invcheck_sql.scope import Context
+from invcheck_sql.expressions.conversions import ONE
+from invcheck_sql.expressions.scope import Context
+from invcheck_sql.syntax.errors import invalid
 
 ONE_ROW = Select((Output("one", ONE),))
 

@@ -1,0 +1,1 @@
+"""Reads invariants and assumptions."""

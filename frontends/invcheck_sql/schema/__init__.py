@@ -1,0 +1,1 @@
+"""Runs DDL, and turns the tables that it leaves into a `Catalog`."""

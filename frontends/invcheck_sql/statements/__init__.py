@@ -1,0 +1,1 @@
+"""Lowers the statements that an application runs."""

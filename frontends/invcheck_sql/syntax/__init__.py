@@ -1,0 +1,1 @@
+"""Splits SQL text into words, and parses it with sqlglot."""

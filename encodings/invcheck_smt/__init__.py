@@ -4,18 +4,18 @@
 one of those breaks an invariant.
 """
 
-from invcheck_smt.contexts import prepare_solver
-from invcheck_smt.initial import Initial
-from invcheck_smt.keyed.induction import is_balance, preserved
-from invcheck_smt.keyed.interference import Others
-from invcheck_smt.keyed.runs import kept_with_any_rows
-from invcheck_smt.listing import listing
-from invcheck_smt.plan import inserts, interleaved_services
-from invcheck_smt.run import Run
-from invcheck_smt.solver import UndecidedError
-from invcheck_smt.terms import Terms
-from invcheck_smt.vacuity import Clash, Obstacle, obstacle, survey
-from invcheck_smt.violations import Finding, NoRoomError, Question
+from invcheck_smt.explain.listing import listing
+from invcheck_smt.isolation.plan import inserts, interleaved_services
+from invcheck_smt.proofs.induction import is_balance, preserved
+from invcheck_smt.proofs.interference import Others
+from invcheck_smt.proofs.runs import kept_with_any_rows
+from invcheck_smt.questions.vacuity import Clash, Obstacle, obstacle, survey
+from invcheck_smt.questions.violations import Finding, NoRoomError, Question
+from invcheck_smt.relational.initial import Initial
+from invcheck_smt.runs.run import Run
+from invcheck_smt.solver.contexts import prepare_solver
+from invcheck_smt.solver.solver import UndecidedError
+from invcheck_smt.solver.terms import Terms
 
 __all__ = [
     "Clash",

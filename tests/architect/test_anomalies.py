@@ -12,7 +12,7 @@ from invcheck.search import sizing
 from invcheck_ir.system import Kind
 from invcheck_ir.witness import Witness
 from invcheck_smt import Initial, Question, Run, Terms
-from invcheck_smt.cycles import FINISHED, is_unserializable
+from invcheck_smt.questions.cycles import FINISHED, is_unserializable
 from oracle.apps import generate
 
 CASES = Path(__file__).parents[1] / "cases"

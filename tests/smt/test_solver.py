@@ -7,8 +7,8 @@ from itertools import combinations
 import pytest
 
 from invcheck_smt import Terms, UndecidedError
-from invcheck_smt.solver import Solver
-from invcheck_smt.terms import Sort
+from invcheck_smt.solver.solver import Solver
+from invcheck_smt.solver.terms import Sort
 
 
 def pigeons(holes=30):

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from invcheck_ir.statements import Failure
-from invcheck_smt.solver import Solver
+from invcheck_smt.solver.solver import Solver
 from support.model import Scripts
 
 DDL = """

@@ -9,7 +9,7 @@ from invcheck.replay.servers.server import run
 from invcheck_ir.program import End
 from invcheck_ir.schema import Dialect
 from invcheck_ir.statements import Failure
-from invcheck_smt.solver import Solver
+from invcheck_smt.solver.solver import Solver
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from invcheck_ir.statements import Failure, outputs_of
 from invcheck_ir.system import Bounds, Service, System
 from invcheck_ir.width import width
 from invcheck_smt import Initial, Run, Terms
-from invcheck_smt.cells import literal
-from invcheck_smt.ledger import Execution
+from invcheck_smt.relational.cells import literal
+from invcheck_smt.runs.ledger import Execution
 from invcheck_sql import Catalog, Reader, read_schema
 
 HERE = Span("App.java", 1)

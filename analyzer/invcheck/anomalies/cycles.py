@@ -16,7 +16,7 @@ from invcheck_ir.statements import Statement, Update
 from invcheck_ir.system import System
 from invcheck_ir.trace import Change, Edge, Event, Outcome, Trace
 from invcheck_ir.witness import Witness
-from invcheck_smt.cycles import FINISHED, Link, increments
+from invcheck_smt.questions.cycles import FINISHED, Link, increments
 
 Place = tuple[int, int]  # A step, and an event within it.
 

@@ -11,7 +11,7 @@ from invcheck.report.drawing import FONT, GREY, INK, label_text
 from invcheck.report.terminal import Tone
 from invcheck.report.wording import ANOMALIES, shortened_sql
 from invcheck_ir.trace import Trace
-from invcheck_smt.cycles import Link
+from invcheck_smt.questions.cycles import Link
 
 _SQL_WIDTH = 48
 _SQL_LINES = 4

@@ -20,7 +20,7 @@ from invcheck_ir.system import System
 from invcheck_ir.trace import Trace
 from invcheck_ir.values import Row
 from invcheck_smt import NoRoomError, Run, UndecidedError
-from invcheck_smt.cycles import FINISHED, CycleQuestion, Tangle
+from invcheck_smt.questions.cycles import FINISHED, CycleQuestion, Tangle
 
 
 @frozen(order=True)

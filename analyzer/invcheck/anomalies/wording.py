@@ -11,7 +11,7 @@ from invcheck.report.wording import ANOMALIES, counted
 from invcheck.results import Cause, Violation
 from invcheck_ir.system import System
 from invcheck_ir.trace import Conditions, Trace
-from invcheck_smt.cycles import FINISHED, Link
+from invcheck_smt.questions.cycles import FINISHED, Link
 
 _COLUMNS = 3  # The most that are named.
 

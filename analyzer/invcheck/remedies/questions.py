@@ -13,13 +13,13 @@ from invcheck_ir.program import Functionality
 from invcheck_ir.schema import Unique
 from invcheck_ir.system import Invariant, System
 from invcheck_smt import Initial, NoRoomError, Question, Run, Terms, UndecidedError
-from invcheck_smt.access import Access
-from invcheck_smt.constraints import clash
-from invcheck_smt.ledger import Execution
-from invcheck_smt.order import Point
-from invcheck_smt.queries import Evaluator
-from invcheck_smt.solver import Solver
-from invcheck_smt.terms import Term
+from invcheck_smt.isolation.order import Point
+from invcheck_smt.relational.access import Access
+from invcheck_smt.relational.constraints import clash
+from invcheck_smt.relational.queries import Evaluator
+from invcheck_smt.runs.ledger import Execution
+from invcheck_smt.solver.solver import Solver
+from invcheck_smt.solver.terms import Term
 
 
 @frozen

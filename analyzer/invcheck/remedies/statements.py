@@ -14,8 +14,8 @@ from invcheck_ir.show import show
 from invcheck_ir.statements import Failure, Sql, Update
 from invcheck_ir.values import Type
 from invcheck_ir.walk import find, outer_aliases, tables_in
-from invcheck_smt.cycles import reads_of
-from invcheck_smt.plan import interleaved_services
+from invcheck_smt.isolation.plan import interleaved_services
+from invcheck_smt.questions.cycles import reads_of
 
 _JPA_PACKAGES = ("jakarta.persistence", "javax.persistence")
 

@@ -58,7 +58,7 @@ class Job:
         findings: list[Finding] = []
         among = None
         if self.serial_correct and invariant.kind is Kind.EVENTUAL:
-            from invcheck_smt.cycles import is_unserializable  # Slow to import.
+            from invcheck_smt.questions.cycles import is_unserializable  # Slow to import.
 
             among = is_unserializable(run)
         try:

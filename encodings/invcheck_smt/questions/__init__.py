@@ -1,0 +1,1 @@
+"""What the search asks about the runs of some requests."""

@@ -1,0 +1,84 @@
+"""Questions that keep a pass from being empty: can the rules hold at all, and can a functionality do anything?"""
+
+from collections.abc import Iterator, Mapping
+from enum import Enum
+
+from invcheck_ir.data import frozen
+from invcheck_ir.system import Rule
+from invcheck_ir.values import Row
+from invcheck_smt.explain.shrink import Shrinker
+from invcheck_smt.relational.initial import Initial
+from invcheck_smt.runs.decode import initial_rows
+from invcheck_smt.runs.ledger import Ending
+from invcheck_smt.runs.run import Run
+from invcheck_smt.solver.solver import Solver
+
+
+@frozen
+class Clash:
+    """Rules that together with the schema leave no initial database, or none with a row in `table`."""
+
+    rules: tuple[Rule, ...]
+    table: str | None
+
+
+class Obstacle(Enum):
+    """Why a request on its own commits no write."""
+
+    PRECONDITION = "precondition"
+    LOOP_BOUND = "loop bound"
+    CODE = "code"
+
+
+def survey(initial: Initial, timeout: float) -> tuple[Mapping[str, tuple[Row, ...]], list[Clash]]:
+    """A smallest valid initial database, and the clashes among the rules."""
+    rows: dict[str, tuple[Row, ...]] = {}
+    clashes: list[Clash] = []
+    for tables in _components(initial):
+        rules = {
+            initial.satisfies(rule): rule
+            for rule, used in initial.rules.items()
+            if used & tables or not (used or tables)
+        }
+        if not rules:
+            continue
+        with Solver(timeout) as solver:
+            solver.add(*initial.constraints(tables), *initial.storable(tables), *initial.symmetry(tables))
+            model = solver.solve(*rules)
+            if model is None:
+                return {}, [Clash(tuple(rules[each] for each in solver.minimal_core(list(rules))), None)]
+            first = {name: initial.rows(name)[0].present for name in sorted(tables) if initial.rows(name)}
+            if not solver.possible(*rules, *first.values()):
+                for name, present in first.items():
+                    if not solver.possible(*rules, present):
+                        alone = [each for each in rules if not solver.possible(each, present)]
+                        core = alone[:1] or solver.minimal_core(list(rules), present)
+                        clashes.append(Clash(tuple(rules[each] for each in core), name))
+            shrinker = Shrinker(solver, model, list(rules))
+            shrinker.prefer([~row.present for name in first for row in initial.rows(name)])
+            rows |= initial_rows(initial, shrinker.model, tables)
+    return rows, clashes
+
+
+def obstacle(run: Run, timeout: float) -> Obstacle | None:
+    terms, ledger = run.terms, run.ledger
+    with Solver(timeout, yes_or_no=True) as solver:
+        solver.add(*run.preconditions())
+        if not solver.possible():
+            return Obstacle.PRECONDITION
+        writes = terms.any(event.commits & event.writes for event in ledger.events if isinstance(event, Ending))
+        solver.add(*run.initial.validity(run.plan.tables), *run.timing(), *(rule for _, rule in ledger.assumed))
+        within_bound = terms.all(rule for _, rule in ledger.loops)
+        if solver.possible(writes, within_bound):
+            return None
+        return Obstacle.LOOP_BOUND if solver.possible(~within_bound) else Obstacle.CODE
+
+
+def _components(initial: Initial) -> Iterator[set[str]]:
+    """Groups of tables that restrict only each other. The first is empty, for the rules that name no table."""
+    yield set()
+    done: set[str] = set()
+    for table in initial.system.schema:
+        if table not in done:
+            yield (tables := initial.linked([table]))
+            done |= tables

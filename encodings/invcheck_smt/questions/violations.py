@@ -1,0 +1,176 @@
+"""Asks whether some run of some requests breaks an invariant, and for the best such run."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from invcheck_ir.data import frozen
+from invcheck_ir.footprint import columns_read, functionality_footprint
+from invcheck_ir.program import Functionality
+from invcheck_ir.system import Invariant, Kind
+from invcheck_ir.trace import Conditions
+from invcheck_ir.walk import tables_in
+from invcheck_ir.witness import Witness
+from invcheck_smt.explain.conditions import find_conditions
+from invcheck_smt.explain.shrink import Shrinker
+from invcheck_smt.questions.schedules import is_another
+from invcheck_smt.relational.rules import is_broken
+from invcheck_smt.runs.checkpoint import Checkpoint
+from invcheck_smt.runs.decode import decode
+from invcheck_smt.runs.ledger import Execution
+from invcheck_smt.runs.run import Run
+from invcheck_smt.solver.model import Model
+from invcheck_smt.solver.solver import Solver, UndecidedError
+from invcheck_smt.solver.terms import Term
+
+
+class NoRoomError(Exception):
+    """A statement can meet more rows than its program has room for, so the runs that were searched are not all."""
+
+
+@frozen
+class Finding:
+    witness: Witness  # With initial rows only for `tables`. Any valid rows will do for the others.
+    tables: frozenset[str]
+    conditions: Conditions
+    sequential: bool
+    faulty: bool
+
+    def about(self, functionalities: Sequence[Functionality]) -> "Finding":
+        """For equal functionalities, which may since have moved in their files."""
+        requests = tuple(
+            replace(r, functionality=f) for r, f in zip(self.witness.requests, functionalities, strict=True)
+        )
+        return replace(self, witness=replace(self.witness, requests=requests))
+
+
+class Question:
+    """Methods raise `UndecidedError` when the solver gives up, and `NoRoomError` rather than say "no" too soon."""
+
+    def __init__(self, run: Run, invariant: Invariant, timeout: float, among: Term | None = None) -> None:
+        """`among` picks the runs to search. It is part of no finding's conditions."""
+        self._among = run.terms.true if among is None else among
+        self._run = run
+        self._terms = run.terms
+        self._invariant = invariant
+        self._timeout = timeout
+        self._near = run.plan.tables | set(tables_in(invariant.rule))
+        self._at = Checkpoint(run, invariant)
+        self._horizon = self._at.horizon
+        self._broken = is_broken(run.terms, run.system.schema, invariant.rule, self._at.database, self._at.past)
+
+    @cached_property
+    def _filled(self) -> set[str]:
+        """The tables that may have initial rows."""
+        return self._run.initial.needed(self._near)
+
+    def is_breakable(self) -> bool:
+        with Solver(self._timeout, yes_or_no=True) as solver:
+            return self._first_model(solver) is not None
+
+    def findings(self, every: bool) -> Iterator[Finding]:
+        """The shortest schedule of the simplest cause, then with `every` each other one."""
+        found: list[tuple[Model, int]] = []
+        stop = None
+        with Solver(self._timeout) as solver:
+            try:
+                for each in self._models(solver, every):
+                    found.append(each)  # One by one, to keep those found before a time limit.
+            except UndecidedError as error:
+                stop = error
+            for model, simplicity in found:
+                yield self._finding(solver, model, sequential=simplicity == 2, faulty=not simplicity)
+        if stop:
+            raise stop
+
+    def _models(self, solver: Solver, every: bool) -> Iterator[tuple[Model, int]]:
+        """Each with 1 if it needs no fault, and 2 if it needs no interleaving either."""
+        run, model = self._run, self._first_model(solver)
+        while model:
+            assumptions: list[Term] = []
+            for simpler in (run.is_faultless(), run.is_sequential()):
+                if not (better := model if model.holds(simpler) else solver.solve(*assumptions, simpler)):
+                    break
+                model = better
+                assumptions.append(simpler)
+            self._shrink(shrinker := Shrinker(solver, model, assumptions))
+            model = shrinker.model
+            yield model, len(assumptions)
+            if not every:
+                return
+            solver.add(is_another(run, model, self._horizon, whole=self._invariant.kind is Kind.EVENTUAL))
+            model = solver.solve()
+
+    def _first_model(self, solver: Solver) -> Model | None:
+        run, room = self._run, self._at.reached(self._run.ledger.room)
+        solver.add(*self._background(self._near), *self._schedule(), *run.initial.symmetry(self._near), *run.symmetry())
+        goal = room & self._at.exists & self._broken & self._among
+        # Most questions end here, without the rules of tables that the requests never touch.
+        if not solver.possible(goal | ~room):
+            return None
+        tables = self._filled
+        solver.add(*self._background(tables), *self._storable(tables), *run.initial.symmetry(tables))
+        if model := solver.solve(goal):
+            solver.add(goal)
+        elif solver.possible(~room):
+            raise NoRoomError
+        return model
+
+    def _background(self, tables: set[str]) -> list[Term]:
+        """What is taken as given, of the inputs and of the initial rows of these tables."""
+        run, schema = self._run, self._run.system.schema
+        # Whatever the code or a rule reads may be a reference, declared or not.
+        columns = {(name, column) for name in tables for key in schema[name].keys for column in key.columns}
+        columns |= {(name, column) for name in tables for key in schema[name].foreign_keys for column in key.columns}
+        columns.update(*(columns_read(rule, schema) for rule, used in run.initial.rules.items() if used <= tables))
+        columns.update(*(functionality_footprint(each, schema).reads for each in run.functionalities))
+        return [
+            *run.initial.validity(tables),
+            *run.preconditions(),
+            *run.clocks(),
+            *run.freshness(columns),
+            self._at.reached(run.ledger.assumed + run.ledger.loops),
+        ]
+
+    def _storable(self, tables: set[str]) -> list[Term]:
+        return [*self._run.initial.storable(tables), self._at.reached(self._run.ledger.storable)]
+
+    def _schedule(self) -> list[Term]:
+        return [*self._run.timing(), self._at.reached(self._run.lock_rules)]
+
+    def _steps(self) -> Iterator[Term]:
+        for event in self._run.ledger.events:
+            if isinstance(event, Execution) and event.attempt:
+                yield self._horizon(event.point) & event.active
+                yield self._horizon(event.attempt.start) & event.attempt.waits
+            elif isinstance(event, Execution):
+                yield self._horizon(event.point) & event.begins
+
+    def _shrink(self, shrinker: Shrinker, setting: Sequence[Term] = ()) -> Sequence[Term]:
+        """Returns the run's setting: which rows there are, and how plain the values. One that is given may be kept."""
+        run, initial = self._run, self._run.initial
+        rows = [row for table in sorted(self._filled) for row in initial.rows(table)]
+        steps = list(self._steps())
+        shrinker.fewest(steps)
+        shrinker.settle(steps)  # To search all schedules of that length again costs much, and seldom saves a row.
+        shrinker.fewest([row.present for row in rows])
+        presence = [row.present if shrinker.model.holds(row.present) else ~row.present for row in rows]
+        rows = [row for row in rows if shrinker.model.holds(row.present)]
+        kept = setting if all(map(shrinker.model.holds, setting)) else ()
+        shrinker.settle([*(row.present for row in rows), *kept])
+        shrinker.prefer(list(run.locks.promptness(shrinker.model)))
+        shrinker.prefer(run.order.unbroken if run.plan.locking else [])
+        shrinker.natural_order(run.ledger.ranks)
+        unknowns = [*(each for row in rows for each in initial.unknowns(row.slot)), *run.ledger.unknowns]
+        return kept or [*presence, *shrinker.plain_values(unknowns, set(setting))]
+
+    def _finding(self, solver: Solver, model: Model, sequential: bool, faulty: bool) -> Finding:
+        run, tables = self._run, self._filled
+        steps = (step for step in self._steps() if model.holds(step))
+        goal = self._terms.all(
+            [self._broken, self._at.exists, *self._schedule(), self._at.reached(run.ledger.room), *steps]
+        )
+        background = [*self._background(tables), *self._storable(tables)]
+        conditions = find_conditions(run, model, tables, background, goal, solver)
+        witness = decode(run, model, self._horizon, tables)
+        return Finding(witness, frozenset(run.initial.linked(tables)), conditions, sequential, faulty)

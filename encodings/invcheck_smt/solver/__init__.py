@@ -1,0 +1,1 @@
+"""Terms, and the solver that decides them. Nothing here knows of databases."""

@@ -1,0 +1,207 @@
+"""Z3, driven through SMT-LIB text. Every model that leaves here is true under the operators' concrete meaning."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from fractions import Fraction
+from types import TracebackType
+
+from invcheck_ir.expr import Op
+from invcheck_smt.solver import contexts
+from invcheck_smt.solver.model import Model
+from invcheck_smt.solver.script import Script
+from invcheck_smt.solver.terms import Constant, Sort, Term
+from invcheck_smt.solver.text import Codes, Strings
+
+_ROUNDS = 12  # Of teaching the solver values of the functions that it does not know, for each way of encoding text.
+_IDEMPOTENT = (Op.UPPER, Op.LOWER, Op.TRIM)  # A result that is wanted of these is the first argument to try.
+_PATIENCE = 2_000_000  # In Z3's measure of work, which is the same on any machine. It takes about a second.
+_NO_LIMITS = "(set-option :timeout 4294967295)(set-option :rlimit 0)"  # The last ones set would hold for `push`.
+_ANSWER = re.compile(r'\(t\d+\s+("(?:[^"]|"")*"|[^\s()]+|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))\)')
+
+
+class UndecidedError(Exception):
+    """The solver gave no answer; the message says why."""
+
+
+class Solver:
+    def __init__(self, timeout: float, effort: int = 0, yes_or_no: bool = False) -> None:
+        """With `yes_or_no`, which model it finds may depend on what this process has solved before."""
+        self._yes_or_no = yes_or_no
+        self.timeout = timeout  # Seconds for each check.
+        self._effort = effort  # The most work for each check; 0 for any.
+        self._deadline: int | None = None  # The total work at which `if_easy` gives up.
+        self._gave_up = False  # Z3 was stopped in mid-work, so no other solver is left with its context.
+        self._added: list[Term] = []
+        self._switches: dict[Term, str] = {}
+        self._satisfied: frozenset[Term] | None = None  # What Z3's current model was found for.
+        self._open(Codes())
+
+    @staticmethod
+    def for_proof(timeout: float) -> "Solver":
+        """One that gives up early, for a question whose "no" is welcome but not needed."""
+        return Solver(timeout, effort=2_000_000, yes_or_no=True)
+
+    def __enter__(self) -> "Solver":
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
+        if error is None and not self._gave_up and (self._yes_or_no or not contexts.idle):
+            self._send(["(pop)" if self._yes_or_no else contexts.RESET])
+            contexts.idle.append(self._context)
+        else:
+            self._context.close()
+
+    def clear(self) -> None:
+        """Forget everything, which costs less than another solver."""
+        self._added = []
+        self._send([contexts.RESET])
+        self._script = Script(Codes())
+        self._switches.clear()
+
+    @contextmanager
+    def if_easy(self) -> Iterator[None]:
+        """For checks that only make an answer easier to read. The block ends once they have cost too much."""
+        self._deadline = self._work() + _PATIENCE
+        with suppress(UndecidedError):
+            yield
+        self._deadline = None
+
+    @property
+    def variables(self) -> Sequence[Term]:
+        return self._script.variables
+
+    def add(self, *facts: Term) -> None:
+        self._added += facts
+        self._send(self._script.require(facts))
+
+    def define(self, *terms: Term) -> None:
+        self._send(self._script.define(terms))
+
+    def possible(self, *assumptions: Term) -> bool:
+        """A quick check. "No" is certain; "yes" may rest on a function that the solver does not know."""
+        if self._satisfied == (asked := frozenset(assumptions)):
+            return True
+        commands = self._script.define(assumptions)
+        for term in assumptions:
+            if term not in self._switches:
+                switch = self._switches[term] = f"a{len(self._switches)}"
+                commands.append(f"(declare-const {switch} Bool)(assert (=> {switch} {self._script.names[term]}))")
+        commands.append(f"(set-option :timeout {max(1, round(self.timeout * 1000))})")
+        effort = self._effort if self._deadline is None else max(1, self._deadline - self._work())
+        commands.append(f"(set-option :rlimit {effort})")
+        self._send(commands)
+        switches = " ".join(map(self._switches.__getitem__, assumptions))
+        answer = self._context.send_long(f"(check-sat-assuming ({switches}))").strip()
+        if answer not in ("sat", "unsat"):
+            self._gave_up = True
+            reason = self._send(["(get-info :reason-unknown)"])
+            late = "timeout" in reason or "canceled" in reason
+            raise UndecidedError(
+                f"the solver ran past its time limit of {self.timeout:g} s"
+                if late
+                else "the solver cannot decide arithmetic or text of this kind"
+            )
+        self._satisfied = asked if answer == "sat" else None
+        return answer == "sat"
+
+    def core(self, assumptions: Sequence[Term]) -> list[Term]:
+        """After a "no": assumptions that are enough for it."""
+        named = set(re.findall(r"a\d+", self._send(["(get-unsat-core)"])))
+        return [term for term in assumptions if self._switches.get(term) in named]
+
+    def minimal_core(self, assumptions: Sequence[Term], *fixed: Term) -> list[Term]:
+        """Assumptions that cannot hold with `fixed`, none of them plainly spare. Earlier ones are dropped first."""
+        needed = core = list(assumptions)
+        with self.if_easy():
+            for term in assumptions:
+                rest = [each for each in needed if each is not term]
+                if term not in core:
+                    needed = rest
+                elif not self.possible(*fixed, *rest):
+                    needed, core = rest, self.core(rest)
+        return core
+
+    def solve(self, *assumptions: Term) -> Model | None:
+        if not self.possible(*assumptions):
+            return None
+        unchanged = [call.eq(call.args[0]) for call in self._script.calls if call.value[0] in _IDEMPOTENT]
+        for _ in range(_ROUNDS):
+            if self._is_true(model := self._model(), assumptions):
+                return model
+            # What the solver derived from a wrong result is worked out again, which often mends the model.
+            model = Model({v: value for v, value in model.variables.items() if v.terms.definition(v) is None})
+            if self._is_true(model, assumptions):
+                return model
+            # Tell the solver what its unknown functions give here, and ask it to stay here.
+            places = []
+            for call in list(self._script.calls):
+                terms = call.terms
+                place = terms.all(arg.eq(terms.const(model[arg], arg.sort)) for arg in call.args)
+                self.add(place.implies(call.eq(terms.const(model[call], call.sort))))
+                places.append(place)
+            if self.keep_most(assumptions, unchanged or places) is None:
+                return None
+            unchanged = []
+        if isinstance(self._script.text, Strings):
+            raise UndecidedError("the answer depends on a text, bit or calendar function that the solver cannot follow")
+        self._context.close()
+        self._open(Strings())
+        return self.solve(*assumptions)
+
+    def prefer(self, model: Model, wishes: Sequence[Term], *assumptions: Term) -> tuple[Model, list[Term]]:
+        """A model that grants many of the wishes, earlier ones first, and those granted. `model` is the fallback."""
+        if not all(model.holds(wish) for wish in wishes):
+            granted = self.keep_most(assumptions, wishes)
+            model = (granted is not None and self.solve(*assumptions, *granted)) or model
+        return model, [wish for wish in wishes if model.holds(wish)]
+
+    def keep_most(self, assumptions: Sequence[Term], wishes: Iterable[Term]) -> list[Term] | None:
+        """Wishes that are `possible` together, earlier ones first. None if the assumptions alone are not."""
+        kept = list(dict.fromkeys(wishes))
+        while not self.possible(*assumptions, *kept):
+            clash = self.core(kept)
+            if not clash:
+                return None
+            kept.remove(clash[-1])
+        return kept
+
+    def _work(self) -> int:
+        return int(self._send(["(get-info :rlimit)"]).split()[1].rstrip(")"))
+
+    def _is_true(self, model: Model, assumptions: Sequence[Term]) -> bool:
+        exact = not self._script.calls and not self._script.orders_text
+        return exact or all(model.holds(term) for term in (*assumptions, *self._script.facts))
+
+    def _model(self) -> Model:
+        variables = self._script.variables
+        if not variables:
+            return Model({})
+        reply = self._send([f"(get-value ({' '.join(self._script.names[each] for each in variables)}))"])
+        answers = dict(zip(variables, _ANSWER.findall(reply), strict=True))
+        written = [answer for variable, answer in answers.items() if variable.sort is Sort.TEXT]
+        texts = self._script.text.read(written, self._script.orders_text)
+        return Model({v: texts[a] if v.sort is Sort.TEXT else _value(a, v.sort) for v, a in answers.items()})
+
+    def _open(self, text: Codes | Strings) -> None:
+        self._context = contexts.used() if self._yes_or_no else contexts.new()
+        self._script, self._satisfied = Script(text), None
+        self._switches.clear()
+        self._send([_NO_LIMITS, "(push)"] * self._yes_or_no + self._script.require(self._added))
+
+    def _send(self, commands: Sequence[str]) -> str:
+        if commands and not commands[0].startswith("(get-"):
+            self._satisfied = None
+        return self._context.send("\n".join(commands)) if commands else ""
+
+
+def _value(answer: str, sort: Sort) -> Constant:
+    if sort is Sort.BOOL:
+        return answer == "true"
+    if sort is Sort.INT and answer.isdigit():
+        return int(answer)
+    if "root-obj" in answer:
+        raise UndecidedError("the solver's example needs an irrational number")
+    numerator, *denominator = map(Fraction, re.findall(r"[0-9.]+", answer))
+    value = (-1) ** answer.count("-") * numerator / (denominator[0] if denominator else 1)
+    return int(value) if sort is Sort.INT else Fraction(value)

@@ -12,14 +12,15 @@ from invcheck_ir.schema import Schema
 from invcheck_ir.source import Diagnostic, InputError, Span, UnreadableError
 from invcheck_ir.statements import SqlReader
 from invcheck_ir.width import Capacity
-from invcheck_java import discovery, frameworks
-from invcheck_java.classes import Classes, JavaClass, Method
-from invcheck_java.engine.machine import Environment
-from invcheck_java.engine.models import Extension, Models
-from invcheck_java.entries import Entry
-from invcheck_java.library import JDK
+from invcheck_java.entries import discovery
+from invcheck_java.entries.entry import Entry
+from invcheck_java.index.classes import Classes, JavaClass, Method
+from invcheck_java.index.settings import Settings
+from invcheck_java.interpreter.machine import Environment
+from invcheck_java.interpreter.models import Extension, Models
+from invcheck_java.libraries import frameworks
+from invcheck_java.libraries.jdk import JDK
 from invcheck_java.lowering import lower
-from invcheck_java.settings import Settings
 from invcheck_java.syntax import tree
 from invcheck_java.syntax.parser import parse
 

@@ -7,13 +7,13 @@ from invcheck_ir.build import and_
 from invcheck_ir.expr import FALSE, TRUE
 from invcheck_ir.program import Body, Choose, Functionality, Gap, instructions
 from invcheck_ir.source import Diagnostic, UnreadableError
-from invcheck_java.classes import Method
-from invcheck_java.engine.calls import TooDeepError
-from invcheck_java.engine.machine import Environment
-from invcheck_java.engine.statements import Interpreter
-from invcheck_java.engine.symbols import Request, Symbols
-from invcheck_java.engine.values import Scope, Value, class_scope, default_value
-from invcheck_java.entries import Entry, request_of
+from invcheck_java.entries.entry import Entry, request_of
+from invcheck_java.index.classes import Method
+from invcheck_java.interpreter.calls import TooDeepError
+from invcheck_java.interpreter.machine import Environment
+from invcheck_java.interpreter.statements import Interpreter
+from invcheck_java.interpreter.symbols import Request, Symbols
+from invcheck_java.interpreter.values import Scope, Value, class_scope, default_value
 from invcheck_java.limits import TooLargeError
 from invcheck_java.syntax import tree
 

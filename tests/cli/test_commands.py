@@ -95,7 +95,9 @@ def test_a_small_analysis_imports_nothing_slow_that_it_can_do_without(case, tmp_
     command = [sys.executable, "-c", code, "analyze", case("stock-count-fixed"), "--jobs", "1"]
     loaded = set(subprocess.run(command, capture_output=True, text=True, check=True, cwd=tmp_path).stdout.split())
     assert "sqlglot" in loaded
-    assert not {"z3", "pydantic", "rich", "multiprocessing", "invcheck.replay", "invcheck_java.spring"} & loaded
+    assert (
+        not {"z3", "pydantic", "rich", "multiprocessing", "invcheck.replay", "invcheck_java.libraries.spring"} & loaded
+    )
 
 
 def test_starting_imports_no_solver_parser_or_graphviz():

@@ -7,7 +7,7 @@ import pytest
 
 from invcheck_ir.schema import Dialect
 from invcheck_java import Codebase, Settings
-from invcheck_java.frameworks import is_plain
+from invcheck_java.libraries.frameworks import is_plain
 from invcheck_sql import Reader, read_schema
 from support.java import SCHEMA
 
@@ -42,5 +42,5 @@ def test_code_beyond_the_jdk_gets_the_frameworks(code):
 def test_plain_code_imports_no_framework():
     script = f"""import sys, invcheck_java as j
 j.Codebase({FILES!r}, j.Settings()).discover(); j.entity_tables({FILES!r}, j.Settings())
-print([name for name in sys.modules if name.startswith(("invcheck_java.spring", "invcheck_java.jpa", "yaml"))])"""
+print([name for name in sys.modules if name.startswith(("invcheck_java.libraries.spring", "invcheck_java.libraries.jpa", "yaml"))])"""
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"

@@ -8,7 +8,7 @@ import pymysql
 import pytest
 
 from invcheck_ir.schema import Dialect
-from invcheck_java.library.sql_errors import CAUSES
+from invcheck_java.libraries.jdbc.sql_errors import CAUSES
 from support.servers import server_url
 
 SETUP = (

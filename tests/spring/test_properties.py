@@ -1,6 +1,6 @@
 import pytest
 
-from invcheck_java.spring.properties import read_properties
+from invcheck_java.index.properties import read_properties
 
 YAML = "a:\n  max-size: 1 # a comment\n  built: @project.version@\n"
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from invcheck_java.messaging.rabbit import topic_matches
+from invcheck_java.libraries.messaging.rabbit import topic_matches
 from support.services import functionalities, gaps, notes, remarks
 
 SENDER = """

@@ -15,7 +15,7 @@ from invcheck.report.story import tell
 from invcheck.results import Report
 from invcheck_ir.schema import Schema
 from invcheck_java import Settings
-from invcheck_java.signatures import Signatures
+from invcheck_java.entries.signatures import Signatures
 
 
 def render_tests(report: Report, app: Path, config: Path | None = None) -> dict[str, str]:

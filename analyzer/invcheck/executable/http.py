@@ -7,7 +7,7 @@ from urllib.parse import quote, urlencode
 
 from invcheck.executable.values import plain_inputs
 from invcheck_ir.witness import Request
-from invcheck_java.signatures import Signature
+from invcheck_java.entries.signatures import Signature
 
 _PLACEHOLDER = re.compile(r"\{([^{}:]+)(?::(?:[^{}]|\{[^{}]*\})*)?\}")
 

@@ -17,7 +17,7 @@ from invcheck_ir.statements import Failure
 from invcheck_ir.system import Kind
 from invcheck_ir.trace import Outcome, Step
 from invcheck_ir.witness import Thread
-from invcheck_java.signatures import Signature
+from invcheck_java.entries.signatures import Signature
 
 SUPPORT = "Scenario.java"
 _PACKAGE = "package invcheck;"

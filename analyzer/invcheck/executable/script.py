@@ -12,7 +12,7 @@ from invcheck.report.terminal import printable
 from invcheck_ir.program import Execute
 from invcheck_ir.schema import Dialect
 from invcheck_ir.trace import Event, Outcome, Step
-from invcheck_java.signatures import Signature
+from invcheck_java.entries.signatures import Signature
 
 _WATCHER = 0  # The connection that sets up and checks.
 _MYSQL_WATCHER = (

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from invcheck.project.files import has_suffix, lies_under
 from invcheck_ir.data import frozen
 from invcheck_ir.program import Isolation
-from invcheck_java.spring.properties import read_properties
+from invcheck_java.index.properties import read_properties
 
 _URL = re.compile(r"^[^#\n]*?\bjdbc:(?:tc:|p6spy:)?(postgres|mysql|mariadb|h2|hsqldb|derby|oracle|sqlserver)", re.M)
 _DRIVER = re.compile(r"org\.(postgres)ql\b|\b(mysql)-connector|org\.(mariadb)\.jdbc|com\.(h2)database|org\.(hsqldb)\b")

@@ -1,0 +1,47 @@
+"""Where requests enter the application."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import field
+
+from invcheck_ir.data import frozen
+from invcheck_ir.expr import TRUE
+from invcheck_ir.source import Diagnostic, Span
+from invcheck_java.index.classes import JavaClass, Method
+from invcheck_java.interpreter.objects import Objects
+from invcheck_java.interpreter.statements import Interpreter
+from invcheck_java.interpreter.symbols import Request, Symbols
+from invcheck_java.interpreter.values import Value
+from invcheck_java.syntax import tree
+
+
+def any_input(m: Interpreter, parameter: tree.Variable, symbols: Symbols) -> Value:
+    """An entry point's argument: what a framework passes, or else any value of its type."""
+    assert symbols.context
+    provided = (extension.provide(m, parameter, symbols.context) for extension in m.environment.extensions)
+    return next(filter(None, provided), None) or symbols.value(parameter.type)
+
+
+def request_of(m: Objects) -> Request:
+    return m.shared("request", Request)
+
+
+def further_input(m: Objects, path: tuple[str | int, ...], declared: tree.TypeName, context: JavaClass) -> Value:
+    """An input that is not a parameter, such as the current user."""
+
+    def create() -> Value:
+        with m.under(TRUE):
+            return Symbols(m, context, path, request_of(m)).value(declared)
+
+    return m.shared(("input", path), create)
+
+
+@frozen
+class Entry:
+    name: str
+    span: Span
+    parts: tuple[Method, ...]  # One method, or numbered parts in their order. None if the file does not parse.
+    problem: Diagnostic | None = None  # Why there are no parts.
+    redeliverable: bool = False
+    argument: Callable[[Interpreter, tree.Variable, Symbols], Value] = field(default=any_input, compare=False)
+    # How a framework calls it with its arguments. Without that, it is called on the one instance of its class.
+    run: Callable[[Interpreter, Sequence[Value]], Value] | None = field(default=None, compare=False)

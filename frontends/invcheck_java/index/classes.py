@@ -1,0 +1,371 @@
+"""Finds the class that a name stands for. A file is parsed only when something reaches it."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache, cached_property
+from pathlib import PurePosixPath
+
+from invcheck_ir.data import frozen
+from invcheck_ir.source import UnreadableError
+from invcheck_java.index.settings import Settings
+from invcheck_java.syntax import tree
+from invcheck_java.syntax.parser import parse
+
+_DECLARATION = re.compile(r"(?=\b(?:class|interface|enum|record)\s+([\w$]+))")
+_WORD = re.compile(r"[\w$]+")
+_LAST_WORD = re.compile(r"\\b(\w+)\\b$")
+_MODELLED = ("java.", "javax.", "org.joda.time.DateTime")  # Elsewhere, a class named as a JDK one is another.
+SQL_DATE = "java.sql.Date"  # The one JDK class that keeps its package, to tell it from java.util.Date.
+
+
+@frozen
+class Field:
+    owner: JavaClass
+    declaration: tree.Variable
+
+    @property
+    def static(self) -> bool:
+        return "static" in self.declaration.modifiers or self.owner.kind == "interface"
+
+
+@frozen
+class Method:
+    owner: JavaClass
+    declaration: tree.Method
+
+    @property
+    def static(self) -> bool:
+        return "static" in self.declaration.modifiers
+
+    def overrides(self, other: Method) -> bool:
+        own, inherited = self.declaration, other.declaration
+        variables = (*inherited.type_parameters, *other.owner.written.type_parameters)
+        return (own.name, len(own.parameters)) == (inherited.name, len(inherited.parameters)) and all(
+            theirs.type.simple in (mine.type.simple, *variables)
+            for mine, theirs in zip(own.parameters, inherited.parameters, strict=True)
+        )
+
+    def __str__(self) -> str:
+        return f"{self.owner.name}.{self.declaration.name}"
+
+
+class JavaClass:
+    """A class, interface, enum or record of the application."""
+
+    def __init__(
+        self, index: Classes, file: tree.SourceFile, declaration: tree.ClassDeclaration, outer: JavaClass | None
+    ) -> None:
+        self.index, self.file, self.outer, self.written = index, file, outer, declaration
+        self.name, self.kind = declaration.name, declaration.kind
+        self.qualified: str = ".".join(filter(None, (outer.qualified if outer else file.package, self.name)))
+        self.service = index.service_of(file.path)
+        self.local_classes: dict[str, JavaClass] = {}  # Those of the method that ran last.
+        self._inner: dict[tree.ClassDeclaration, JavaClass] = {}
+        self._resolved: dict[str, Kind] = {}
+
+    @cached_property
+    def declaration(self) -> tree.ClassDeclaration:
+        """With the members that the compiler and annotation processors add."""
+        return self.index.synthesize(self, _with_record_members(self.written))
+
+    @cached_property
+    def fields(self) -> dict[str, Field]:
+        return {each.name: Field(self, each) for each in self.declaration.members if isinstance(each, tree.Variable)}
+
+    @cached_property
+    def methods(self) -> tuple[Method, ...]:
+        return tuple(Method(self, each) for each in self.declaration.members if isinstance(each, tree.Method))
+
+    @cached_property
+    def member_classes(self) -> dict[str, JavaClass]:
+        members = self.declaration.members
+        return {each.name: self.inner(each) for each in members if isinstance(each, tree.ClassDeclaration)}
+
+    @cached_property
+    def constants(self) -> tuple[str, ...]:
+        return tuple(constant.name for constant in self.written.constants)
+
+    @cached_property
+    def supertypes(self) -> tuple[Kind, ...]:
+        names = (each.name for each in self.written.supertypes)
+        declared = (self.outer.resolve(name) if self.outer else self.index.resolve(name, self.file) for name in names)
+        return (*declared, *{"enum": ("Enum",), "record": ("Record",)}.get(self.kind, ()))
+
+    @cached_property
+    def lineage(self) -> tuple[JavaClass, ...]:
+        """Itself and its supertypes in the application, each before those that it overrides."""
+        found = [self]
+        for cls in found:
+            found += [each for each in cls.supertypes if isinstance(each, JavaClass) and each not in found]
+        interfaces = [cls for cls in found if cls.kind == "interface"]
+        overridden = {parent for cls in interfaces for parent in cls.supertypes}
+        return tuple(sorted(found, key=lambda cls: (cls in interfaces, cls in overridden)))
+
+    @cached_property
+    def effective_methods(self) -> list[Method]:
+        """The instance methods with a body that it declares, or inherits without overriding."""
+        found: list[Method] = []
+        for method in (each for owner in self.lineage for each in owner.methods):
+            hidden = any(each.owner is not method.owner and each.overrides(method) for each in found)
+            if method.declaration.body and not (hidden or method.static or method.declaration.name == tree.CONSTRUCTOR):
+                found.append(method)
+        return found
+
+    @property
+    def library_supertypes(self) -> list[str]:
+        return [parent for cls in self.lineage for parent in cls.supertypes if isinstance(parent, str)]
+
+    @property
+    def concrete(self) -> bool:
+        return self.kind != "interface" and "abstract" not in self.written.modifiers
+
+    @property
+    def constructors(self) -> list[Method]:
+        return [method for method in self.methods if method.declaration.name == tree.CONSTRUCTOR]
+
+    @property
+    def instance_fields(self) -> list[Field]:
+        return [field for cls in reversed(self.lineage) for field in cls.fields.values() if not field.static]
+
+    def inner(self, declaration: tree.ClassDeclaration) -> JavaClass:
+        """A member, local or anonymous class that is declared in this one."""
+        if declaration not in self._inner:
+            self._inner[declaration] = JavaClass(self.index, self.file, declaration, self)
+        return self._inner[declaration]
+
+    def field(self, name: str) -> Field | None:
+        return next((cls.fields[name] for cls in self.lineage if name in cls.fields), None)
+
+    def methods_named(self, name: str) -> list[Method]:
+        return [method for cls in self.lineage for method in cls._by_name.get(name, ())]
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[Method]]:
+        named: dict[str, list[Method]] = {}
+        for method in self.methods:
+            named.setdefault(method.declaration.name, []).append(method)
+        return named
+
+    def member_class(self, name: str) -> JavaClass | None:
+        return next((cls.member_classes[name] for cls in self.lineage if name in cls.member_classes), None)
+
+    def resolve(self, name: str) -> Kind:
+        """What a type's name means inside this class. Raises `UnreadableError` if its file does not parse."""
+        if name in self.local_classes:
+            return self.local_classes[name]
+        if name not in self._resolved:
+            first, *rest = name.split(".")
+            if member := self.member_class(first):
+                self._resolved[name] = _descend(member, rest)
+            elif self.outer:
+                return self.outer.resolve(name)
+            else:
+                self._resolved[name] = self.index.resolve(name, self.file)
+        return self._resolved[name]
+
+
+Kind = JavaClass | str  # A class of the application, or the simple name of a primitive or a library's class.
+
+
+def name_of(kind: Kind) -> str:
+    return kind if isinstance(kind, str) else kind.name or name_of(kind.supertypes[0])
+
+
+class Classes:
+    def __init__(
+        self,
+        files: Mapping[str, str],
+        settings: Settings,
+        jdk_names: Collection[str],
+        synthesize: Callable[[JavaClass, tree.ClassDeclaration], tree.ClassDeclaration],
+        parse: Callable[[str, str], tree.SourceFile] = parse,
+    ) -> None:
+        self._parse = parse
+        self.files = files  # With those that are not Java.
+        self.synthesize = synthesize
+        self._jdk_names = jdk_names
+        self._folders = [(PurePosixPath(each).parts, name) for name, own in settings.sources.items() for each in own]
+        self._services: dict[str, list[str | None]] = {}
+        self._matching, self._named_in = cache(self._find_matching), cache(self._find_named)
+        self.searches: set[str] = set()  # The patterns given to `mentioning`.
+        self.paths = [
+            path
+            for path in sorted(files)
+            if path.endswith(".java")
+            and not path.endswith(("module-info.java", "package-info.java"))
+            and (self.service_of(path) or not any(settings.sources.values()))
+        ]
+        self.unreadable: dict[str, UnreadableError] = {}
+        self.stranded: tuple[str, UnreadableError] | None = None  # The latest file to name a class of one of those.
+        self._parsed: dict[str, tuple[JavaClass, ...]] = {}
+        self._declaring: dict[str, list[str]] = defaultdict(list)
+        for path in self.paths:
+            for name in dict.fromkeys(_DECLARATION.findall(files[path])):
+                self._declaring[name].append(path)
+
+    def service_of(self, path: str) -> str | None:
+        return self.services_of(path)[-1]
+
+    def services_of(self, path: str) -> list[str | None]:
+        """The services with the nearest folder: several for a module that they share, and None for no service."""
+        if path not in self._services:
+            self._services[path] = self._find_services(path)
+        return self._services[path]
+
+    def _find_services(self, path: str) -> list[str | None]:
+        parts = PurePosixPath(path).parts
+        owners = [(len(folder), service) for folder, service in self._folders if parts[: len(folder)] == folder]
+        return [service for depth, service in sorted(set(owners)) if depth == max(owners)[0]] or [None]
+
+    def declared_in(self, path: str) -> tuple[JavaClass, ...]:
+        """A file's top-level classes, or `UnreadableError`."""
+        if path not in self._parsed and path not in self.unreadable:
+            try:
+                file = self._parse(path, self.files[path])
+                self._parsed[path] = tuple(JavaClass(self, file, each, None) for each in file.classes)
+            except UnreadableError as error:
+                self.unreadable[path] = error
+        if path in self.unreadable:
+            raise self.unreadable[path]
+        return self._parsed[path]
+
+    def mentioning(self, pattern: str = "") -> Iterator[JavaClass]:
+        """The top-level and member classes of the readable files that match a regular expression, in source order."""
+        unreadable = self.unreadable_matching(pattern)
+        return (cls for path in self._matching(pattern) if path not in unreadable for cls in self.all_in(path))
+
+    def unreadable_matching(self, pattern: str) -> dict[str, UnreadableError]:
+        """The files that `mentioning` passes over."""
+        self.searches.add(pattern)
+        for path in self._matching(pattern):
+            if path not in self._parsed:
+                with suppress(UnreadableError):
+                    self.declared_in(path)
+        return {path: error for path, error in self.unreadable.items() if path in self._matching(pattern)}
+
+    def require_readable(self, pattern: str) -> None:
+        """For a search whose answer must be complete: raises `UnreadableError` if a match does not parse."""
+        for error in self.unreadable_matching(pattern).values():
+            raise error
+
+    def all_in(self, path: str) -> Iterator[JavaClass]:
+        """A file's top-level and member classes, or `UnreadableError`."""
+        pending = list(self.declared_in(path))
+        while pending:
+            yield (cls := pending.pop(0))
+            pending[:0] = cls.member_classes.values()
+
+    def reachable(self, path: str, searches: Iterable[str]) -> list[str]:
+        """A file, those that match a search, and those that declare a class which any of them names, and so on."""
+        found = {path, *(each for pattern in searches for each in self._matching(pattern))}
+        pending = list(found)
+        for each in pending:
+            pending += self._named_in(each) - found
+            found |= self._named_in(each)
+        return sorted(found)
+
+    def _find_named(self, path: str) -> set[str]:
+        return {each for word in set(_WORD.findall(self.files[path])) for each in self._declaring.get(word, ())}
+
+    def _find_matching(self, pattern: str) -> list[str]:
+        """A search that starts with a word boundary is slow, so files without the pattern's last word are skipped."""
+        word = None if pattern.startswith("(?") or re.search(r"\|(?![^(]*\))", pattern) else _LAST_WORD.search(pattern)
+        candidates = (path for path in self.paths if word is None or word[1] in self.files[path])
+        return [path for path in candidates if re.search(pattern, self.files[path])]
+
+    def implementations(self, base: JavaClass) -> list[JavaClass]:
+        """The concrete classes that are a `base`, in its own service if it has any."""
+        found = [base]
+        for parent in found:
+            pattern = rf"\b(?:extends|implements)\b[^{{;]*\b{re.escape(parent.name)}\b"
+            found += [cls for cls in self.mentioning(pattern) if parent in cls.supertypes and cls not in found]
+            self.require_readable(pattern)
+        concrete = [cls for cls in found if cls.concrete]
+        return [cls for cls in concrete if cls.service == base.service] or concrete
+
+    def resolve(self, name: str, file: tree.SourceFile) -> Kind:
+        """What a type's name means at the top level of a file."""
+        first, *rest = name.split(".")
+        if own := next((cls for cls in self.declared_in(file.path) if cls.name == first), None):
+            return _descend(own, rest)
+        imports = (*file.imports, *file.static_imports)
+        imported = next((each for each in imports if each.endswith(f".{first}")), None)
+        packages = [file.package, *(each[:-2] for each in imports if each.endswith(".*"))]
+        full_names = [".".join((imported, *rest))] if imported else [f"{p}.{name}".lstrip(".") for p in packages]
+        for full_name in (*full_names, name) if rest else full_names:
+            if cls := self._find(full_name, file.path):
+                return cls
+        if name == "Date" and not imported and "java.sql" in packages:
+            return SQL_DATE
+        full_name, simple = full_names[0] if imported else name, name.rpartition(".")[2]
+        namesake = simple in self._jdk_names and full_name[0].islower() and not full_name.startswith(_MODELLED)
+        return full_name if namesake or full_name == SQL_DATE else simple
+
+    def _find(self, full_name: str, asker: str) -> JavaClass | None:
+        """A class of the asking file's own service hides those of the same name in others."""
+        parts, service = full_name.split("."), self.service_of(asker)
+        for length, part in enumerate(parts, 1):
+            for path in sorted(self._declaring.get(part, ()), key=lambda path: self.service_of(path) != service):
+                if not _may_be_in_package(self.files[path], parts[: length - 1]):
+                    continue
+                try:
+                    declared = self.declared_in(path)
+                except UnreadableError as error:
+                    self.stranded = asker, error
+                    raise
+                for cls in declared:
+                    if cls.qualified == ".".join(parts[:length]):
+                        found = _descend(cls, parts[length:])
+                        return found if isinstance(found, JavaClass) else None
+        return None
+
+
+def _may_be_in_package(text: str, package: list[str]) -> bool:
+    return not package or bool(re.search(r"\bpackage\s+" + r"\s*\.\s*".join(map(re.escape, package)) + r"\s*;", text))
+
+
+def _descend(cls: JavaClass, names: list[str]) -> Kind:
+    for name in names:
+        member = cls.member_class(name)
+        if member is None:
+            return names[-1]
+        cls = member
+    return cls
+
+
+def getter(name: str, field: tree.Variable) -> tree.Method:
+    """A public method that returns a field."""
+    span = field.span
+    body = tree.Block((tree.Jump("return", tree.Name(field.name, span=span), span=span),), span=span)
+    return tree.Method(name, (), field.type, body, tree.Modifiers(frozenset({"public"})), span=span)
+
+
+def assignment(field: tree.Variable) -> tree.Statement:
+    """The statement `this.x = x`."""
+    span = field.span
+    target = tree.Member(tree.This(span=span), field.name, span=span)
+    return tree.Evaluate(tree.Assign("", target, tree.Name(field.name, span=span), span=span), span=span)
+
+
+def _with_record_members(record: tree.ClassDeclaration) -> tree.ClassDeclaration:
+    if record.kind != "record":
+        return record
+    components, span = record.components, record.span
+    methods = [member for member in record.members if isinstance(member, tree.Method)]
+    signatures = {(each.name, tuple(parameter.type for parameter in each.parameters)) for each in methods}
+    members: list[tree.Variable | tree.Method] = [
+        *components,
+        *(getter(each.name, each) for each in components if (each.name, ()) not in signatures),
+    ]
+    compact = next((each for each in methods if each.compact), None)
+    if compact or (tree.CONSTRUCTOR, tuple(each.type for each in components)) not in signatures:
+        checks = (compact.body,) if compact and compact.body else ()
+        body = tree.Block((*checks, *map(assignment, components)), span=span)
+        varargs = any("..." in each.modifiers for each in components)
+        members.append(tree.Method(tree.CONSTRUCTOR, components, tree.OBJECT, body, varargs=varargs, span=span))
+    return replace(record, members=(*members, *(member for member in record.members if member is not compact)))

@@ -1,0 +1,467 @@
+"""The state of an abstract execution: the current guard, the paths that have left it, and the program so far."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from fractions import Fraction
+from functools import partial
+from itertools import count
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+
+from invcheck_ir import build
+from invcheck_ir.data import frozen
+from invcheck_ir.expr import FALSE, TRUE, Const, Expr, Op, Var
+from invcheck_ir.program import Assume, Choose, End, Execute, Gap, Isolation, Origin, Send
+from invcheck_ir.schema import Schema
+from invcheck_ir.source import Diagnostic, Span, UnreadableError
+from invcheck_ir.statements import Sql, SqlReader
+from invcheck_ir.values import Type
+from invcheck_ir.width import Capacity, width
+from invcheck_java.index.classes import Classes, JavaClass, Kind, name_of
+from invcheck_java.index.settings import Settings
+from invcheck_java.interpreter.terms import Terms
+from invcheck_java.interpreter.values import (
+    NULL,
+    Cell,
+    Choice,
+    Null,
+    Scalar,
+    Single,
+    Slot,
+    Thrown,
+    Unknown,
+    Value,
+    boolean,
+    boxed,
+)
+from invcheck_java.limits import MOST_ROUNDS, MOST_STATEMENTS, TooLargeError
+
+if TYPE_CHECKING:
+    from invcheck_java.interpreter.models import Extension, Models
+
+_Content = TypeVar("_Content")
+Action = Callable[[], Value | None]
+Arrival = tuple[Expr, Value | None]  # The guard of some paths, and the value that they computed.
+
+
+class Unreachable(Exception):
+    """No path goes on from here. The nearest branch catches it."""
+
+
+@frozen
+class Exit:
+    """Paths that have jumped, and wait for the construct that takes them."""
+
+    kind: str  # "throw", "return", "break", "continue" or "yield".
+    guard: Expr
+    value: Value | None
+    label: object
+    span: Span
+
+
+class Round:
+    """One pass through a loop."""
+
+    def __init__(self) -> None:
+        self.rows_left: dict[Hashable, int] = {}  # In each result set from outside the loop that it moved.
+        self.elements_left: dict[Hashable, int] = {}  # Beyond the place that it reached in each collection.
+
+
+@frozen
+class Environment:
+    classes: Classes
+    settings: Settings
+    models: Models
+    extensions: Sequence[Extension]
+    schema: Schema
+    reader: SqlReader
+    capacity: Capacity
+
+
+class Machine:
+    def __init__(self, environment: Environment, span: Span) -> None:
+        self.environment = environment
+        self.settings = environment.settings
+        self.terms = Terms(span)
+        self.guard: Expr = TRUE
+        self.exits: list[Exit] = []
+        self.callers: list[Span] = []
+        self.serving: str | None = None  # On whose behalf the code of a shared module runs.
+        self.setting_up = False  # Running the constructors and initializers that come before any request.
+        self.progress: dict[Hashable, int | Fraction] | None = None  # See `measure`.
+        self.gaps: dict[Gap, None] = {}
+        self.assumptions: dict[Diagnostic, None] = {}
+        self.warnings: dict[Diagnostic, None] = {}
+        self.unknowns: dict[str, Span] = {}  # By label. Those that end up mattering are listed as assumptions.
+        self.optional: set[str] = set()  # The names of queries that are dropped if nothing reads their results.
+        self.first_row_only: set[str] = set()  # The names of queries of which the code has seen no other row.
+        self.rounds: tuple[Round, ...] = ()  # The current round of each loop that is running.
+        self.last_checks: dict[Hashable, Action] = {}  # They run at the end, and only warn.
+        self._serial = count(1)
+        self._statements = count(1)
+        self._journal: list[tuple[Slot[Any], Any]] = []
+        self._shared: dict[Hashable, Any] = {}
+        self._local: dict[Hashable, Any] = {}
+        self._connections: set[int] = set()
+
+    @property
+    def span(self) -> Span:
+        return self.terms.span
+
+    @property
+    def service(self) -> str | None:
+        """The service whose code is running, where the application is already split."""
+        services = self.environment.classes.services_of(self.span.path)
+        return self.serving if self.serving in services else services[-1]
+
+    def lineage(self, kind: Kind) -> list[Kind]:
+        """A type and all its supertypes, nearest first."""
+        if isinstance(kind, JavaClass):
+            inherited = (each for parent in kind.library_supertypes for each in self.lineage(parent)[:-1])
+            return [*kind.lineage, *inherited, "Object"]
+        return list(self.environment.models.lineage(kind))
+
+    # What the report says.
+
+    def unreadable(self, message: str, hint: str, code: str = "unsupported-java") -> NoReturn:
+        raise UnreadableError(Diagnostic(code, message, self.span, hint))
+
+    def gap(self, error: UnreadableError) -> Unknown:
+        """Record code that was not read, and give a value to go on with."""
+        self.gaps[Gap(error.problem, error.writes)] = None
+        return Unknown("code that was not read", self.span, nullable=False, excused=True)
+
+    def note(self, code: str, message: str, hint: str, span: Span | None = None) -> None:
+        """Record something that the verdicts take on trust."""
+        self.assumptions[Diagnostic(code, message, span or self.span, hint)] = None
+
+    def warn(self, code: str, message: str, hint: str) -> None:
+        self.warnings[Diagnostic(code, message, self.span, hint)] = None
+
+    # Instructions.
+
+    def choose(self, kind: Type, origin: Origin, label: str, guard: Expr | None = None) -> Var:
+        variable, guard = Var(f"%choice{next(self._serial)}", kind), guard or self.guard
+        self.terms.body.append(Choose(variable, guard, origin, label, self.span))
+        if guard == TRUE:
+            self.terms.declare(variable)
+        if origin is Origin.FRESH:
+            self.terms.fresh.add(variable)
+        return variable
+
+    def assume(self, condition: Expr, loop: bool = False) -> None:
+        """Leave out the runs that get here without `condition`."""
+        holds = self.terms.or_(self.terms.not_(self.guard), condition)
+        if holds != TRUE:
+            self.terms.body.append(Assume(holds, self.span, loop))
+
+    def bound(self, size: Expr, what: str) -> int:
+        """The most that a size can be. Where that is not known, runs that go past the loop bound are left out."""
+        if (cases := self.terms.values(size, self.guard)) is not None:
+            most = max((each for each in cases if isinstance(each, int)), default=0)
+            if most > MOST_ROUNDS:
+                self.unreadable(f"{what} has more than {MOST_ROUNDS} elements", "use a smaller size", "too-large")
+            return most
+        most = self.settings.loop
+        self.assume(self.terms.apply(Op.LE, size, build.const(most)), loop=True)
+        self.note("loop-bound", f"{what} has at most {most} elements", "raise the bound with --loop")
+        return most
+
+    def run_sql(
+        self, sql: Sql, arguments: Sequence[Expr], connection: int = 0, isolation: Isolation | None = None
+    ) -> Execute:
+        """Emit a statement. The caller decides what its failure throws."""
+        rows = width(sql.statement, self.environment.schema, self.environment.capacity)
+        if (number := next(self._statements)) > MOST_STATEMENTS:
+            raise TooLargeError(f"it runs more than {MOST_STATEMENTS:,} SQL statements")
+        name, callers = f"sql{number}", tuple(self.callers)
+        execute = Execute(name, self.guard, sql, tuple(arguments), rows, self.span, connection, isolation, callers)
+        self.terms.body.append(execute)
+        self.terms.declare(execute.failure)
+        self._connections.add(connection)
+        return execute
+
+    def end_transaction(self, connection: int, commit: bool, when: Expr = TRUE, reason: str = "") -> None:
+        guard = self.terms.and_(self.guard, when)
+        if guard != FALSE and connection in self._connections:
+            self.terms.body.append(End(guard, commit, self.span, connection, reason))
+
+    def release(self, connection: int) -> None:
+        """Learn that no path has a transaction open on a connection."""
+        self._connections.discard(connection)
+
+    def complete(self, action: Action) -> None:
+        """Run a request or a message to its end, and close its transactions. Only the paths that return go on."""
+        span, terms = self.span, self.terms
+        self.attempt(action)
+        uncaught: dict[str, list[tuple[Expr, Span]]] = {}
+        for thrown in self.take(0, lambda _: True):
+            self.guard = thrown.guard
+            for when, exception in self.options(thrown.value or NULL):
+                name = "exception" if isinstance(exception, Null) else name_of(exception.kind)
+                uncaught.setdefault(name, []).append((terms.and_(thrown.guard, when), thrown.span))
+        self.guard, failures = TRUE, []
+        for name, places in uncaught.items():
+            terms.span = places[0][1] if len(places) == 1 else span
+            failures.append(terms.or_(*(guard for guard, _ in places)))
+            for connection in sorted(self._connections):
+                self.end_transaction(connection, False, failures[-1], f"uncaught {name}")
+        terms.span = span
+        self.guard = terms.not_(terms.or_(*failures))
+        for connection in sorted(self._connections):
+            self.end_transaction(connection, True)
+        self._connections = set()
+
+    def send(self, handler: str, action: Action, **delivery: Any) -> None:
+        """Emit a message whose body is `action`. It sees the objects as they are now, and its changes stay its own.
+
+        `delivery` holds the optional fields of `Send`.
+        """
+        guard, span, mark = self.guard, self.span, len(self._journal)
+        saved = self.exits, self.callers, self._shared, self._local, self._connections
+        self.exits, self.callers, self._shared, self._local, self._connections = [], [], dict(self._shared), {}, set()
+        self.guard = TRUE
+        try:
+            with self.terms.nested() as body:
+                self.complete(action)
+        finally:
+            self.exits, self.callers, self._shared, self._local, self._connections = saved
+        while len(self._journal) > mark:
+            slot, content = self._journal.pop()
+            slot.content = content
+        self.guard, self.terms.span = guard, span
+        self.terms.body.append(Send(f"message{next(self._serial)}", guard, handler, tuple(body), span, **delivery))
+
+    # State.
+
+    def store(self, slot: Slot[_Content], content: _Content) -> None:
+        self._journal.append((slot, slot.content))
+        slot.content = content
+
+    def write(self, cell: Cell, value: Value) -> None:
+        earlier = (write for write in cell.content if not self.terms.implies(write[0], self.guard))
+        self.store(cell, ((self.guard, value), *earlier))
+
+    def read(self, cell: Cell) -> Value:
+        return self.merge(cell.content)
+
+    def shared(self, key: Hashable, create: Callable[[], _Content]) -> _Content:
+        """Something that exists once, such as a singleton."""
+        if key not in self._shared:
+            self._shared[key] = create()
+        content: _Content = self._shared[key]
+        return content
+
+    def local(self, key: Hashable, create: Callable[[], _Content]) -> _Content:
+        """Something that each request and each message has its own of, as a thread would."""
+        if key not in self._local:
+            self._local[key] = create()
+        content: _Content = self._local[key]
+        return content
+
+    def shape(self, unknown: Unknown, key: object, create: Callable[[], Value]) -> Value:
+        """One view of an unknown value, which stays the same wherever it is asked for."""
+        if key not in unknown.shapes.content:
+            with self.under(TRUE):
+                self.store(unknown.shapes, {key: create()} | unknown.shapes.content)
+            if not unknown.excused:
+                self.unknowns.setdefault(unknown.label, unknown.span)
+        return unknown.shapes.content[key]
+
+    def unknown_fact(self, unknown: Unknown, about: Kind) -> Expr:
+        label = f"{unknown.label} is {name_of(about)}"
+        fact = self.shape(unknown, ("is", about), lambda: boolean(self.choose(Type.BOOL, Origin.UNKNOWN, label)))
+        assert isinstance(fact, Scalar)
+        return fact.term
+
+    def measure(self, what: Hashable, remaining: int | Fraction) -> None:
+        """Report how far something finite is from its end. A loop runs on, past its bound, while that keeps falling."""
+        if self.progress is not None and remaining >= 0:
+            self.progress.setdefault(what, remaining)
+
+    def pass_over(self, what: Hashable, index: Expr, size: Expr) -> None:
+        """Report the use of an element. A loop runs on, past its bound, while it keeps moving towards either end."""
+        if not self.rounds:
+            return
+        places, sizes = ([value for _, value in self.cases(each) or ()] for each in (index, size))
+        for each in self.rounds if places and sizes else ():
+            for end, left in enumerate((max(sizes) - min(places), max(places))):
+                each.elements_left[what, end] = min(left, each.elements_left.get((what, end), left))
+
+    # Values that differ by path.
+
+    def options(self, value: Value) -> list[tuple[Expr, Single]]:
+        """What a value can be here."""
+        if not isinstance(value, Choice):
+            return [(TRUE, value)]
+        options = [option for option in value.options if self.terms.possible(self.guard, option[0])]
+        return options if len(options) > 1 else [(TRUE, (options or value.options)[0][1])]
+
+    def merge(self, candidates: Sequence[tuple[Expr, Value]]) -> Value:
+        """The first value whose condition holds, or else the last."""
+        terms = self.terms
+        if len(candidates) == 1:
+            return candidates[0][1]
+        chosen = [candidates[at] for at in terms.deciding(self.guard, (when for when, _ in candidates))]
+        if not chosen:
+            return candidates[-1][1] if candidates else NULL
+        if all(value == chosen[0][1] for _, value in chosen):
+            return chosen[0][1]
+        if scalar := self._merge_scalars(chosen):
+            return scalar
+        rest: Expr = TRUE
+        conditions: dict[Single, Expr] = {}
+        for when, value in (*chosen[:-1], (TRUE, chosen[-1][1])):
+            for inner, option in self.options(value):
+                conditions[option] = terms.or_(conditions.get(option, FALSE), terms.and_(rest, when, inner))
+            rest = terms.and_(rest, terms.not_(when))
+        return Choice(tuple((when, option) for option, when in conditions.items()))
+
+    def _merge_scalars(self, chosen: Sequence[tuple[Expr, Value]]) -> Scalar | None:
+        values = [value for _, value in chosen]
+        if len({value.kind if isinstance(value, Scalar) else None for value in values}) > 1:
+            values = list(map(boxed, values))
+        present = [value for value in values if value is not NULL]
+        first = present[0]
+        if not isinstance(first, Scalar) or any(not isinstance(v, Scalar) or v.kind != first.kind for v in present):
+            return None
+        absent = Scalar(build.null(first.term.type), first.kind, TRUE)
+        scalars = [value if isinstance(value, Scalar) else absent for value in values]
+        term, null = scalars[-1].term, scalars[-1].null
+        for (when, _), scalar in zip(chosen[-2::-1], scalars[-2::-1], strict=True):
+            term, null = self.terms.if_(when, scalar.term, term), self.terms.if_(when, scalar.null, null)
+        scales = {value.scale for value in present if isinstance(value, Scalar)}
+        return Scalar(term, first.kind, null, first.scale if len(scales) == 1 else None)
+
+    def select(self, condition: Expr, then: Value, otherwise: Value) -> Value:
+        return self.merge(((condition, then), (TRUE, otherwise)))
+
+    def is_null(self, value: Value) -> Expr:
+        def test(option: Single) -> Expr:
+            if isinstance(option, Unknown) and option.nullable:
+                return self.unknown_fact(option, "null")
+            return option.null if isinstance(option, Scalar) else build.const(option is NULL)
+
+        return self.holds(value, test)
+
+    def holds(self, value: Value, test: Callable[[Single], Expr]) -> Expr:
+        if not isinstance(value, Choice):
+            return self.terms.and_(test(value))
+        return self.terms.or_(*(self.terms.and_(when, test(option)) for when, option in self.options(value)))
+
+    def cases(self, term: Expr) -> list[tuple[Expr, Any]] | None:
+        """Each value that a term can have here, with its condition; None if there are many."""
+        values = self.terms.values(term, self.guard)
+        if values is None:
+            return None
+        known = [value for value in values if value is not None]
+        if len(known) == 1:
+            return [(TRUE, known[0])]
+        return [(self.terms.apply(Op.EQ, term, Const(value, term.type)), value) for value in known]
+
+    # Control flow.
+
+    @contextmanager
+    def under(self, guard: Expr) -> Iterator[None]:
+        """For code that cannot jump."""
+        saved, self.guard = self.guard, guard
+        try:
+            yield
+        finally:
+            self.guard = saved
+
+    @contextmanager
+    def new_round(self) -> Iterator[None]:
+        saved, self.rounds = self.rounds, (*self.rounds, Round())
+        try:
+            yield
+        finally:
+            self.rounds = saved
+
+    def attempt(self, action: Action) -> list[Arrival]:
+        """Run an action, and give the paths that reach its end."""
+        span = self.span
+        try:
+            with suppress(Unreachable):
+                if self.guard != FALSE:
+                    value = action()
+                    return [(self.guard, value)]
+            return []
+        finally:
+            self.terms.span = span
+
+    def join(self, arrivals: Sequence[Arrival]) -> Value:
+        """Go on with all these paths."""
+        self.guard = self.terms.or_(*(guard for guard, _ in arrivals))
+        if self.guard == FALSE:
+            raise Unreachable
+        return self.merge([(guard, value) for guard, value in arrivals if value is not None])
+
+    def branch(self, arms: Iterable[tuple[Expr, Action]]) -> Value:
+        """Run each arm where its condition holds. Exactly one condition holds on any path."""
+        entry, arrivals = self.guard, []
+        for condition, action in list(arms):
+            self.guard = self.terms.and_(entry, condition)
+            arrivals += self.attempt(action)
+        return self.join(arrivals)
+
+    def when(self, condition: Expr, then: Action, otherwise: Action = lambda: None) -> Value:
+        return self.branch(((condition, then), (self.terms.not_(condition), otherwise)))
+
+    def each(self, value: Value, action: Callable[[Single], Value | None]) -> Value:
+        """Run an action on whatever the value is."""
+        if not isinstance(value, Choice):
+            return action(value) or NULL
+        return self.branch((when, partial(action, option)) for when, option in self.options(value))
+
+    def each_of(self, value: Value, kind: type[_Content], action: Callable[[_Content], Value | None]) -> Value:
+        """`each`, for a value that a model knows to be one of its own objects."""
+        return self.each(value, lambda one: action(one) if isinstance(one, kind) else None)
+
+    def jump(self, kind: str, value: Value | None = None, label: object = None, when: Expr = TRUE) -> None:
+        if when is not FALSE and self.terms.possible(self.guard, when):
+            self.exits.append(Exit(kind, self.terms.and_(self.guard, when), value, label, self.span))
+            self.guard = self.terms.and_(self.guard, self.terms.not_(when))
+        if self.guard == FALSE:
+            raise Unreachable
+
+    def fail(self, exception: str, when: Expr = TRUE) -> None:
+        """Throw a library's exception."""
+        self.jump("throw", Thrown(exception, Unknown(f"the message of {exception}", self.span)), when=when)
+
+    def take(self, mark: int, wanted: Callable[[Exit], bool]) -> list[Exit]:
+        """Remove and return the wanted exits among those since there were `mark` of them."""
+        recent = self.exits[mark:]
+        self.exits[mark:] = [each for each in recent if not wanted(each)]
+        return list(filter(wanted, recent))
+
+    def until(self, kinds: tuple[str, ...], action: Action, labels: tuple[object, ...] = (None,)) -> Value:
+        """Run an action, and go on with the paths that reach its end or make one of these jumps."""
+        mark = len(self.exits)
+        arrivals = self.attempt(action)
+        jumped = self.take(mark, lambda each: each.kind in kinds and each.label in labels)
+        return self.join([*((each.guard, each.value) for each in jumped), *arrivals])
+
+    def catching(self, action: Action, handle: Callable[[Value], Value | None]) -> Value:
+        """Run an action, and `handle` on whatever it throws."""
+        mark = len(self.exits)
+        arrivals = self.attempt(action)
+        if thrown := self.take(mark, lambda each: each.kind == "throw"):
+            exception = self.join([(each.guard, each.value) for each in thrown])
+            if len(thrown) == 1:
+                self.terms.span = thrown[0].span
+            arrivals += self.attempt(lambda: handle(exception))
+        return self.join(arrivals)
+
+    def finally_(self, action: Action, cleanup: Action) -> Value:
+        """Run `cleanup` once, on every path that leaves `action`; each then goes its own way."""
+        mark, terms = len(self.exits), self.terms
+        arrivals = self.attempt(action)
+        leaving = self.take(mark, lambda _: True)
+        self.guard = terms.or_(*(guard for guard, _ in arrivals), *(each.guard for each in leaving))
+        survivors = terms.or_(*(guard for guard, _ in self.attempt(cleanup)))
+        for each in leaving:
+            if (guard := terms.and_(each.guard, survivors)) != FALSE:
+                self.exits.append(Exit(each.kind, guard, each.value, each.label, each.span))
+        return self.join([(terms.and_(guard, survivors), value) for guard, value in arrivals])

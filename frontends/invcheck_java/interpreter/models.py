@@ -1,0 +1,170 @@
+"""How libraries plug into the interpreter: `Models` for their methods, `Extension` for what a framework does."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from invcheck_ir.data import frozen
+from invcheck_ir.expr import Expr
+from invcheck_java.index.classes import Classes, Field, JavaClass, Kind, Method
+from invcheck_java.interpreter.terms import Terms
+from invcheck_java.interpreter.values import NULL, Instance, Scalar, Value
+from invcheck_java.syntax import tree
+
+if TYPE_CHECKING:
+    from invcheck_java.entries.entry import Entry
+    from invcheck_java.interpreter.calls import Calls
+    from invcheck_java.interpreter.objects import Objects
+    from invcheck_java.interpreter.symbols import Symbols
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+class UnmodelledError(Exception):
+    """A model declines a call, before it has had any effect. The call is then treated as if it had no model."""
+
+
+@frozen
+class Call:
+    m: Calls
+    kind: Kind  # The receiver's class, or the class named in a static call.
+    name: str
+    arguments: Sequence[Value]
+    receiver: Value = NULL
+
+    @property
+    def terms(self) -> Terms:
+        return self.m.terms
+
+    def __getitem__(self, index: int) -> Value:
+        if not -len(self.arguments) <= index < len(self.arguments):  # An overload that the model does not know.
+            raise UnmodelledError
+        return self.arguments[index]
+
+    def scalar(self, index: int, kind: Kind | None = None) -> Scalar:
+        """An argument as a scalar. Throws NullPointerException where it is null."""
+        return self.m.scalar(self[index], kind)
+
+    def number(self, index: int) -> Expr:
+        return self.scalar(index, "long").term
+
+    def text(self, index: int) -> Expr:
+        self.m.require(self[index])
+        return self.m.text(self[index])
+
+    def constant(self, index: int) -> Any:
+        """An argument that the model must know at analysis time."""
+        return self.known(self.scalar(index).term)
+
+    def known(self, term: Expr) -> Any:
+        cases = self.m.cases(term)
+        if cases is None or len(cases) != 1:
+            raise UnmodelledError
+        return cases[0][1]
+
+
+Model = Callable[[Call], Value | None]
+
+
+class Models:
+    """A table of library models. Types and methods are given by simple name, several separated by spaces.
+
+    A method's name may end in `/n` to take only calls with n arguments. A constructor is the static method `new`. A
+    model registered for `*` takes every call that no other does.
+    """
+
+    def __init__(self, *included: Models) -> None:
+        self.methods: dict[tuple[Kind, str], Model] = {}
+        self.statics: dict[tuple[Kind, str], Model] = {}
+        self.constants: dict[tuple[Kind, str], Value] = {}
+        self.parents: dict[str, tuple[str, ...]] = {}
+        self.providers: dict[Kind, Callable[[Objects], Value]] = {}
+        self.shapes: dict[Kind, Callable[[Symbols, tree.TypeName], Value]] = {}
+        for models in included:
+            for name, table in vars(models).items():
+                getattr(self, name).update(table)
+
+    def extends(self, parents: str, types: str) -> None:
+        self.parents |= dict.fromkeys(types.split(), tuple(parents.split()))
+
+    def lineage(self, name: str) -> list[str]:
+        found = [name]
+        for each in found:
+            unlisted = ("RuntimeException",) if each.endswith("Exception") else ("Error",) * each.endswith("Error")
+            found += [parent for parent in self.parents.get(each, unlisted) if parent not in found]
+        return [*(each for each in found if each != "Object"), "Object"]
+
+    def has_member(self, kind: str, name: str) -> bool:
+        """Whether a class has a modelled constant or static method of this name."""
+        statics = (key.partition("/")[0] for owner, key in self.statics if owner == kind)
+        return (kind, name) in self.constants or name in statics
+
+    def method(self, types: str, names: str) -> Callable[[_Function], _Function]:
+        """Register `model(call, receiver)`. The receiver is never null, and never a `Choice`."""
+        return _registering(self.methods, types, names, lambda model: lambda call: model(call, call.receiver))
+
+    def static(self, types: str, names: str) -> Callable[[_Function], _Function]:
+        """Register `model(call)`."""
+        return _registering(self.statics, types, names, lambda model: model)
+
+    def provider(self, types: str) -> Callable[[_Function], _Function]:
+        """Register `provide(m)`, which makes what the environment hands in for a field or parameter of this type."""
+        return _registering(self.providers, types, None, lambda model: model)
+
+    def shape(self, types: str) -> Callable[[_Function], _Function]:
+        """Register `shape(symbols, declared)`, which makes any value of this type, for an input or an unknown."""
+        return _registering(self.shapes, types, None, lambda model: model)
+
+
+def find_model(table: dict[tuple[Kind, str], Model], lineage: Sequence[Kind], name: str, count: int) -> Model | None:
+    keys = [(kind, spelling) for kind in lineage for spelling in (f"{name}/{count}", name)]
+    return next((table[key] for key in (*keys, *((kind, "*") for kind in lineage)) if key in table), None)
+
+
+def _registering(
+    table: dict[Any, Any], types: str, names: str | None, adapt: Callable[[Any], Any]
+) -> Callable[[_Function], _Function]:
+    def register(model: _Function) -> _Function:
+        for kind in types.split():
+            table.update(dict.fromkeys([(kind, name) for name in names.split()] if names else [kind], adapt(model)))
+        return model
+
+    return register
+
+
+class Extension:
+    """What a framework does around the application's code. Each hook does nothing unless it is overridden."""
+
+    models = Models()
+
+    def synthesize(self, cls: JavaClass, declaration: tree.ClassDeclaration) -> tree.ClassDeclaration:
+        """The class with the members that an annotation processor adds."""
+        return declaration
+
+    def discover(self, classes: Classes) -> Iterable[Entry]:
+        """The entry points that the framework calls. Where a service has any, its public methods are not entries."""
+        return ()
+
+    def discover_otherwise(self, classes: Classes, service: str | None) -> Iterable[Entry]:
+        """What stands for the entry points of a service in which no framework has found any."""
+        return ()
+
+    def adopt(self, entry: Entry, cls: JavaClass) -> Entry:
+        """An entry at a method of `cls`, as the framework would call it."""
+        return entry
+
+    def provide(self, m: Objects, variable: tree.Variable, owner: JavaClass) -> Value | None:
+        """What is injected into a component's constructor parameter or unset field, or passed to an entry point."""
+        return None
+
+    def dispatch(self, call: Call) -> Value | None:
+        """The result of a call that has no body and no model, as on an interface that the framework implements."""
+        return None
+
+    def around(self, call: Call, method: Method, caller: Instance | None, proceed: Callable[[], Value]) -> Value:
+        """Wrap a call to the application's method, as a proxy does. `caller` is `this` at the call, if any."""
+        return proceed()
+
+    def before_access(self, m: Objects, instance: Instance, field: Field) -> None:
+        """Runs before a field is read or written, so that it can be loaded lazily."""

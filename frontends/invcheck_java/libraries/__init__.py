@@ -1,0 +1,1 @@
+"""Models of the libraries and frameworks that applications use, a package for each."""

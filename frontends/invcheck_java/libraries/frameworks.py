@@ -1,0 +1,63 @@
+"""The frameworks that are modelled. Their models are slow to import, so code that needs only the JDK goes without."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from invcheck_ir.source import Diagnostic
+from invcheck_java.index.settings import Settings
+from invcheck_java.interpreter.links import Harmless
+from invcheck_java.interpreter.models import Extension
+
+if TYPE_CHECKING:
+    from invcheck_java.libraries.jpa import EntityTable
+
+_PACKAGE = re.compile(r"\bpackage\s+([\w.]+)")
+_IMPORT = re.compile(r"\bimport\s+(?:static\s+)?([\w.]+)")
+_JDK = ("java.sql.", "javax.sql.", "java.util.", "java.math.", "java.time.", "java.lang.", "java.text.", "java.io.")
+# Annotations, other threads, and classes that are named with their package.
+_BEYOND_JDK = re.compile(
+    r"@(?!Override|SuppressWarnings|FunctionalInterface|SafeVarargs|Deprecated)(?:\w+\.)*[A-Z]"
+    r"|Executor|Thread(?!Local)|Future|ForkJoin|await|java\.net|org\.(?:spring|apache)|com\.(?:fasterxml|google|alibaba)"
+)
+
+
+def is_plain(files: Mapping[str, str], settings: Settings) -> bool:
+    """Whether the code uses nothing that a framework's model could have a say in."""
+    code = [text for path, text in files.items() if path.endswith(".java")]
+    known = (*_JDK, *{f"{name}." for text in code for name in _PACKAGE.findall(text)})
+    foreign = (name for text in code for name in _IMPORT.findall(text) if not name.startswith(known))
+    mappers = (text for path, text in files.items() if path.endswith(".xml") and "<mapper" in text)
+    return not (settings.links or any(foreign) or any(mappers) or any(map(_BEYOND_JDK.search, code)))
+
+
+def extensions(plain: bool) -> tuple[Extension, ...]:
+    """The first is asked first, and wraps a call outermost."""
+    if plain:
+        return (Harmless(),)
+    from invcheck_java.libraries import jpa, lombok, mapping, messaging, mybatis, remote
+    from invcheck_java.libraries import spring_jdbc as templates
+    from invcheck_java.libraries.spring.extension import Spring
+
+    return (
+        Harmless(),
+        lombok.EXTENSION,
+        mapping.EXTENSION,
+        templates.EXTENSION,
+        mybatis.EXTENSION,
+        *messaging.EXTENSIONS,
+        *remote.EXTENSIONS,
+        jpa.EXTENSION,
+        Spring(),  # Last, since it stands between a bean's proxy and the bean.
+    )
+
+
+def entity_tables(files: Mapping[str, str], settings: Settings) -> tuple[list[EntityTable], list[Diagnostic]]:
+    """The tables of the entity classes, and a warning for each entity that gives none."""
+    if not any("Entity" in text for text in files.values()):
+        return [], []
+    from invcheck_java.libraries import jpa
+
+    return jpa.entity_tables(files, settings)

@@ -1,0 +1,1 @@
+"""Plain JDBC: connections, statements and result sets."""

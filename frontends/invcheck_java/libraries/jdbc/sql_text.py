@@ -1,0 +1,124 @@
+"""Recovers SQL statements from a text that the application has built.
+
+A text that differs by path gives one statement for each spelling. A value that is spliced in becomes a parameter.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby, islice
+
+from invcheck_ir.build import const
+from invcheck_ir.data import frozen
+from invcheck_ir.expr import FALSE, TRUE, Apply, Const, Expr, Op
+from invcheck_ir.values import Type
+from invcheck_java.interpreter.machine import Machine
+from invcheck_java.limits import MOST_SPELLINGS
+
+_HOLE = "\0"
+_STRING_OR_HOLE = re.compile(r"--[^\n]*|/\*.*?\*/|'(?:[^']|'')*'|\0", re.DOTALL)
+# What may come before a spliced text for it to be a value, and not a piece of SQL such as a table's name.
+_BEFORE_VALUE = re.compile(r"([=<>+\-*/]|\b(?:like|limit|offset|between))\s*$|\bvalues\s*\([^()]*$", re.IGNORECASE)
+_Pieces = tuple[str | Expr, ...]
+
+
+@frozen
+class Spelling:
+    condition: Expr
+    text: str  # With a `?` for each spliced value.
+    spliced: dict[int, Expr]  # By position among all the `?`, counted from 0.
+
+
+def spellings(m: Machine, text: Expr) -> list[Spelling]:
+    match m.terms.definition(text):
+        case Apply(Op.TRIM, (inner,)):
+            return spellings(m, inner)
+        case Apply(Op.REPLACE, (inner, Const(str(old)), Const(str(new)))) if old and not {"?", "'"} & {*old, *new}:
+            found_inside = spellings(m, inner)
+            if all(value.type is not Type.TEXT for each in found_inside for value in each.spliced.values()):
+                return [replace(each, text=each.text.replace(old, new)) for each in found_inside]
+    found = list(islice(_unfold(m, (text,), TRUE, ()), MOST_SPELLINGS + 1))
+    if len(found) > MOST_SPELLINGS:
+        message = f"this SQL has more than {MOST_SPELLINGS} possible texts"
+        m.unreadable(message, "bind values with `?`, or lower --loop", "dynamic-sql")
+    conditions: dict[_Pieces, Expr] = {}
+    for condition, pieces in found:
+        joined = tuple(
+            each
+            for literal, run in groupby(pieces, lambda piece: isinstance(piece, str))
+            for each in (["".join(map(str, run))] if literal else run)
+        )
+        conditions[joined] = m.terms.or_(conditions.get(joined, FALSE), condition)
+    return [_parameterize(m, condition, pieces) for pieces, condition in conditions.items()]
+
+
+def _unfold(m: Machine, pending: tuple[Expr, ...], when: Expr, done: _Pieces) -> Iterator[tuple[Expr, _Pieces]]:
+    terms = m.terms
+    if not terms.possible(m.guard, when):
+        return
+    if not pending:
+        yield when, done
+        return
+    first, rest = pending[0], pending[1:]
+    values = terms.values(first, terms.and_(m.guard, when))
+    match terms.definition(first):
+        case Const(value):
+            yield from _unfold(m, rest, when, (*done, "null" if value is None else str(value)))
+        case Apply(Op.CONCAT, parts):
+            yield from _unfold(m, (*parts, *rest), when, done)
+        case Apply(Op.IF, (condition, then, otherwise)) if not (_in_quotes(done) and values is None):
+            yield from _unfold(m, (then, *rest), terms.and_(when, condition), done)
+            yield from _unfold(m, (otherwise, *rest), terms.and_(when, terms.not_(condition)), done)
+        case Apply(Op.CAST, (inner,)) if not values or (len(values) > 1 and not _in_name(done)):
+            yield from _unfold(m, rest, when, (*done, inner))
+        case _ if values and not (_in_quotes(done) and len(values) > 1):
+            for value in values:
+                spelled = Const(value, Type.TEXT)
+                yield from _unfold(m, (spelled, *rest), terms.and_(when, terms.apply(Op.SAME, first, spelled)), done)
+        case _:
+            yield from _unfold(m, rest, when, (*done, first))
+
+
+def _in_quotes(pieces: _Pieces) -> bool:
+    return sum(piece.count("'") for piece in pieces if isinstance(piece, str)) % 2 == 1
+
+
+def _in_name(pieces: _Pieces) -> bool:
+    return bool(pieces) and isinstance(pieces[-1], str) and bool(re.search(r"\w$", pieces[-1]))
+
+
+def _parameterize(m: Machine, condition: Expr, pieces: Sequence[str | Expr]) -> Spelling:
+    values = iter([piece for piece in pieces if not isinstance(piece, str)])
+    template = "".join(piece if isinstance(piece, str) else _HOLE for piece in pieces)
+    text, end, spliced = "", 0, {}
+    for match in _STRING_OR_HOLE.finditer(template):
+        if _HOLE not in match[0]:
+            continue
+        text, end = text + template[end : match.start()], match.end()
+        if match[0] == _HOLE:
+            value = next(values)
+            if value.type is Type.TEXT and not _BEFORE_VALUE.search(text):
+                m.unreadable("part of this SQL is not known until run time", "bind values with `?`", "dynamic-sql")
+        else:
+            value = _quoted(m, match[0][1:-1].replace("''", "'"), values)
+        if match[0][0] in ("'", _HOLE):
+            spliced[m.environment.reader.count_parameters(text)] = value
+            text += "?"
+        if value.type is Type.TEXT:
+            m.note("spliced-sql", "text that is spliced into SQL is taken as one value", "bind it with `?`")
+    return Spelling(condition, text + template[end:], spliced)
+
+
+def _quoted(m: Machine, content: str, values: Iterator[Expr]) -> Expr:
+    if content == _HOLE:
+        return _unescaped(m, next(values))
+    parts = (next(values) if part == _HOLE else const(part) for part in re.split(f"({_HOLE})", content) if part)
+    return m.terms.apply(Op.CONCAT, *(m.terms.cast(_unescaped(m, part), Type.TEXT) for part in parts))
+
+
+def _unescaped(m: Machine, value: Expr) -> Expr:
+    """The database undoes the doubling of quotes."""
+    match m.terms.definition(value):
+        case Apply(Op.REPLACE, (text, Const("'"), Const("''"))):
+            return text
+    return value

@@ -1,0 +1,27 @@
+"""Models of the libraries that applications call: one module for each."""
+
+from invcheck_java.interpreter.models import Models
+from invcheck_java.libraries.jdbc import connections, results, savepoints, sql_errors
+from invcheck_java.libraries.jdbc import statements as jdbc
+from invcheck_java.libraries.jdk import (
+    algorithms,
+    arrays,
+    calendars,
+    collections,
+    collectors,
+    concurrency,
+    guava,
+    iterators,
+    lang,
+    maps,
+    numbers,
+    ordering,
+    streams,
+    strings,
+    times,
+)
+
+_JAVA_LANG = (calendars, concurrency, lang, numbers, strings, times)
+_JAVA_UTIL = (algorithms, arrays, collections, collectors, guava, iterators, maps, ordering, streams)
+_JAVA_SQL = (connections, jdbc, results, savepoints, sql_errors)
+JDK = Models(*(module.MODELS for module in (*_JAVA_LANG, *_JAVA_UTIL, *_JAVA_SQL)))

@@ -1,0 +1,127 @@
+"""Locks, atomics and thread-locals."""
+
+from collections.abc import Sequence
+
+from invcheck_ir.expr import FALSE, TRUE
+from invcheck_ir.program import Origin
+from invcheck_ir.values import Type
+from invcheck_java.interpreter import operators
+from invcheck_java.interpreter.machine import Machine
+from invcheck_java.interpreter.models import Call, Models
+from invcheck_java.interpreter.values import NULL, Cell, Closure, Object, Scalar, Value, boolean, integer
+
+MODELS = Models()
+
+
+class _Lock(Object):
+    kind = "Lock"
+
+
+@MODELS.provider("Lock ReentrantLock ReadWriteLock ReentrantReadWriteLock Semaphore")
+def _provide_lock(m: Machine) -> Value:
+    return _Lock()
+
+
+@MODELS.static("ReentrantLock ReentrantReadWriteLock Semaphore", "new")
+def _new_lock(call: Call) -> Value:
+    return _Lock()
+
+
+@MODELS.method("Lock", "tryLock tryAcquire")
+def _try_lock(call: Call, lock: _Lock) -> Value:
+    call.m.note_lock(call.m.span)
+    return boolean(call.terms.truth(call.m.choose(Type.BOOL, Origin.UNKNOWN, f"{call.name}() succeeds")))
+
+
+@MODELS.method("Lock", "lock lockInterruptibly acquire acquireUninterruptibly unlock release readLock writeLock")
+def _lock(call: Call, lock: _Lock) -> Value:
+    if call.name.startswith(("lock", "acquire")):
+        call.m.note_lock(call.m.span)
+    return lock
+
+
+class _Box(Object):
+    """An atomic or a thread-local."""
+
+    mutable = True
+
+    def __init__(self, kind: str, value: Value | None) -> None:
+        self.kind, self.cell = kind, Cell(value)
+
+    def parts(self) -> Sequence[Value]:
+        return list(self.cell.values())
+
+
+_ATOMICS = {"AtomicInteger": integer(0), "AtomicLong": integer(0, "long"), "AtomicBoolean": boolean(FALSE)}
+_BOXES = " ".join((*_ATOMICS, "AtomicReference"))
+
+
+@MODELS.static(_BOXES, "new")
+def _new_box(call: Call) -> Value:
+    box = _Box(str(call.kind), _ATOMICS.get(str(call.kind), NULL))
+    if call.arguments:
+        _set(call, box)
+    return box
+
+
+@MODELS.method(_BOXES, "get intValue longValue")
+def _get(call: Call, box: _Box) -> Value:
+    return call.m.read(box.cell)
+
+
+@MODELS.method(_BOXES, "set getAndSet")
+def _set(call: Call, box: _Box) -> Value:
+    old, zero = call.m.read(box.cell), _ATOMICS.get(str(box.kind))
+    call.m.write(box.cell, call.scalar(0, zero.kind) if zero else call[0])
+    return old
+
+
+@MODELS.method(
+    "AtomicInteger AtomicLong", "incrementAndGet getAndIncrement decrementAndGet getAndDecrement addAndGet getAndAdd"
+)
+def _add(call: Call, box: _Box) -> Value:
+    old = call.m.scalar(call.m.read(box.cell))
+    step = call.scalar(0, old.kind) if call.arguments else integer(-1 if "decrement" in call.name.lower() else 1)
+    new = operators.binary(call.m, "+", old, step)
+    call.m.write(box.cell, new)
+    return old if call.name.startswith("get") else new
+
+
+@MODELS.method(_BOXES, "compareAndSet")
+def _compare_and_set(call: Call, box: _Box) -> Value:
+    m, old = call.m, call.m.read(box.cell)
+    same = m.equal(old, m.scalar(call[0], old.kind) if isinstance(old, Scalar) else call[0])
+    m.when(same, lambda: m.invoke(box, "set", call[1]))
+    return boolean(same)
+
+
+@MODELS.method(_BOXES, "updateAndGet getAndUpdate accumulateAndGet getAndAccumulate")
+def _update(call: Call, box: _Box) -> Value:
+    m = call.m
+    old = m.invoke(box, "getAndSet", m.apply(call[-1], m.read(box.cell), *call.arguments[:-1]))
+    return old if call.name.startswith("get") else m.read(box.cell)
+
+
+class _ThreadLocal(Object):
+    kind = "ThreadLocal"
+    reaches_database = True
+
+    def __init__(self, initial: Value) -> None:
+        self.initial = initial
+
+
+@MODELS.static("ThreadLocal", "new withInitial")
+def _new_thread_local(call: Call) -> Value:
+    return _ThreadLocal(call[0] if call.arguments else Closure(lambda _: NULL))
+
+
+@MODELS.method("ThreadLocal", "get set remove")
+def _use_thread_local(call: Call, variable: _ThreadLocal) -> Value:
+    m = call.m
+    value, is_set = m.local(variable, lambda: (Cell(NULL), Cell(boolean(FALSE))))
+    if call.name == "get":
+        m.when(m.terms.not_(m.condition(m.read(is_set))), lambda: m.write(value, m.apply(variable.initial)))
+    elif call.name == "set":
+        m.write(value, call[0])
+    m.write(is_set, boolean(FALSE if call.name == "remove" else TRUE))
+    return m.read(value)

@@ -1,0 +1,1 @@
+"""The persistence context: what it loads, remembers and flushes."""

@@ -1,0 +1,177 @@
+"""Turns the values of attributes into those of columns, and back."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from invcheck_ir.build import const, null
+from invcheck_ir.expr import FALSE, TRUE, Expr, Op
+from invcheck_ir.program import Origin
+from invcheck_ir.values import Type
+from invcheck_java.index.classes import JavaClass, Kind
+from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter.terms import ZERO
+from invcheck_java.interpreter.values import (
+    BOXES,
+    NULL,
+    Instance,
+    Null,
+    Scalar,
+    Single,
+    Unknown,
+    Value,
+    boxed,
+    scalar_type,
+)
+from invcheck_java.libraries.jpa.context.contents import Opaque
+from invcheck_java.libraries.jpa.context.records import Deferred, Loaded, cell_of
+from invcheck_java.libraries.jpa.context.statements import Database
+from invcheck_java.libraries.jpa.metamodel.mapping import (
+    Attribute,
+    Basic,
+    Column,
+    Embedded,
+    Entity,
+    Generation,
+    ToOne,
+    columns_of,
+)
+from invcheck_java.syntax.tree import TypeName
+
+Values = dict[Column, Expr]
+
+
+def as_instance(m: Calls, value: Value, cls: JavaClass) -> Value:
+    """An unknown takes the shape of the class."""
+    return m.coerce(value, TypeName(cls.name), cls)
+
+
+def typed(m: Calls, term: Expr, kind: Kind, absent: Expr, ordinal: bool = False) -> Value:
+    """A column's value as a Java type."""
+    held = scalar_type(kind)
+    if ordinal and isinstance(kind, JavaClass):
+        position = m.terms.cast(term, Type.INT)
+        names = [
+            (m.terms.apply(Op.EQ, position, const(at)), Scalar(const(n), kind)) for at, n in enumerate(kind.constants)
+        ]
+        return m.merge([(absent, NULL), *names])
+    if held is None:
+        return m.select(absent, NULL, Opaque("the content of a column", m.span, nullable=False, term=term))
+    return Scalar(m.terms.cast(term, held), kind, FALSE if kind in BOXES else absent)
+
+
+def from_column(database: Database, attribute: Basic, term: Expr, nullable: bool = False) -> tuple[Value, Expr]:
+    """An attribute's value, and the condition under which the column holds something that it cannot take."""
+    m, kind, column = database.m, attribute.stored_as, attribute.column
+    absent = m.terms.apply(Op.IS_NULL, term) if nullable or database.column(column).nullable else FALSE
+    unfit = absent if kind in BOXES else FALSE
+    table = database.table(column.table)
+    if column.labels and table and not table.span.path.endswith(".java"):  # Hibernate's own tables have a check.
+        known = (m.terms.apply(Op.EQ, term, const(label)) for label in column.labels)
+        unfit = m.terms.not_(m.terms.or_(absent, *known))
+    value = typed(m, term, kind, absent, attribute.ordinal)
+    if attribute.converter:
+        value = m.invoke(m.component(attribute.converter), "convertToEntityAttribute", value)
+    return value, unfit
+
+
+def to_column(m: Calls, attribute: Basic, value: Value) -> Expr:
+    if attribute.converter:
+        value = m.invoke(m.component(attribute.converter), "convertToDatabaseColumn", boxed(value))
+    return to_term(m, value, attribute.column.type, attribute.stored_as, attribute.ordinal)
+
+
+def to_term(m: Calls, value: Value, held: Type | None = None, kind: Kind = "String", ordinal: bool = False) -> Expr:
+    """What is bound for a value. `held` is the type wanted, and `kind` says what an unknown is."""
+
+    def one(option: Single) -> Expr:
+        if isinstance(option, Opaque) and not option.changed:
+            return option.term
+        if isinstance(option, Unknown) and scalar_type(kind):
+            term = one(m.scalar(option, kind))
+            return m.terms.if_(m.is_null(option), null(term.type), term)
+        if not isinstance(option, Scalar):
+            label = "the stored form of an object"
+            return m.shared((label, option), lambda: m.choose(Type.TEXT, Origin.UNKNOWN, label, TRUE))
+        if not ordinal or not isinstance(option.kind, JavaClass):
+            return option.term
+        position: Expr = null(Type.INT)
+        for at, name in enumerate(option.kind.constants):
+            position = m.terms.if_(m.terms.apply(Op.EQ, option.term, const(name)), const(at), position)
+        return position
+
+    terms = [(when, one(option)) for when, option in m.options(value) if not isinstance(option, Null)]
+    wanted = held or (terms[0][1].type if terms else Type.TEXT)
+    return _first(m, [(when, m.terms.cast(term, wanted)) for when, term in terms], wanted)
+
+
+def _first(m: Calls, candidates: Sequence[tuple[Expr, Expr]], kind: Type) -> Expr:
+    """NULL where no condition holds."""
+    merged = m.merge([*((when, Scalar(term, "Object")) for when, term in candidates), (TRUE, NULL)])
+    return merged.term if isinstance(merged, Scalar) else null(kind)
+
+
+def values_of(database: Database, owner: Value, attributes: Sequence[Attribute]) -> Values:
+    """The columns of an object's attributes; all NULL where the object is null."""
+    m = database.m
+    candidates: list[tuple[Expr, Values]] = []
+
+    def collect(when: Expr, instance: Instance) -> None:
+        parts = (attribute_values(database, each, m.read(cell_of(m, instance, each.field))) for each in attributes)
+        candidates.append((when, {column: term for part in parts for column, term in part.items()}))
+
+    for when, option in m.options(owner):
+        if isinstance(option, Instance):
+            m.when(when, partial(collect, when, option))
+    return {
+        column: _first(m, [(when, values[column]) for when, values in candidates], column.type)
+        for column in columns_of(attributes)
+    }
+
+
+def attribute_values(database: Database, attribute: Attribute, value: Value) -> Values:
+    m = database.m
+    match attribute:
+        case Basic():
+            return {attribute.column: to_column(m, attribute, value)}
+        case Embedded():
+            return values_of(database, as_instance(m, value, attribute.cls), attribute.attributes)
+        case ToOne():
+            target = database.mappings.entity(attribute.target)
+            return dict(zip(attribute.columns, key_of(database, target, value, attribute.referenced), strict=True))
+    return {}
+
+
+def key_of(database: Database, entity: Entity, value: Value, columns: Sequence[Column] = ()) -> tuple[Expr, ...]:
+    """An entity's key, or these other columns of it; NULL where it is null or has no key yet."""
+    m, columns = database.m, columns or entity.key
+    names = [each.name for each in columns]
+    mapped = (*entity.id, *entity.attributes)
+    attributes = tuple(a for a in mapped if any(c in columns for c in columns_of([a]))) or entity.id
+    candidates: list[tuple[Expr, Sequence[Expr]]] = []
+    for when, option in m.options(value):
+        if isinstance(option, Deferred) or (isinstance(option, Loaded) and option.key and attributes == entity.id):
+            candidates.append((when, option.key))
+        elif not isinstance(option, Null):
+            found = values_of(database, as_instance(m, option, entity.cls), attributes)
+            by_name = {column.name: term for column, term in found.items()}
+            key = [by_name[name] for name in names]
+            # A generated key of a primitive type is 0 until it is given.
+            if key != [ZERO] or entity.generation is Generation.ASSIGNED:
+                candidates.append((when, key))
+    return tuple(_first(m, [(when, key[at]) for when, key in candidates], each.type) for at, each in enumerate(columns))
+
+
+def key_from_id(database: Database, entity: Entity, identifier: Value) -> tuple[Expr, ...]:
+    """The key that an id, as it is passed to `findById`, stands for."""
+    m = database.m
+    if not entity.id_class:
+        return tuple(attribute_values(database, entity.id[0], identifier).values())
+    holder, key = as_instance(m, identifier, entity.id_class), list[Expr]()
+    for part in entity.id:
+        field = entity.id_class.field(part.field.declaration.name) or part.field
+        value = m.each_of(holder, Instance, partial(lambda field, one: m.read(m.field_cell(one, field)), field))
+        if isinstance(part, ToOne):
+            key += key_from_id(database, database.mappings.entity(part.target), value)
+        else:
+            key += attribute_values(database, part, value).values()
+    return tuple(key)

@@ -1,0 +1,59 @@
+"""Keeps the conditions of paths small while a persistence context is at work.
+
+Any row may be that of any managed object, so nearly every step happens under a question about keys. If a failure there
+were recorded as "these keys are equal and the step failed", each question would stay in every later guard, and the
+guards would double with each object. A failure gets a witness instead: one condition that holds exactly where it
+happens. The paths that go on need only say that no witness holds.
+"""
+
+from collections.abc import Iterable
+from functools import partial
+
+from invcheck_ir.build import null
+from invcheck_ir.expr import FALSE, TRUE, Expr
+from invcheck_ir.values import Type
+from invcheck_java.interpreter.machine import Action, Machine
+from invcheck_java.interpreter.values import NULL, Value
+
+
+def opaque(m: Machine, first: Expr, second: Expr) -> Expr:
+    """Both conditions, as a new one of which nothing is known. `Terms` does not look into what may be NULL."""
+    return m.terms.truth(m.terms.if_(first, second, null(Type.BOOL)))
+
+
+def witness(m: Machine, when: Expr) -> Expr:
+    """The condition to throw on, for a failure that happens here where `when` holds."""
+    if not m.terms.possible(m.guard, when):
+        return FALSE
+    return TRUE if m.terms.implies(m.guard, when) else as_witness(m, opaque(m, m.guard, when))
+
+
+def as_witness(m: Machine, failed: Expr) -> Expr:
+    """For a condition that cannot hold on any path but the current ones."""
+    _witnesses(m)[m.terms.and_(m.guard, failed)] = failed
+    return failed
+
+
+def _witnesses(m: Machine) -> dict[Expr, Expr]:
+    """By the guard of the paths that fail."""
+    return m.local("witnesses", dict)
+
+
+def contained(m: Machine, action: Action) -> Value:
+    """Run an action, and say which paths leave it without the questions that it asked."""
+    entry, mark, span = m.guard, len(m.exits), m.span
+    value = action() or NULL
+    exits, m.guard = m.take(mark, lambda _: True), entry
+    for each in exits:
+        failed, m.terms.span = _witnesses(m).get(each.guard, each.guard), each.span
+        m.jump(each.kind, each.value, each.label, as_witness(m, failed))
+    m.terms.span = span
+    return value
+
+
+def branch(m: Machine, arms: Iterable[tuple[Expr, Action]]) -> Value:
+    return contained(m, partial(m.branch, arms))
+
+
+def when(m: Machine, condition: Expr, then: Action, otherwise: Action = lambda: None) -> Value:
+    return contained(m, partial(m.when, condition, then, otherwise))

@@ -1,0 +1,1 @@
+"""How entity classes map to tables."""

@@ -1,0 +1,1 @@
+"""JPQL, derived queries and paging."""

@@ -1,0 +1,85 @@
+"""`BeanUtils.copyProperties`, as Spring, Apache Commons and Hutool have it."""
+
+from functools import partial
+
+from invcheck_ir.expr import TRUE
+from invcheck_java.interpreter.arrays import Array
+from invcheck_java.interpreter.models import Call, Models, UnmodelledError
+from invcheck_java.interpreter.values import NULL, ClassObject, Instance, Null, Object, Scalar, Slot, Value, string
+from invcheck_java.libraries.jdk.collections import Collection, listed
+from invcheck_java.libraries.mapping.properties import Property, readable, writable
+
+MODELS = Models()
+
+
+class _CopyOptions(Object):
+    kind = "CopyOptions"
+
+    def __init__(self) -> None:
+        self.skips_null = Slot(False)
+
+
+@MODELS.static("CopyOptions", "create/0")
+def _new_options(call: Call) -> Value:
+    return _CopyOptions()
+
+
+@MODELS.method("CopyOptions", "*")
+def _set_option(call: Call, options: _CopyOptions) -> Value:
+    if call.name in ("setIgnoreNullValue", "ignoreNullValue"):
+        call.m.store(options.skips_null, not call.arguments or call.constant(0))
+    elif call.name not in ("setIgnoreError", "ignoreError"):
+        call.m.unreadable(f"the option {call.name}() is not modelled", "copy the properties by hand")
+    return options
+
+
+@MODELS.static("BeanUtil", "toBean/2 copyToList/2")
+def _copy_to_new(call: Call) -> Value:
+    m = call.m
+    if call.name == "copyToList":
+        copies = Collection("ArrayList")
+        m.iterate(call[0], lambda each: m.invoke(copies, "add", m.invoke_static("BeanUtil", "toBean", each, call[1])))
+        return copies
+
+    def create() -> Value:
+        target = m.invoke(call[1], "newInstance")
+        m.invoke_static("BeanUtil", "copyProperties", call[0], target, *call.arguments[2:])
+        return target
+
+    return m.when(m.is_null(call[0]), lambda: NULL, create)
+
+
+@MODELS.static("BeanUtils PropertyUtils BeanUtil", "copyProperties")
+def _copy_properties(call: Call) -> Value:
+    if isinstance(call[1], ClassObject):
+        return _copy_to_new(call)
+    m, file = call.m, call.m.context.file
+    options = call[-1] if isinstance(call[-1], _CopyOptions) else None
+    skips_null = isinstance(options, _CopyOptions) and options.skips_null.content
+    names = () if options else call.arguments[2:]
+    apache = any(each.startswith("org.apache.commons.beanutils") for each in (*file.imports, *file.static_imports))
+    source, target = (call[1], call[0]) if apache else (call[0], call[1])
+    objects = (one for each in (source, target) for _, one in m.options(each))
+    if not all(isinstance(each, Instance | Null) for each in objects):
+        raise UnmodelledError
+    if any(not isinstance(each, Scalar | Array) or each.kind not in ("String", "[]") for each in names):
+        raise UnmodelledError
+    m.fail("IllegalArgumentException", m.terms.or_(m.is_null(source), m.is_null(target)))
+    ignored = listed(m, names)
+
+    def copy(origin: Instance, destination: Instance) -> None:
+        getters = readable(origin.cls)
+        for name, setter in sorted(writable(destination.cls).items()):
+            if name in getters and getters[name].type.fits(m, setter.type):
+                skipped = m.terms.or_(*(m.terms.and_(when, m.equal(each, string(name))) for when, each in ignored))
+                m.when(m.terms.not_(skipped), partial(transfer, origin, getters[name], destination, setter))
+            elif name in getters and (apache or call.kind == "BeanUtil"):
+                m.unreadable(f"converting the property {name} is not modelled", "copy this property by hand")
+
+    def transfer(origin: Value, getter: Property, destination: Value, setter: Property) -> None:
+        value = getter.read(m, origin)
+        if setter.type.primitive and not skips_null:
+            m.fail("FatalBeanException", m.is_null(value))
+        m.when(m.terms.not_(m.is_null(value)) if skips_null else TRUE, partial(setter.write, m, destination, value))
+
+    return m.each_of(source, Instance, lambda origin: m.each_of(target, Instance, partial(copy, origin)))

@@ -1,0 +1,75 @@
+"""What mapping libraries have in common: turning a value of one type into another."""
+
+from abc import ABC, abstractmethod
+from functools import partial
+
+from invcheck_ir.values import Type
+from invcheck_java.index.classes import JavaClass
+from invcheck_java.interpreter import operators
+from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter.values import NULL, Scalar, Value, scalar_type, string
+from invcheck_java.libraries.jdk.collections import Collection
+from invcheck_java.libraries.mapping.properties import Property, Typed
+
+_NUMBERS = {Type.INT, Type.DECIMAL}
+_TIMES = {Type.DATE, Type.TIMESTAMP}
+_DEEPEST = 6
+
+
+class Converter(ABC):
+    def __init__(self, m: Calls) -> None:
+        self.m = m
+        self._depth = 0
+
+    @abstractmethod
+    def bean(self, value: Value, source: Typed, target: JavaClass) -> Value:
+        """A new object, filled from one that is not null."""
+
+    def convert(self, value: Value, source: Typed, target: Typed) -> Value:
+        if self._depth >= _DEEPEST:
+            self.m.unreadable("this mapping follows a cycle of objects", "leave one direction of the cycle out")
+        self._depth += 1
+        try:
+            return self.m.when(self.m.is_null(value), lambda: NULL, partial(self._present, value, source, target))
+        finally:
+            self._depth -= 1
+
+    def assign(self, holder: Value, target: Property, value: Value, skip_null: bool = False) -> None:
+        """A primitive is left as it is by a null."""
+        m, write = self.m, partial(target.write, self.m, holder, value)
+        if skip_null or target.type.primitive:
+            m.when(m.terms.not_(m.is_null(value)), write)
+        else:
+            write()
+
+    def _present(self, value: Value, source: Typed, target: Typed) -> Value:
+        m = self.m
+        if "Iterable" in m.lineage(target.kind) and "Iterable" in m.lineage(source.kind):
+            result = Collection("LinkedHashSet" if "Set" in m.lineage(target.kind) else "ArrayList")
+            m.iterate(
+                value, lambda each: m.invoke(result, "add", self.convert(each, source.argument(), target.argument()))
+            )
+            return result
+        if source.fits(m, target):
+            return value
+        if target.bean and source.bean:
+            return self.bean(value, source, target.bean)
+        if scalar_type(source.kind) and (converted := convert_scalar(m, m.scalar(value), target)):
+            return converted
+        return m.unreadable(f"mapping {source.name} to {target.name} is not modelled", "map this property by hand")
+
+
+def convert_scalar(m: Calls, value: Scalar, target: Typed) -> Value | None:
+    """Between numbers, between dates, and to and from the text of a number, a boolean, a UUID or an enum."""
+    kind, held = target.kind, {value.term.type, scalar_type(target.kind)}
+    if isinstance(kind, JavaClass):
+        return m.enum_named(kind, value.term) if held == {Type.TEXT} else None
+    if held <= _NUMBERS:
+        return operators.convert(m, value, kind)
+    if held <= _TIMES or len(held) == 1:
+        return Scalar(m.terms.cast(value.term, scalar_type(kind) or Type.TEXT), kind)
+    if held & {None, Type.TIME, *_TIMES}:
+        return None
+    if kind == "String":
+        return string(m.text(value))
+    return m.invoke_static(kind, "valueOf", value) if value.kind == "String" else None

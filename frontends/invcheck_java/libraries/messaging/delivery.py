@@ -1,0 +1,267 @@
+"""Hands a message to the listeners of its destination."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from invcheck_ir.build import const, null
+from invcheck_ir.expr import FALSE, TRUE, Apply, Expr, Op, Var
+from invcheck_ir.program import Cut, Origin
+from invcheck_ir.source import UnreadableError
+from invcheck_ir.values import Type
+from invcheck_java.index import annotations
+from invcheck_java.index.classes import Method
+from invcheck_java.interpreter import links
+from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter.values import NULL, Scalar, Slot, Unknown, Value, string
+from invcheck_java.libraries.jackson import documents
+from invcheck_java.libraries.messaging import envelopes, tasks
+from invcheck_java.libraries.messaging.consumers import other_consumers
+from invcheck_java.libraries.messaging.envelopes import Envelope
+from invcheck_java.libraries.messaging.listeners import TOPICS, Listener, is_known, listeners, settings
+from invcheck_java.libraries.messaging.places import at
+from invcheck_java.libraries.spring.aop import advice
+from invcheck_java.libraries.spring.context import beans
+from invcheck_java.libraries.spring.tx.transactions import new_thread
+
+_USUAL_ATTEMPTS = 3
+_BEAN_PROPERTY = re.compile(r"#\{\s*@?(\w+)\.(\w+(?:\(\))?)\s*\}")
+_MAY_LISTEN = (
+    r"@(?!Event|TransactionalEvent)\w+Listener\b|\b(Binding|StreamsBuilder)\b|@Bean\b[^;]*\b(Consumer|Function)<"
+)
+
+
+def may_crash(m: Calls) -> None:
+    """A process may stop between a commit and a send."""
+    if (guard := m.terms.and_(m.guard, tasks.has_committed(m))) != FALSE:
+        m.terms.body.append(Cut(guard, m.span))
+
+
+def each_name(m: Calls, given: Value, known: Sequence[str], action: Callable[[str | None], None]) -> None:
+    """Run an action for each name that a destination can have. None stands for all that are not `known`.
+
+    A name that comes from a table or an input may be any. One that the sources fail to give is a gap.
+    """
+    term = m.text(m.require(given))
+    cases = m.cases(term)
+    if cases is None:
+        if known and _is_unknown(m, term) and links.linked(m) is None:
+            m.unreadable("where this message goes is not known", links.link_hint(m), "unresolved-message")
+        cases = [(m.terms.apply(Op.EQ, term, const(name)), name) for name in dict.fromkeys(known)]
+        cases = [] if links.linked(m) is not None else cases
+        cases.append((m.terms.not_(m.terms.or_(*(when for when, _ in cases))), None))
+    m.branch((when, partial(action, name)) for when, name in cases)
+
+
+def _is_unknown(m: Calls, term: Expr) -> bool:
+    """Whether it depends on a value that `Machine.choose` made."""
+    definition = m.terms.definition(term)
+    if isinstance(definition, Apply):
+        return any(_is_unknown(m, each) for each in definition.operands)
+    return isinstance(term, Var) and term.name.startswith("%choice")
+
+
+def publish(m: Calls, broker: str, destination: Value, message: Envelope) -> None:
+    """Send a message to a topic or a queue."""
+    sealed = message.sealed(m)
+    known = [name for each in listening(m, broker) for name in each.destinations]
+    may_crash(m)
+    each_name(m, destination, known, lambda name: deliver(m, broker, name, sealed))
+
+
+def listening(m: Calls, broker: str) -> list[Listener]:
+    """With the destinations that only their beans know."""
+    m.environment.classes.require_readable(_MAY_LISTEN)
+    found = (each for each in listeners(m.environment.classes) if each.broker == broker)
+    return m.shared(("listeners", broker), lambda: [_evaluated(m, each) for each in found])
+
+
+def _evaluated(m: Calls, listener: Listener) -> Listener:
+    def evaluate(destination: str) -> str:
+        reference = _BEAN_PROPERTY.fullmatch(destination)
+        if not reference:
+            return destination
+        bean, member = reference.groups()
+        owners = [each for each in beans.all_candidates(listener.application) if bean in each.names]
+        if not owners and bean != "__listener":
+            return destination
+        getter = member.removesuffix("()") if "(" in member else f"get{member[0].upper()}{member[1:]}"
+        with at(m, listener.application, listener.method):
+            name = m.invoke(owners[0].value(m) if owners else beans.bean(m, listener.bean), getter)
+        return name.constant if isinstance(name, Scalar) and isinstance(name.constant, str) else destination
+
+    with m.under(TRUE):
+        return replace(listener, destinations=tuple(map(evaluate, listener.destinations)))
+
+
+def _linked_listeners(m: Calls, destination: str | None) -> list[Listener] | None:
+    names = links.linked(m) if destination is None else m.settings.links.get(destination)
+    found = [each for each in listeners(m.environment.classes) if any(_is_named(each, name) for name in names or ())]
+    if names and not found:
+        m.unreadable("the manifest links this message to no listener", "correct the link", "bad-link")
+    return None if names is None else found
+
+
+def _is_named(listener: Listener, name: str) -> bool:
+    return name == listener.name or links.is_named(listener.bean, listener.method.declaration.name, name)
+
+
+def deliver(m: Calls, broker: str, destination: str | None, message: Envelope) -> None:
+    """Start one listener of each group on a sealed message."""
+    receivers = _linked_listeners(m, destination)
+    if receivers is None:
+        receivers = [each for each in listening(m, broker) if destination and each.takes(destination)]
+        _check_others(m, broker, destination)
+    if not receivers:
+        label = f"the {broker} {destination}" if destination else f"another {broker}"
+        m.note("outside-listener", f"nothing in the sources listens to {label}", "add the sources of its listeners")
+    groups: dict[object, list[Listener]] = {}
+    for listener in receivers:
+        groups.setdefault(listener.group, []).append(listener)
+    for members in groups.values():
+        rivals = list({each.name: each for each in members if _handles(each, members, message)}.values())
+        rest: Expr = TRUE
+        for listener in rivals:
+            label = f"{listener.name} gets the message"
+            picked = TRUE if listener is rivals[-1] else m.terms.truth(m.choose(Type.BOOL, Origin.RANDOM, label))
+            channel = f"{destination} to {members[0].name}" if broker == TOPICS else ""
+            m.when(m.terms.and_(rest, picked), partial(_start, m, listener, message, channel))
+            rest = m.terms.and_(rest, m.terms.not_(picked))
+
+
+def ask(m: Calls, broker: str, destinations: Sequence[str], message: Envelope) -> Value:
+    """Wait for the one listener of a request. The document of its reply, or null if it throws and none comes."""
+    receivers = {each.name: each for each in listening(m, broker) if any(map(each.takes, destinations))}
+    for destination in destinations:
+        _check_others(m, broker, destination)
+    if not receivers:
+        m.note("outside-listener", "nothing in the sources answers this message", "add the sources of its listener")
+        return Unknown("the reply to a message", m.span)
+    if len(receivers) > 1:
+        m.unreadable("a request that has several listeners is not modelled", "use a plain send", "unresolved-message")
+    (listener,) = receivers.values()
+
+    def answer() -> Value:
+        with new_thread(m, listener.application.service), at(m, listener.application, listener.method):
+            return documents.write(m, listen(listener, m, _arguments(m, listener.method, message)))
+
+    span = m.span
+    m.terms.body.append(Cut(m.guard, span))
+    reply, m.terms.span = m.catching(answer, lambda _: NULL), span
+    m.terms.body.append(Cut(m.guard, span))
+    return reply
+
+
+def _arguments(m: Calls, method: Method, message: Envelope) -> list[Value]:
+    return [envelopes.argument(m, each, method.owner, message) for each in method.declaration.parameters]
+
+
+def _check_others(m: Calls, broker: str, destination: str | None) -> None:
+    """A message must not be lost to a consumer whose destination, or whose whole kind, is not understood."""
+    linked = [name for names in m.settings.links.values() for name in names]
+    hint = links.link_hint(m, destination=destination)
+    for listener in listening(m, broker):
+        unknown = [
+            each for each in listener.destinations if not is_known(each) or (listener.by_pattern and not destination)
+        ]
+        if unknown and not any(_is_named(listener, name) for name in linked):
+            message = f"whether this message goes to {unknown[0]}, where {listener.name} listens, is not known"
+            m.unreadable(message, hint, "unresolved-message")
+    for cls in other_consumers(m.environment.classes, broker, destination):
+        message = f"{cls.name} may consume this message by a means that is not modelled"
+        m.unreadable(message, hint, "unmodelled-framework")
+
+
+def _handles(listener: Listener, members: Sequence[Listener], message: Envelope) -> bool:
+    """Of a class's handlers, the one for the payload's class gets it, and otherwise the default one."""
+    if not listener.by_type:
+        return True
+    payload, siblings = message.payload, [each for each in members if each.bean is listener.bean]
+    if isinstance(payload, documents.Document):
+        classes = [each.name for each in payload.origin.lineage]
+    elif isinstance(payload, Scalar):
+        classes = [str(payload.kind)]
+    else:
+        return True
+    types = {each.name: parameter.type for each in siblings if (parameter := envelopes.payload_parameter(each))}
+    exact = [
+        name for cls in classes for name, declared in types.items() if envelopes.payload_type(declared).simple == cls
+    ]
+    defaults = [
+        each.name for each in siblings if each.by_type and annotations.flag(each.by_type, each.bean, "isDefault", False)
+    ]
+    return listener.name in (exact[:1] or defaults or types)
+
+
+def _start(m: Calls, listener: Listener, message: Envelope, channel: str) -> None:
+    chain: tuple[Listener, ...] = m.local("listeners", lambda: Slot(())).content
+    most = max(m.settings.loop, 1)
+    if sum(each.name == listener.name for each in chain) >= most:
+        text = f"runs in which one chain of messages starts {listener.name} more than {most} times are left out"
+        m.note("loop-bound", text, "raise the bound with --loop")
+        m.assume(FALSE, loop=True)
+        return
+
+    def run() -> None:
+        m.local("listeners", lambda: Slot((*chain, listener)))
+        method = listener.method
+        with at(m, listener.application, method):
+            try:
+                listen(listener, m, _arguments(m, method, message))
+            except UnreadableError as error:
+                m.gap(error)
+
+    key = _key(m, message) if channel else None
+    m.send(listener.name, run, channel=f"{channel} by {key.type.name}" if key else "", key=key)
+
+
+def _key(m: Calls, message: Envelope) -> Expr | None:
+    """Keys are compared as they are serialized. An object's key orders nothing here."""
+    key = message.header(m, envelopes.KEY)
+    if isinstance(key, Unknown):
+        key = m.scalar(key, "String")
+    return m.terms.if_(key.null, null(key.term.type), key.term) if isinstance(key, Scalar) else None
+
+
+def listen(listener: Listener, m: Calls, arguments: Sequence[Value]) -> Value:
+    """Call a listener, and forward what it returns to the destination of its @SendTo."""
+    with beans.on_behalf_of(m, listener.application.service):
+        advice.check_service(m, listener.application, web=False)
+        result = _with_retries(m, listener, arguments)
+    mark = listener.method.declaration.modifiers.annotation("SendTo")
+    for name in settings(listener.application, mark, listener.method.owner) if mark else ():
+        if not is_known(name) or "!{" in name or (listener.broker != TOPICS and "/" in name):
+            m.unreadable(f"the destination {name} is not known", "send the reply with a template", "unresolved-message")
+        forward = partial(publish, m, listener.broker, string(name))
+        m.when(m.terms.not_(m.is_null(result)), partial(envelopes.each_envelope, m, result, forward))
+    return result
+
+
+def _with_retries(m: Calls, listener: Listener, arguments: Sequence[Value]) -> Value:
+    """With @RetryableTopic a message comes again after a failure, and in the end goes to the @DltHandler."""
+    bean, method = beans.bean(m, listener.bean), listener.method
+    mark = method.declaration.modifiers.annotation("RetryableTopic")
+    if mark is None:
+        return m.call(method, bean, arguments)
+    given = next(iter(settings(listener.application, mark, method.owner, "attempts")), "")
+    attempts, most = int(given) if given.isdecimal() else _USUAL_ATTEMPTS, max(m.settings.loop, 1)
+    if attempts > most:
+        m.note("loop-bound", f"{listener.name} is tried at most {most} times", "raise the bound with --loop")
+    carrier = envelopes.payload_parameter(listener)
+    payload = next(
+        (value for each, value in zip(method.declaration.parameters, arguments, strict=True) if each is carrier), NULL
+    )
+    message = (payload if isinstance(payload, Envelope) else Envelope(payload)).sealed(m)
+
+    def call(handler: Method) -> Value:
+        return m.call(handler, bean, _arguments(m, handler, message))
+
+    def after_failure(left: int, error: Value) -> Value | None:
+        if left:
+            return m.catching(partial(call, method), partial(after_failure, left - 1))
+        for handler in (each for each in listener.bean.methods if each.declaration.modifiers.annotation("DltHandler")):
+            call(handler)
+        return None
+
+    return m.catching(partial(m.call, method, bean, arguments), partial(after_failure, min(attempts, most) - 1))

@@ -1,0 +1,208 @@
+"""A message with its headers, and how a listener's parameters are filled from one."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+
+from invcheck_ir.data import frozen
+from invcheck_ir.expr import TRUE, Expr
+from invcheck_java.index import annotations
+from invcheck_java.index.classes import JavaClass
+from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter.models import Call, Models
+from invcheck_java.interpreter.symbols import Symbols
+from invcheck_java.interpreter.values import NULL, Object, Scalar, Slot, Unknown, Value, string
+from invcheck_java.libraries.jackson import documents
+from invcheck_java.libraries.jdk.collections import Collection
+from invcheck_java.libraries.jdk.lang import Silent
+from invcheck_java.libraries.messaging.listeners import Listener
+from invcheck_java.syntax import tree
+
+MODELS = Models()
+TOPIC, KEY = "kafka_topic", "kafka_messageKey"
+_NAMES = {"TOPIC": TOPIC, "RECEIVED_TOPIC": TOPIC}
+_NAMES |= dict.fromkeys(("KEY", "MESSAGE_KEY", "RECEIVED_KEY", "RECEIVED_MESSAGE_KEY"), KEY)
+MODELS.constants |= {("KafkaHeaders", constant): string(name) for constant, name in _NAMES.items()}
+_WRAPPERS = ("Message", "GenericMessage", "ConsumerRecord")
+_CONTROLS = ("Acknowledgment", "Acknowledgement", "Channel", "Consumer", "Session")
+_METADATA = ("MessageHeaders", "ConsumerRecordMetadata")
+Headers = tuple[tuple[Expr, str, Value], ...]  # When each is set, its name and its value; latest first.
+
+
+class Envelope(Object):
+    """Spring's `Message` and its builder, AMQP's `Message`, and Kafka's records."""
+
+    kind = "Message"
+
+    def __init__(self, payload: Value, headers: Headers = ()) -> None:
+        self.payload, self.headers = payload, Slot(headers)
+
+    def parts(self) -> Iterable[Value]:
+        return (self.payload,)
+
+    def header(self, m: Calls, name: str, otherwise: Value = NULL) -> Value:
+        return m.merge(
+            [*((when, value) for when, each, value in self.headers.content if each == name), (TRUE, otherwise)]
+        )
+
+    def received(self, m: Calls, name: str) -> Value:
+        """The libraries add headers of their own, so one that was not seen to be set may be anything."""
+        return self.header(m, name, m.shared((self, name), lambda: Unknown(f"the header {name}", m.span)))
+
+    def sealed(self, m: Calls) -> "Envelope":
+        """As it goes over the wire."""
+        return Envelope(documents.write(m, self.payload), self.headers.content)
+
+
+def addressed(payload: Value, topic: Value, key: Value = NULL) -> Envelope:
+    return Envelope(payload, ((TRUE, TOPIC, topic), (TRUE, KEY, key)))
+
+
+def each_envelope(m: Calls, message: Value, action: Callable[[Envelope], Value | None]) -> Value:
+    """A bare payload is a message without headers."""
+    return m.each(message, lambda one: action(one if isinstance(one, Envelope) else Envelope(one)))
+
+
+@MODELS.static("MessageBuilder", "withPayload withBody createMessage")
+@MODELS.static("GenericMessage Message", "new")
+def _new_message(call: Call) -> Value:
+    if call.name != "withPayload" and call.kind != "Message" and call.arguments[1:]:
+        call.m.unreadable("these headers are not modelled", "set each with MessageBuilder.setHeader")
+    return Envelope(call[0])
+
+
+@MODELS.static("ProducerRecord", "new")
+def _new_record(call: Call) -> Value:
+    """After the topic come a partition and a timestamp, which are optional, then the key and the value."""
+    topic, *rest = call.arguments
+    if len(rest) > 3 and isinstance(rest[-1], Collection | Unknown):
+        rest.pop()  # Its headers.
+    return addressed(rest[-1], topic, rest[-2] if rest[1:] else NULL)
+
+
+@MODELS.method("Message", "*")
+def _use_message(call: Call, message: Envelope) -> Value:
+    m, name = call.m, call.name
+    if name in ("setHeader", "setHeaderIfAbsent") and isinstance(call[0], Scalar):
+        m.store(message.headers, ((m.guard, call.constant(0), call[1]), *message.headers.content))
+    elif name in ("getPayload", "value", "getBody"):
+        return message.payload
+    elif name in ("key", "topic") or (name == "get" and isinstance(call[0], Scalar)):
+        return message.received(m, call.constant(0) if call.arguments else _NAMES[name.upper()])
+    elif not name.startswith(("set", "build", "getHeaders", "andProperties")):
+        return Unknown(f"a message's {name}()", m.span, nullable=False)
+    return message
+
+
+# A listener's parameters.
+
+
+@frozen
+class Source:
+    """Where a message comes from: it gives the payload as some type, and the headers."""
+
+    payload: Callable[[tree.TypeName], Value]
+    headers: Callable[[tree.TypeName], Headers]  # Given the type of the key.
+    single: bool  # The payload is no list, so a list parameter is a batch.
+
+
+def payload_parameter(listener: Listener) -> tree.Variable | None:
+    return next((each for each in listener.method.declaration.parameters if _carries_payload(each)), None)
+
+
+def _carries_payload(parameter: tree.Variable) -> bool:
+    described = parameter.modifiers.annotation("Header", "Headers")
+    return not described and parameter.type.simple not in (*_CONTROLS, *_METADATA)
+
+
+def payload_type(declared: tree.TypeName) -> tree.TypeName:
+    wrapped = declared.simple in _WRAPPERS and declared.arguments
+    return payload_type(declared.arguments[-1]) if wrapped else declared
+
+
+def _payload(m: Calls, declared: tree.TypeName, owner: JavaClass, source: Source) -> Value:
+    if declared.simple in _WRAPPERS and isinstance(owner.resolve(declared.name), str):
+        inner = (
+            declared.arguments[-1]
+            if declared.arguments
+            else documents.TEXT
+            if declared.simple == "Message"
+            else tree.OBJECT
+        )
+        return Envelope(source.payload(inner), source.headers(declared.argument(0)))
+    batch = declared.simple == "ConsumerRecords" or declared.argument(0).simple in _WRAPPERS
+    if batch or (declared.simple == "List" and source.single):
+        m.note("single-batch", "a batch is taken to hold one message", "raise --requests for more messages")
+        element = (
+            replace(declared, name="ConsumerRecord") if declared.simple == "ConsumerRecords" else declared.argument(0)
+        )
+        return Collection("ArrayList", [(TRUE, _payload(m, element, owner, source))])
+    return source.payload(declared)
+
+
+def _header_name(parameter: tree.Variable, owner: JavaClass) -> str | None:
+    mark = parameter.modifiers.annotation("Header")
+    if mark is None:
+        return None
+    name = annotations.text(mark, owner, "value", "name") or parameter.name
+    return _NAMES.get(name, name)
+
+
+def read_payload(m: Calls, payload: Value, declared: tree.TypeName, owner: JavaClass) -> Value:
+    written = payload.origin if isinstance(payload, documents.Document) else None
+    if written and declared == tree.OBJECT:  # The type header names a class, which the receiver may have too.
+        declared = tree.TypeName(written.qualified if written.service == m.service else written.name)
+        declared = declared if isinstance(owner.resolve(declared.name), JavaClass) else tree.OBJECT
+    return documents.read_body(m, payload, documents.qualified(declared, owner), owner)
+
+
+def argument(m: Calls, parameter: tree.Variable, owner: JavaClass, message: Envelope) -> Value:
+    """For a message that the analyzed code has sent."""
+    if name := _header_name(parameter, owner):
+        return documents.read(m, message.received(m, name), documents.qualified(parameter.type, owner), owner)
+    if not _carries_payload(parameter):
+        return Silent() if parameter.type.simple in _CONTROLS else message
+
+    payload = partial(read_payload, m, message.payload, owner=owner)
+    single = type(message.payload) is not Collection
+    return _payload(m, parameter.type, owner, Source(payload, lambda _: message.headers.content, single))
+
+
+def input_argument(m: Calls, parameter: tree.Variable, symbols: Symbols) -> Value:
+    """For a message from outside, whose payload, key and headers are the inputs of a request."""
+    owner = symbols.context
+    assert owner
+    if _header_name(parameter, owner):
+        return symbols.value(parameter.type)
+    if not _carries_payload(parameter):
+        return Silent() if parameter.type.simple in _CONTROLS else Envelope(NULL)
+    keyed = parameter.type.simple == "ConsumerRecord"
+
+    def headers(key: tree.TypeName) -> Headers:
+        return ((TRUE, KEY, symbols.at("key").value(key)),) if keyed and key != tree.OBJECT else ()
+
+    def payload(declared: tree.TypeName) -> Value:
+        place = symbols.at("value") if keyed else symbols
+        return _any_text(m, place) if declared.name in ("String", "byte") else place.value(declared)
+
+    return _payload(m, parameter.type, owner, Source(payload, headers, single=False))
+
+
+def _any_text(m: Calls, symbols: Symbols) -> Value:
+    """What the listener reads from the text as JSON is an input too, so that a second delivery has the same."""
+    text, request = symbols.scalar("String"), symbols.request
+    assert request
+    position, documents_read = len(request.inputs) - 1, dict[tree.TypeName, Value]()
+
+    def parse(target: tree.TypeName, context: JavaClass) -> Value:
+        if not isinstance(context.resolve(target.name), JavaClass):
+            return m.coerce(Unknown(f"the content of {symbols.label}", m.span, nullable=False), target, context)
+        request.inputs[position] = replace(request.inputs[position], path=(*symbols.path, "as text"))
+        if target not in documents_read:
+            place = symbols.at(target.simple) if documents_read else symbols
+            with m.under(TRUE):
+                documents_read[target] = documents.write(m, replace(place, context=context).value(target))
+        return documents.read(m, documents_read[target], target, context)
+
+    documents.remember_text(m, text.term, parse)
+    return text

@@ -1,0 +1,121 @@
+"""Spring's events within one service."""
+
+from collections.abc import Iterator
+from functools import lru_cache, partial
+
+from invcheck_ir.expr import TRUE, Expr
+from invcheck_ir.program import Origin
+from invcheck_ir.values import Type
+from invcheck_java.index import annotations
+from invcheck_java.index.classes import JavaClass, Method
+from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter.models import Call, Extension, Models
+from invcheck_java.interpreter.values import NULL, Object, Single, Value
+from invcheck_java.libraries.jdk.collections import Collection
+from invcheck_java.libraries.messaging import tasks
+from invcheck_java.libraries.spring.context import beans
+from invcheck_java.libraries.spring.context.application import Application
+from invcheck_java.libraries.spring.tx import transactions
+from invcheck_java.syntax import tree
+
+MODELS = Models()
+_MODULE_LISTENER = "ApplicationModuleListener"  # It is asynchronous, after the commit, in a transaction of its own.
+_MARKS = ("EventListener", "TransactionalEventListener", _MODULE_LISTENER)
+_LAST = 2**31
+
+
+class _Event(Object):
+    """The part of an event that `ApplicationEvent` provides."""
+
+    kind = "ApplicationEvent"
+
+    def __init__(self, source: Value) -> None:
+        self.source = source
+
+
+@MODELS.static("ApplicationEvent", "new")
+def _new_event(call: Call) -> Value:
+    return _Event(call[0])
+
+
+@MODELS.method("ApplicationEvent", "getSource")
+def _source(call: Call, event: _Event) -> Value:
+    return event.source
+
+
+class Events(Extension):
+    models = MODELS
+
+    def dispatch(self, call: Call) -> Value | None:
+        if call.name not in ("publishEvent", "multicastEvent") or len(call.arguments) != 1:
+            return None
+        publish(call.m, call.m.require(call[0]))
+        return NULL
+
+
+@lru_cache(maxsize=64)
+def _listeners(app: Application) -> list[tuple[JavaClass, Method]]:
+    def order(listener: tuple[JavaClass, Method]) -> int:
+        found = annotations.on_method(listener[1], "Order") or annotations.on_class(listener[0], "Order")
+        given = annotations.constants(*found) if found else []
+        return next(
+            (each for each in given if isinstance(each, int)), -_LAST if "HIGHEST_PRECEDENCE" in given else _LAST
+        )
+
+    return sorted(((cls, method) for cls in app.components for method in _listening(cls)), key=order)
+
+
+def _listening(cls: JavaClass) -> Iterator[Method]:
+    for method in cls.effective_methods:
+        if annotations.on_method(method, *_MARKS) or method.declaration.name == "onApplicationEvent":
+            yield method
+
+
+def publish(m: Calls, event: Value) -> None:
+    m.environment.classes.require_readable(r"EventListener\b|\bApplicationListener\b|@ApplicationModuleListener\b")
+    for cls, method in _listeners(beans.running(m)):
+        mark, owner = annotations.on_method(method, *_MARKS) or (None, method.owner)
+        literals = annotations.elements(mark, "value", "classes") if mark else ()
+        named = [each.type for each in literals if isinstance(each, tree.ClassLiteral)]
+        types = (
+            beans.specialize(each, owner, cls) for each in named or (p.type for p in method.declaration.parameters)
+        )
+        wanted = m.terms.or_(*(m.is_a(event, context.resolve(each.name)) for each, context in types))
+        m.when(wanted, partial(_notify, m, cls, method, mark, event))
+
+
+def _notify(m: Calls, cls: JavaClass, method: Method, mark: tree.Annotation | None, event: Value) -> None:
+    def run() -> None:
+        result = m.call(method, beans.bean(m, cls), [event][: len(method.declaration.parameters)])
+        m.each(result, partial(_publish_result, m))
+
+    def run_apart() -> None:
+        definition = transactions.Definition(transactions.Propagation.REQUIRES_NEW)
+        tasks.detach(m, str(method), partial(transactions.transactional, m, definition, run))
+
+    def schedule() -> None:
+        transaction, action = transactions.current(m), run_apart if mark and mark.name == _MODULE_LISTENER else run
+        if not mark or mark.name == "EventListener":
+            run()
+        elif transaction:
+            phase = annotations.text(mark, method.owner, "phase") or "AFTER_COMMIT"
+            transaction.on(m, transactions.Phase[phase], action)
+        elif annotations.flag(mark, method.owner, "fallbackExecution", False):
+            action()
+        else:
+            m.warn("event-dropped", f"{method} does not get this event: no transaction is open", "add @Transactional")
+
+    passes: Expr = TRUE
+    if mark and (condition := annotations.text(mark, method.owner, "condition")):
+        label = f"the condition {condition} of {method}"
+        m.note("unknown-value", f"{label} may or may not hold", "test it in the listener's code", mark.span)
+        passes = m.terms.truth(m.choose(Type.BOOL, Origin.UNKNOWN, label))
+    m.when(passes, schedule)
+
+
+def _publish_result(m: Calls, result: Single) -> None:
+    """What a listener returns is published in its turn."""
+    if isinstance(result, Collection):
+        m.iterate(result, partial(publish, m))
+    elif result is not NULL and not isinstance(result, tasks.Future):
+        publish(m, result)

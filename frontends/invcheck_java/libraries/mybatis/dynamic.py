@@ -1,0 +1,148 @@
+"""Turns a statement's XML into a script: its text, its parameters, and the conditions of its optional parts."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from xml.etree.ElementTree import Element
+
+from invcheck_ir.data import frozen
+from invcheck_ir.expr import FALSE, Expr
+from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter.values import Value, boolean, integer, string
+from invcheck_java.libraries.jdk.collections import by_position
+from invcheck_java.libraries.jdk.maps import Map
+from invcheck_java.libraries.mybatis.definitions import Definitions
+from invcheck_java.libraries.mybatis.ognl import Names
+from invcheck_java.libraries.spring_jdbc.scripts import Bound, Part, Script, Spliced, Trim, When
+
+_PLACEHOLDER = re.compile(r"([#$])\{([^}]*)\}")
+_ASSIGNED = re.compile(r"\s*,?\s*([\w.`\"]+)\s*=\s*$")
+_MOST_SEPARATE_ASSIGNMENTS = 2
+
+
+@frozen
+class Template:
+    definitions: Definitions
+    namespace: str
+    names: Names
+    properties: Mapping[str, str]  # Those of the enclosing `<include>`s.
+
+    @property
+    def m(self) -> Calls:
+        return self.names.m
+
+    def script(self, element: Element) -> Script:
+        template, parts = self, [*self._text(element.text)]
+        for child in element:
+            if child.tag == "bind":
+                value = template.names.value(template._attribute(child, "value"))
+                template = replace(template, names=template.names.plus({child.attrib["name"]: value}))
+            elif child.tag != "selectKey":
+                parts += " ", *template._element(child), " "
+            parts += template._text(child.tail)
+        return parts
+
+    def _attribute(self, element: Element, name: str) -> str:
+        return self._with_properties(element.get(name, ""))
+
+    def _with_properties(self, text: str) -> str:
+        return _PLACEHOLDER.sub(
+            lambda match: self.properties.get(match[2], match[0]) if match[1] == "$" else match[0], text
+        )
+
+    def _text(self, text: str | None) -> Iterator[Part]:
+        m, pieces = self.m, _PLACEHOLDER.split(self._with_properties(text or ""))
+        yield pieces[0]
+        for mark, inside, after in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):
+            if mark == "#":
+                if "typeHandler" in inside:
+                    m.unreadable("a type handler is not modelled", "convert the value in Java")
+                yield Bound(self.names.value(re.split("[,:]", inside)[0]))
+            else:
+                value = self.names.value(inside)
+                spelled = m.scalar(m.select(m.is_null(value), string(""), string(m.text(value)))).term
+                cases = m.cases(spelled)
+                yield from (When(when, [each]) for when, each in cases) if cases else [Spliced(spelled)]
+            yield after
+
+    def _element(self, element: Element) -> Script:
+        get = partial(self._attribute, element)
+        match element.tag:
+            case "if":
+                return [self._when(self.names.test(get("test")), element)]
+            case "choose":
+                return list(self._choose(element))
+            case "where":
+                return [Trim(self.script(element), "WHERE", leading=("AND", "OR"))]
+            case "set":
+                return [Trim(self._assignments(self.script(element)), "SET", "", [","], [","], needed=True)]
+            case "trim":
+                leading, trailing = ([*filter(None, get(f"{end}Overrides").split("|"))] for end in ("prefix", "suffix"))
+                return [Trim(self.script(element), get("prefix"), get("suffix"), leading, trailing, needed=True)]
+            case "foreach":
+                return [self._for_each(element)]
+            case "include":
+                return self._include(element)
+        return self.m.unreadable(f"<{element.tag}> in a statement is not modelled", "docs/mappers.md lists what is")
+
+    def _when(self, condition: Expr, element: Element) -> When:
+        parts: list[Part] = []
+        self.m.when(condition, lambda: parts.extend(self.script(element)))
+        return When(condition, parts)
+
+    def _choose(self, element: Element) -> Iterator[When]:
+        m = self.m
+        taken: Expr = FALSE
+        for arm in element:
+            test = partial(self.names.value, self._attribute(arm, "test") if arm.tag == "when" else "true")
+            condition = self.names.truth(m.when(taken, lambda: boolean(FALSE), test))
+            taken = m.terms.or_(taken, condition)
+            yield self._when(condition, arm)
+
+    def _assignments(self, script: Script) -> Script:
+        """Where many are optional, each keeps its column as it is instead, so that one text stands for all."""
+        terms, guard = self.m.terms, self.m.guard
+        optional = [
+            each
+            for each in script
+            if isinstance(each, When)
+            and terms.possible(guard, each.condition)
+            and not terms.implies(guard, each.condition)
+        ]
+
+        def merged(part: Part) -> Script:
+            match part:
+                case When(condition, [str(before), Bound() as value, str(after)]) if part in optional:
+                    if (column := _ASSIGNED.fullmatch(before)) and after.strip() in ("", ","):
+                        return [
+                            f"{before} CASE WHEN ",
+                            Bound(boolean(condition)),
+                            " THEN ",
+                            value,
+                            f" ELSE {column[1]} END{after}",
+                        ]
+            return [part]
+
+        many = len(optional) > _MOST_SEPARATE_ASSIGNMENTS
+        return [each for part in script for each in merged(part)] if many else script
+
+    def _for_each(self, element: Element) -> Trim:
+        m, get = self.m, partial(self._attribute, element)
+        source, separator = self.names.value(get("collection")), get("separator")
+        entries, rounds = by_position(m, m.entries(source)), []
+        for number, (present, item) in enumerate(entries):
+            index: Value = integer(number)
+            if any(isinstance(one, Map) for _, one in m.options(source)):
+                index, item = m.invoke(item, "getKey"), m.invoke(item, "getValue")
+            inner = replace(self, names=self.names.plus({get("index"): index, get("item"): item}))
+            rounds.append(Trim([inner._when(present, element)], separator))
+        return Trim(rounds, get("open"), get("close"), [separator] if separator.strip() else [], needed=True)
+
+    def _include(self, element: Element) -> Script:
+        reference = self._attribute(element, "refid")
+        found = self.definitions.find(self.namespace, reference, "sql")
+        if found is None:
+            self.m.unreadable(f"there is no <sql> with the id {reference}", "include its mapper in the app folder")
+        own = {each.attrib["name"]: self._attribute(each, "value") for each in element}
+        return replace(self, namespace=found[1], properties={**self.properties, **own}).script(found[0])

@@ -1,0 +1,179 @@
+"""The expressions in a mapper's `test`, `#{...}` and `${...}`. They are close enough to Java to use its parser."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+
+from invcheck_ir.build import const
+from invcheck_ir.data import frozen
+from invcheck_ir.expr import Expr, Op
+from invcheck_ir.source import UnreadableError
+from invcheck_ir.values import Type
+from invcheck_java.index.classes import JavaClass
+from invcheck_java.interpreter import operators
+from invcheck_java.interpreter.arrays import Array
+from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter.values import (
+    NULL,
+    Instance,
+    Null,
+    Scalar,
+    Single,
+    Unknown,
+    Value,
+    boolean,
+    class_scope,
+    integer,
+    string,
+)
+from invcheck_java.libraries.jdk.collections import Collection
+from invcheck_java.libraries.jdk.maps import Map
+from invcheck_java.libraries.mapping import properties
+from invcheck_java.syntax import tree
+from invcheck_java.syntax.parser import parse_expression
+
+_WORDS = {"and": "&&", "or": "||", "not": "!", "eq": "==", "neq": "!=", "lt": "<", "lte": "<=", "gt": ">", "gte": ">="}
+_TOKEN = re.compile(rf"""'([^']*)'|"[^"]*"|(?<![\w.])({"|".join(_WORDS)})\b""")
+_NUMBERS = (Type.INT, Type.DECIMAL)
+
+
+@frozen
+class Names:
+    """What the names in a statement stand for."""
+
+    m: Calls
+    variables: Mapping[str, Value]
+    parameter: Value | None = None  # A lone parameter, whose properties are in sight. A scalar answers to any name.
+
+    def plus(self, variables: Mapping[str, Value]) -> Names:
+        return replace(self, variables={**self.variables, **variables})
+
+    def value(self, expression: str) -> Value:
+        try:
+            node = parse_expression(_TOKEN.sub(_as_java, expression), self.m.span)
+        except UnreadableError:
+            self.m.unreadable(f"the expression {expression} is not modelled", "use names, comparisons and calls")
+        return self._evaluate(node)
+
+    def test(self, expression: str) -> Expr:
+        return self.truth(self.value(expression))
+
+    def _evaluate(self, node: tree.Expression) -> Value:
+        m = self.m
+        match node:
+            case tree.Name(name):
+                return self._variable(name)
+            case tree.Member(target, name):
+                return m.each(self._evaluate(target), partial(read_property, m, name))
+            case tree.Index(target, index):
+                return m.each(m.require(self._evaluate(target)), partial(self._element, self._evaluate(index)))
+            case tree.Invoke(tree.Expression() as target, name, arguments):
+                return m.invoke(self._evaluate(target), name, *map(self._evaluate, arguments))
+            case tree.Unary("!", operand):
+                return boolean(m.terms.not_(self.truth(self._evaluate(operand))))
+            case tree.Binary("&&" | "||" as operator, left, right):
+                first, second = self.truth(self._evaluate(left)), lambda: boolean(self.truth(self._evaluate(right)))
+                return m.when(first if operator == "&&" else m.terms.not_(first), second, lambda: boolean(first))
+            case tree.Binary(operator, left, right):
+                one, other = self._evaluate(left), self._evaluate(right)
+                return m.each(one, lambda first: m.each(other, partial(self._binary, operator, first)))
+            case tree.Conditional(condition, then, otherwise):
+                arms = (partial(self._evaluate, each) for each in (then, otherwise))
+                return m.when(self.truth(self._evaluate(condition)), *arms)
+            case tree.Literal() | tree.Unary("-", tree.Literal()):
+                return m.evaluate(node, class_scope(m.context))
+        return m.unreadable("this kind of expression in a mapper is not modelled", "use names, comparisons and calls")
+
+    def _variable(self, name: str) -> Value:
+        m = self.m
+        if name in self.variables:
+            return self.variables[name]
+        if self.parameter is None:
+            return _missing(m, name)
+        return m.each(self.parameter, lambda one: one if isinstance(one, Scalar) else read_property(m, name, one))
+
+    def _element(self, index: Value, holder: Single) -> Value:
+        if not isinstance(holder, Array):
+            return self.m.invoke(holder, "get", index)
+        holder.check(self.m, self.m.scalar(index).term)
+        return holder.get(self.m, self.m.scalar(index).term)
+
+    def truth(self, value: Value) -> Expr:
+        """Null, false and zero are false."""
+        m = self.m
+
+        def test(one: Single) -> Expr:
+            if isinstance(one, Scalar) and one.term.type is Type.BOOL:
+                return m.terms.truth(one.term)
+            if isinstance(one, Scalar) and one.term.type in _NUMBERS:
+                return m.terms.and_(m.terms.not_(one.null), m.terms.apply(Op.NE, one.term, const(0)))
+            return m.terms.not_(m.is_null(one))
+
+        return m.holds(value, test)
+
+    def _binary(self, operator: str, left: Single, right: Single) -> Value:
+        m = self.m
+        if operator in ("==", "!="):
+            same = self._equal(left, right)
+            return boolean(same if operator == "==" else m.terms.not_(same))
+        if operator == "+" and any(isinstance(each, Scalar) and each.term.type is Type.TEXT for each in (left, right)):
+            return string(m.terms.apply(Op.CONCAT, m.text(left), m.text(right)))
+        first, second = (m.scalar(m.select(m.is_null(each), integer(0), each)) for each in (left, right))
+        if first.term.type not in _NUMBERS or second.term.type not in _NUMBERS:
+            m.unreadable(f"{operator} on these values in a mapper is not modelled", "compare numbers")
+        if operator in operators.COMPARISONS:
+            return boolean(m.terms.apply(operators.COMPARISONS[operator], first.term, second.term))
+        return operators.binary(m, operator, first, second)
+
+    def _equal(self, left: Single, right: Single) -> Expr:
+        m = self.m
+        if isinstance(left, Null) or isinstance(right, Null):
+            return m.terms.and_(m.is_null(left), m.is_null(right))
+        if isinstance(left, Scalar) and isinstance(right, Scalar):
+            # Beside a number the empty text counts as zero, which is why `qty != ''` skips a quantity of 0.
+            first, second = (
+                const(0) if one.constant == "" and other.term.type in _NUMBERS else one.term
+                for one, other in ((left, right), (right, left))
+            )
+            alike = first.type is second.type or {first.type, second.type} == set(_NUMBERS)
+            if alike and (left.primitive == "char") == (right.primitive == "char"):
+                return m.terms.or_(m.terms.and_(left.null, right.null), m.terms.apply(Op.EQ, first, second))
+        return m.unreadable("comparing values of these types in a mapper is not modelled", "compare values of one type")
+
+
+def _as_java(match: re.Match[str]) -> str:
+    """One character in single quotes is a `char`, as in Java."""
+    if match[1] is not None and len(match[1]) != 1:
+        return '"' + match[1].replace('"', '\\"') + '"'
+    return _WORDS.get(match[2], match[0])
+
+
+def _missing(m: Calls, name: str) -> Value:
+    m.warn("unknown-parameter", f"the mapper finds no parameter or property {name}, so this throws", "check its name")
+    m.fail("MyBatisSystemException")
+    return NULL
+
+
+def members(cls: JavaClass, writing: bool = False) -> dict[str, properties.Property]:
+    """MyBatis uses a field that has no accessor."""
+    return properties.fields(cls) | (properties.writable(cls) if writing else properties.readable(cls))
+
+
+def read_property(m: Calls, name: str, holder: Single) -> Value:
+    if isinstance(holder, Null):
+        return NULL
+    if isinstance(holder, Collection) and name in ("size", "isEmpty", "empty", "keys", "values"):
+        return m.invoke(holder, {"empty": "isEmpty", "keys": "keySet"}.get(name, name))
+    if isinstance(holder, Map):
+        return holder.lookup(m, string(name))[1]
+    if isinstance(holder, Array) and name == "length":
+        return integer(holder.length)
+    if isinstance(holder, Instance):
+        getter = members(holder.cls).get(name)
+        return getter.read(m, holder) if getter else _missing(m, name)
+    if isinstance(holder, Scalar | Unknown):
+        return m.invoke(holder, f"get{name[0].upper()}{name[1:]}")
+    return _missing(m, name)

@@ -1,0 +1,34 @@
+"""Calls to other services. The callee's code runs in place, between two cuts, on copies of what was sent."""
+
+from collections.abc import Callable
+
+from invcheck_java.index.classes import Method
+from invcheck_java.interpreter.calls import Frame
+from invcheck_java.interpreter.models import Call, Extension, Models
+from invcheck_java.interpreter.values import Instance, Value
+from invcheck_java.libraries.jackson import mappers
+from invcheck_java.libraries.remote import clients, http, hypermedia, reactor, templates, urls
+from invcheck_java.libraries.remote.interfaces import Interfaces
+from invcheck_java.libraries.remote.others import Others
+from invcheck_java.libraries.remote.resilience import Resilience
+
+
+class _Http(Extension):
+    models = Models(*(each.MODELS for each in (clients, http, hypermedia, mappers, reactor, templates, urls)))
+
+    def dispatch(self, call: Call) -> Value | None:
+        return hypermedia.on_model(call)
+
+    def around(self, call: Call, method: Method, caller: Instance | None, proceed: Callable[[], Value]) -> Value:
+        """The framework subscribes to what an entry point returns."""
+        m, result = call.m, proceed()
+        if m.stack or m.setting_up:
+            return result
+        m.stack.append(Frame(method, None, call.arguments))  # What its stages call is no entry point.
+        try:
+            return reactor.blocked(m, result)
+        finally:
+            m.stack.pop()
+
+
+EXTENSIONS: tuple[Extension, ...] = (_Http(), Resilience(), Interfaces(), Others())

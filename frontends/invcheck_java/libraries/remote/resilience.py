@@ -1,0 +1,137 @@
+"""Circuit breakers, retries and their fallbacks: Resilience4j's annotations, Hystrix's, and Spring Cloud's factory."""
+
+from collections.abc import Callable
+from functools import partial
+
+from invcheck_ir.build import const
+from invcheck_ir.program import Origin
+from invcheck_ir.values import Type
+from invcheck_java.index import annotations
+from invcheck_java.index.classes import JavaClass, Method
+from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter.machine import Machine
+from invcheck_java.interpreter.models import Call, Extension, Models
+from invcheck_java.interpreter.values import NULL, Instance, Object, Value
+from invcheck_java.libraries.remote import reactor
+from invcheck_java.libraries.spring.context import beans
+from invcheck_java.syntax import tree
+
+MODELS = Models()
+# Those that may turn a call away, innermost first.
+_GUARDS = {
+    "Bulkhead": "BulkheadFullException",
+    "RateLimiter": "RequestNotPermitted",
+    "CircuitBreaker": "CallNotPermittedException",
+    "HystrixCommand": "RuntimeException",
+}
+MODELS.extends("RuntimeException", "RequestNotPermitted")
+_USUAL_ATTEMPTS = 3
+
+
+def breaker(
+    m: Calls,
+    name: str,
+    attempt: Callable[[], Value],
+    fall_back: Callable[[Value], Value | None],
+    refusal: str = _GUARDS["CircuitBreaker"],
+) -> Value:
+    """Earlier failures may have opened the circuit, and then the call is not made at all."""
+
+    def guarded() -> Value:
+        m.fail(refusal, m.terms.truth(m.choose(Type.BOOL, Origin.UNKNOWN, f"the circuit of {name} is open")))
+        return attempt()
+
+    return m.catching(guarded, fall_back)
+
+
+class Resilience(Extension):
+    models = MODELS
+
+    def around(self, call: Call, method: Method, caller: Instance | None, proceed: Callable[[], Value]) -> Value:
+        if not beans.is_proxied(call):
+            return proceed()
+        for name, refusal in _GUARDS.items():
+            if found := _marked(method, name):
+                proceed = partial(
+                    breaker, call.m, str(method), proceed, partial(_fall_back, call, method, *found), refusal
+                )
+        if found := _marked(method, "Retry"):
+            attempts = partial(_retry, call.m, proceed, _attempts(call.m, method, *found))
+            return call.m.catching(attempts, partial(_fall_back, call, method, *found))
+        return proceed()
+
+
+def _marked(method: Method, name: str) -> annotations.Found | None:
+    return annotations.on_method(method, name) or annotations.on_class(method.owner, name)
+
+
+def _attempts(m: Calls, method: Method, mark: tree.Annotation, owner: JavaClass) -> int:
+    if method.declaration.result.simple in ("CompletableFuture", "CompletionStage", "Mono", "Flux"):
+        m.note(
+            "no-retry", f"{method} is taken to run once, though it is retried if its result fails", "raise --requests"
+        )
+        return 1
+    places = f"instances.{annotations.text(mark, owner, 'name')}", "configs.default"
+    given = (beans.running(m).properties.get(f"resilience4j.retry.{each}.max-attempts") for each in places)
+    return next((int(each) for each in given if each and each.isdigit()), _USUAL_ATTEMPTS)
+
+
+def _retry(m: Calls, attempt: Callable[[], Value], left: int) -> Value:
+    return m.catching(attempt, lambda _: _retry(m, attempt, left - 1)) if left > 1 else attempt()
+
+
+def _fall_back(call: Call, method: Method, mark: tree.Annotation, owner: JavaClass, error: Value) -> Value:
+    """The method whose last parameter fits the exception best takes it. Hystrix's need not have that parameter."""
+    m, receiver = call.m, call.receiver
+    assert isinstance(receiver, beans.Proxy)
+    named = receiver.cls.methods_named(annotations.text(mark, owner, "fallbackMethod") or "")
+
+    def taken(fallback: Method) -> list[JavaClass | str]:
+        kinds = (m.lineage(fallback.owner.resolve(each.type.name)) for each in fallback.declaration.parameters[-1:])
+        return next((each for each in kinds if "Throwable" in each), m.lineage("Throwable"))
+
+    def choose(pending: list[Method]) -> Value | None:
+        if not pending:
+            m.jump("throw", error)
+            return None
+        count = len(pending[0].declaration.parameters)
+        given = (
+            call.arguments
+            if count == len(call.arguments) and mark.name == "HystrixCommand"
+            else (*call.arguments, error)
+        )
+        run = partial(m.call, pending[0], receiver.target, given[len(given) - count :])
+        return m.when(m.is_a(error, taken(pending[0])[0]), run, partial(choose, pending[1:]))
+
+    return choose(sorted(named, key=lambda each: -len(taken(each)))) or NULL
+
+
+class _Breaker(Object):
+    """One of Spring Cloud's, or their factory."""
+
+    kind = "CircuitBreakerFactory"
+    reaches_database = True
+
+
+@MODELS.provider("CircuitBreakerFactory Resilience4JCircuitBreakerFactory ReactiveCircuitBreakerFactory")
+def _provide(m: Machine) -> Value:
+    return _Breaker()
+
+
+@MODELS.method("CircuitBreakerFactory", "create")
+def _create(call: Call, factory: _Breaker) -> Value:
+    return factory
+
+
+@MODELS.method("CircuitBreakerFactory", "run")
+def _run(call: Call, circuit: _Breaker) -> Value:
+    m = call.m
+
+    def fall_back(error: Value) -> Value:
+        m.fail("NoFallbackAvailableException", const(len(call.arguments) == 1))
+        return m.apply(call[1], error)
+
+    if isinstance(source := call[0], reactor.Publisher):
+        run = partial(breaker, m, "this call", source.run, lambda error: reactor.subscribe(m, fall_back(error)))
+        return reactor.Publisher(str(source.kind), run)
+    return breaker(m, "this call", partial(m.apply, source), fall_back)

@@ -1,0 +1,1 @@
+"""Code that Spring runs around a method: aspects, filters, interceptors and validation."""

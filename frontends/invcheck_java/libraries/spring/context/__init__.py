@@ -1,0 +1,1 @@
+"""The application context: beans, injection and configuration."""

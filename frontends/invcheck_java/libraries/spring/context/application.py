@@ -1,0 +1,141 @@
+"""What Spring finds in a service before any request: its components, their factories and its configuration."""
+
+import re
+from functools import cached_property, lru_cache
+from pathlib import PurePosixPath
+
+from invcheck_ir.source import UnreadableError
+from invcheck_java.index import annotations
+from invcheck_java.index.classes import Classes, JavaClass, Method
+from invcheck_java.index.properties import Properties, is_active, read_properties
+from invcheck_java.syntax import tree
+
+STEREOTYPES = (
+    *("Component", "Service", "Repository", "Named"),
+    *("Controller", "RestController", "RepositoryRestController", "ControllerAdvice", "RestControllerAdvice"),
+    *("Configuration", "AutoConfiguration", "SpringBootApplication", "ConfigurationProperties"),
+)
+_XML_BEAN = re.compile(r"""<(?:beans:)?bean\b[^>]*\bclass\s*=\s*["']([\w.$]+)""")
+_BOOT_VERSION = re.compile(
+    r"spring-boot(?:-starter-parent|-dependencies)</artifactId>\s*<version>(\d+)\.(\d+)"
+    r"|<spring[.-]?boot[.-]version>(\d+)\.(\d+)"
+)
+
+
+class Application:
+    def __init__(self, classes: Classes, service: str | None) -> None:
+        self.classes, self.service = classes, service
+        self.paths = [path for path in classes.paths if service in classes.services_of(path)]
+        self._mentioned: dict[str, bool] = {}
+
+    @cached_property
+    def uses_spring(self) -> bool:
+        return self.mentions(
+            r"\borg\.springframework\b|@(RestController|SpringBootApplication|Autowired|Transactional)\b"
+        )
+
+    def mentions(self, pattern: str) -> bool:
+        """Whether any of its Java matches a regular expression."""
+        if pattern not in self._mentioned:
+            self._mentioned[pattern] = any(re.search(pattern, self.classes.files[path]) for path in self.paths)
+        return self._mentioned[pattern]
+
+    def mentioning(self, pattern: str) -> list[JavaClass]:
+        return [
+            cls for cls in self.classes.mentioning(pattern) if self.service in self.classes.services_of(cls.file.path)
+        ]
+
+    def unreadable(self, pattern: str) -> dict[str, UnreadableError]:
+        """Its files that match a regular expression and do not parse."""
+        return {path: error for path, error in self.classes.unreadable_matching(pattern).items() if path in self.paths}
+
+    @cached_property
+    def components(self) -> list[JavaClass]:
+        """The classes that Spring makes a bean of."""
+        own = [cls.name for cls in self.classes.mentioning(r"@interface\b") if _has_stereotype(cls)]
+        in_xml = {
+            name.replace("$", ".") for text in self.resources(".xml").values() for name in _XML_BEAN.findall(text)
+        }
+        pattern = "|".join([rf"@(?:[\w.]+\.)?({'|'.join((*STEREOTYPES, *own))})\b", *map(_declaring, in_xml)])
+        found = self.mentioning(pattern)
+        return [cls for cls in found if cls.concrete and (_has_stereotype(cls) or cls.qualified in in_xml)]
+
+    @cached_property
+    def factories(self) -> list[Method]:
+        """The @Bean methods."""
+        methods = (method for cls in self.mentioning(r"@Bean\b") for method in cls.methods)
+        return [method for method in methods if method.declaration.modifiers.annotation("Bean")]
+
+    @cached_property
+    def properties(self) -> Properties:
+        java = "\n".join(self.classes.files[path] for path in self.paths)
+        loaded = (name for each in re.findall(r"@PropertySource\([^)]*", java) for name in re.findall(r'"(.*?)"', each))
+        extra = [PurePosixPath(name.rpartition(":")[2]).stem for name in loaded]
+        return read_properties(self.classes.files, list(self.resources(".properties", ".yml", ".yaml")), extra)
+
+    def resources(self, *suffixes: str) -> dict[str, str]:
+        """The files of its modules by path, those of the module that starts it first."""
+        files = self.classes.files
+        roots = dict.fromkeys(map(_module, sorted(self.paths, key=lambda p: "@SpringBootApplication" not in files[p])))
+        wanted = [path for path in sorted(files) if path.endswith(suffixes)]
+        in_modules = [path for root in roots for path in wanted if root is not None and _module(path) == root]
+        loose = [path for path in wanted if _module(path) is None and self.service in self.classes.services_of(path)]
+        return {path: files[path] for path in (*in_modules, *loose)}
+
+    @cached_property
+    def build(self) -> str:
+        """The text of the Maven files of its modules and their parents."""
+        folders = {parent for path in self.paths for parent in PurePosixPath(path).parents}
+        poms = (self.classes.files.get(str(folder / "pom.xml"), "") for folder in sorted(folders, reverse=True))
+        return re.sub(r"<!--.*?-->", "", "".join(poms), flags=re.DOTALL)
+
+    @cached_property
+    def boot_version(self) -> tuple[int, ...] | None:
+        match = _BOOT_VERSION.search(self.build)
+        return tuple(map(int, filter(None, match.groups()))) if match else None
+
+    def enables(self, modifiers: tree.Modifiers, owner: JavaClass) -> bool:
+        """Whether a bean's @Profile and @ConditionalOnProperty hold in the configuration."""
+        if profile := annotations.find(modifiers, owner, "Profile"):
+            expressions = map(str, annotations.constants(profile, owner))
+            if not any(is_active(each, self.properties.profiles) for each in expressions):
+                return False
+        condition = annotations.find(modifiers, owner, "ConditionalOnProperty")
+        return not condition or all(
+            self._is_set(condition, owner, str(name))
+            for name in annotations.constants(condition, owner, "name", "value")
+        )
+
+    def _is_set(self, condition: tree.Annotation, owner: JavaClass, name: str) -> bool:
+        prefix = (annotations.text(condition, owner, "prefix") or "").rstrip(".")
+        value, wanted = (
+            self.properties.get(f"{prefix}.{name}".lstrip(".")),
+            annotations.text(condition, owner, "havingValue"),
+        )
+        if value is None:
+            return annotations.flag(condition, owner, "matchIfMissing", False)
+        return value.lower() == wanted.lower() if wanted else value.lower() != "false"
+
+
+@lru_cache(maxsize=64)
+def application(classes: Classes, service: str | None) -> Application:
+    return Application(classes, service)
+
+
+def applications(classes: Classes) -> list[Application]:
+    services = dict.fromkeys(service for path in classes.paths for service in classes.services_of(path))
+    return [application(classes, service) for service in services]
+
+
+def _has_stereotype(cls: JavaClass) -> bool:
+    return annotations.find(cls.written.modifiers, cls, *STEREOTYPES) is not None
+
+
+def _declaring(qualified: str) -> str:
+    return rf"\bclass\s+{re.escape(qualified.rpartition('.')[2])}\b"
+
+
+def _module(path: str) -> str | None:
+    """The folder above `src/main`, if the path has that."""
+    root, found, _ = f"/{path}".rpartition("/src/main/")
+    return root if found else None

@@ -1,0 +1,53 @@
+"""Plugs Spring into the interpreter."""
+
+from collections.abc import Callable, Iterable
+
+from invcheck_java.entries.entry import Entry
+from invcheck_java.index.classes import Classes, Field, JavaClass, Method
+from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter.models import Call, Extension, Models
+from invcheck_java.interpreter.objects import Objects
+from invcheck_java.interpreter.values import Instance, Value
+from invcheck_java.libraries.spring import proxies
+from invcheck_java.libraries.spring.aop import interception, validation
+from invcheck_java.libraries.spring.context import beans, configuration, injection, utilities
+from invcheck_java.libraries.spring.context import observers as bystanders
+from invcheck_java.libraries.spring.context.application import application, applications
+from invcheck_java.libraries.spring.tx import demarcation, errors
+from invcheck_java.libraries.spring.web import callers, endpoints
+from invcheck_java.syntax import tree
+
+_MODULES = (bystanders, callers, configuration, demarcation, errors, injection, interception, utilities, validation)
+
+
+class Spring(Extension):
+    models = Models(*(module.MODELS for module in _MODULES))
+
+    def discover(self, classes: Classes) -> Iterable[Entry]:
+        return [entry for app in applications(classes) if app.uses_spring for entry in endpoints.discover(app)]
+
+    def discover_otherwise(self, classes: Classes, service: str | None) -> Iterable[Entry]:
+        return endpoints.outermost_methods(application(classes, service))
+
+    def adopt(self, entry: Entry, cls: JavaClass) -> Entry:
+        return endpoints.adopt(entry, cls)
+
+    def provide(self, m: Objects, variable: tree.Variable, owner: JavaClass) -> Value | None:
+        assert isinstance(m, Calls)
+        if not beans.running(m).uses_spring:
+            return None
+        if owner.resolve(variable.type.name) in ("DataSource", "HikariDataSource"):
+            return demarcation.Pool()
+        return injection.provide(m, variable, owner)
+
+    def dispatch(self, call: Call) -> Value | None:
+        return injection.on_unknown_bean(call) if beans.running(call.m).uses_spring else None
+
+    def around(self, call: Call, method: Method, caller: Instance | None, proceed: Callable[[], Value]) -> Value:
+        return proxies.around(call, method, caller, proceed)
+
+    def before_access(self, m: Objects, instance: Instance, field: Field) -> None:
+        assert isinstance(m, Calls)
+        if instance.shared and beans.running(m).uses_spring:
+            injection.prepare(m, instance, field)
+            callers.fill_thread_local(m, instance, field)

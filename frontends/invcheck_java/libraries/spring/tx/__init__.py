@@ -1,0 +1,1 @@
+"""Transactions, and the exceptions of data access."""

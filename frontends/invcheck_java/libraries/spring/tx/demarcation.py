@@ -1,0 +1,288 @@
+"""How code asks for a transaction: by annotation, through a template, or from the transaction manager."""
+
+from dataclasses import replace
+from functools import partial
+
+from invcheck_ir.build import const
+from invcheck_ir.expr import TRUE
+from invcheck_ir.program import Isolation
+from invcheck_ir.schema import Dialect
+from invcheck_java.index import annotations
+from invcheck_java.index.classes import JavaClass, Kind, Method
+from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter.models import Call, Models, UnmodelledError
+from invcheck_java.interpreter.values import NULL, Cell, Instance, Object, Slot, Value, boolean, integer
+from invcheck_java.libraries.jdbc.connections import Connection, DataSource
+from invcheck_java.libraries.spring.context import beans
+from invcheck_java.libraries.spring.tx import transactions
+from invcheck_java.libraries.spring.tx.transactions import JDBC_LEVELS, Definition, Phase, Propagation, Transaction
+from invcheck_java.syntax import tree
+
+MODELS = Models()
+MODELS.extends("TransactionDefinition", "DefaultTransactionDefinition DefaultTransactionAttribute TransactionTemplate")
+MODELS.extends("DataSource", "HikariDataSource")
+_DEFINITIONS = ("TransactionDefinition", "DefaultTransactionDefinition", "TransactionTemplate")
+_MANAGERS = "PlatformTransactionManager DataSourceTransactionManager JdbcTransactionManager JpaTransactionManager"
+_LEVEL_CODES = {"DEFAULT": -1, "READ_UNCOMMITTED": 1} | {level.name: code for level, code in JDBC_LEVELS.items()}
+_CODES = {f"PROPAGATION_{each.name}": each.value for each in Propagation}
+_CODES |= {f"ISOLATION_{name}": code for name, code in _LEVEL_CODES.items()}
+_COMMITTED, _ROLLED_BACK = integer(0), integer(1)
+MODELS.constants |= {(kind, name): integer(code) for kind in _DEFINITIONS for name, code in _CODES.items()}
+MODELS.constants |= {
+    ("TransactionSynchronization", "STATUS_COMMITTED"): _COMMITTED,
+    ("TransactionSynchronization", "STATUS_ROLLED_BACK"): _ROLLED_BACK,
+}
+
+
+def declared(m: Calls, method: Method, cls: JavaClass | None = None) -> Definition | None:
+    """What @Transactional asks for on a method of `cls`: Spring's annotation, or the one of Jakarta or Java EE."""
+    found = annotations.on_method(method, "Transactional", cls=cls) or annotations.on_class(
+        method.owner, "Transactional"
+    )
+    if not found:
+        return None
+    mark, owner = found
+    named = annotations.text(mark, owner, "propagation", "value") or ""
+    if manager := annotations.text(mark, owner, "transactionManager") or (
+        named not in Propagation.__members__ and named
+    ):
+        message = f"the transaction manager {manager} is taken to be that of the service's database"
+        m.note("transaction-manager", message, "a service is modelled with one database", mark.span)
+    return Definition(
+        Propagation.__members__.get(named, Propagation.REQUIRED),
+        _isolation(m, annotations.text(mark, owner, "isolation") or "DEFAULT"),
+        annotations.flag(mark, owner, "readOnly", False),
+        _rules(m, mark, owner),
+    )
+
+
+def _isolation(m: Calls, name: str) -> Isolation | None:
+    if name == "READ_UNCOMMITTED" and m.settings.dialect is Dialect.POSTGRES:  # It never reads uncommitted rows.
+        return Isolation.READ_COMMITTED
+    if name != "DEFAULT" and name not in Isolation.__members__:
+        m.unreadable(f"the isolation level {name} is not modelled", "use READ_COMMITTED or above")
+    return Isolation.__members__.get(name)
+
+
+def _rules(m: Calls, mark: tree.Annotation, owner: JavaClass) -> tuple[tuple[Kind, bool], ...]:
+    def rules(rolls_back: bool, *keys: str) -> list[tuple[Kind, bool]]:
+        names = (str(name) for key in keys for name in annotations.constants(mark, owner, key))
+        return [(_exception(name, owner), rolls_back) for name in names]
+
+    spring = rules(True, "rollbackFor", "rollbackForClassName") + rules(
+        False, "noRollbackFor", "noRollbackForClassName"
+    )
+    nearest_first = sorted(spring, key=lambda rule: -len(m.lineage(rule[0])))
+    always = [("Exception", True)] * beans.running(m).mentions(r"rollbackOn\s*=\s*(RollbackOn\.)?ALL_EXCEPTIONS")
+    return (*rules(False, "dontRollbackOn"), *rules(True, "rollbackOn"), *nearest_first, *always)
+
+
+def _exception(name: str, owner: JavaClass) -> Kind:
+    """A rule may name a class that its file does not import."""
+    kind = owner.resolve(name)
+    elsewhere = (cls for cls in owner.index.mentioning(rf"\bclass\s+{kind}\b") if cls.name == kind)
+    return kind if isinstance(kind, JavaClass) else next(elsewhere, kind)
+
+
+# Templates and definitions.
+
+
+class _Settings(Object):
+    reaches_database = True
+
+    def __init__(self, kind: Kind, definition: Definition) -> None:
+        self.kind, self.definition = kind, Slot(definition)
+
+
+def _definition(value: Value) -> Definition:
+    if value is not NULL and not isinstance(value, _Settings):
+        raise UnmodelledError
+    return value.definition.content if isinstance(value, _Settings) else Definition()
+
+
+@MODELS.provider("TransactionTemplate TransactionOperations")
+def _template(m: Calls) -> Value:
+    return m.shared(("transaction template", m.service), lambda: _Settings("TransactionTemplate", Definition()))
+
+
+@MODELS.static("TransactionTemplate", "new")
+def _new_template(call: Call) -> Value:
+    return _Settings(call.kind, _definition(call[1] if len(call.arguments) == 2 else NULL))
+
+
+@MODELS.static("DefaultTransactionDefinition DefaultTransactionAttribute", "new")
+@MODELS.static("TransactionDefinition", "withDefaults")
+def _new_definition(call: Call) -> Value:
+    if call.arguments and not isinstance(call[0], _Settings):
+        return _Settings(call.kind, Definition(Propagation(call.constant(0))))
+    return _Settings(call.kind, _definition(next(iter(call.arguments), NULL)))
+
+
+@MODELS.method("TransactionDefinition", "setPropagationBehavior setPropagationBehaviorName")
+def _set_propagation(call: Call, settings: _Settings) -> None:
+    code = _CODES.get(call.constant(0), call.constant(0))
+    call.m.store(settings.definition, replace(settings.definition.content, propagation=Propagation(code)))
+
+
+@MODELS.method("TransactionDefinition", "setIsolationLevel setIsolationLevelName")
+def _set_isolation(call: Call, settings: _Settings) -> None:
+    code = _CODES.get(call.constant(0), call.constant(0))
+    name = next((name for name, each in _LEVEL_CODES.items() if each == code), str(code))
+    call.m.store(settings.definition, replace(settings.definition.content, isolation=_isolation(call.m, name)))
+
+
+@MODELS.method("TransactionDefinition", "setReadOnly")
+def _set_read_only(call: Call, settings: _Settings) -> None:
+    call.m.store(settings.definition, replace(settings.definition.content, read_only=call.constant(0)))
+
+
+@MODELS.method("TransactionDefinition", "setName setTimeout setTransactionManager afterPropertiesSet")
+def _tune(call: Call, settings: _Settings) -> None:
+    pass
+
+
+@MODELS.method("TransactionTemplate", "execute executeWithoutResult")
+def _execute(call: Call, template: _Settings) -> Value:
+    m, callback = call.m, call[0]
+
+    def run() -> Value:
+        status = _current_status(m)
+        own = (name for name in ("doInTransactionWithoutResult", "doInTransaction") if _defines(callback, name))
+        return m.invoke(callback, name, status) if (name := next(own, None)) else m.apply(callback, status)
+
+    return transactions.transactional(m, replace(template.definition.content, rules=(("Throwable", True),)), run)
+
+
+def _defines(value: Value, method: str) -> bool:
+    return isinstance(value, Instance) and bool(value.cls.methods_named(method))
+
+
+# Statuses and the manager.
+
+
+class _Status(Object):
+    kind = "TransactionStatus"
+    reaches_database = True
+
+    def __init__(self, transaction: Transaction | None, new: bool) -> None:
+        self.transaction, self.new = transaction, new
+
+
+def _current_status(m: Calls) -> _Status:
+    transaction = transactions.current(m)
+    return _Status(transaction, transaction is not None and not transaction.joined)
+
+
+@MODELS.static("TransactionAspectSupport TransactionInterceptor", "currentTransactionStatus")
+def _status(call: Call) -> Value:
+    call.m.fail("NoTransactionException", const(transactions.current(call.m) is None))
+    return _current_status(call.m)
+
+
+@MODELS.method("TransactionStatus", "setRollbackOnly")
+def _give_up(call: Call, status: _Status) -> None:
+    if transaction := status.transaction:
+        call.m.write(transaction.given_up if status.new else transaction.rollback_only, boolean(TRUE))
+
+
+@MODELS.method("TransactionStatus", "isRollbackOnly isCompleted isNewTransaction")
+def _inspect(call: Call, status: _Status) -> Value:
+    m, transaction = call.m, status.transaction
+    if transaction and call.name == "isRollbackOnly":
+        return boolean(
+            m.terms.or_(*(m.condition(m.read(c)) for c in (transaction.given_up, transaction.rollback_only)))
+        )
+    if transaction and transaction.open and call.name == "isCompleted":
+        return boolean(m.terms.not_(m.condition(m.read(transaction.open))))
+    return boolean(const(call.name == "isNewTransaction" and status.new))
+
+
+class _Manager(Object):
+    kind = "PlatformTransactionManager"
+    reaches_database = True
+
+
+@MODELS.provider(_MANAGERS)
+def _manager(m: Calls) -> Value:
+    return _Manager()
+
+
+@MODELS.method("PlatformTransactionManager", "getTransaction")
+def _begin(call: Call, manager: _Manager) -> Value:
+    outer = transactions.current(call.m)
+    transaction = transactions.begin(call.m, _definition(call[0]))
+    return _Status(transaction, transaction is not outer)
+
+
+@MODELS.method("PlatformTransactionManager", "commit rollback")
+def _finish(call: Call, manager: _Manager) -> Value:
+    def finish(status: _Status) -> None:
+        if call.name == "rollback":
+            _give_up(call, status)
+        if status.new and status.transaction and status.transaction.open:
+            transactions.finish(call.m, status.transaction)
+
+    return call.m.each_of(call.m.require(call[0]), _Status, finish)
+
+
+# Synchronizations.
+
+
+@MODELS.static("TransactionSynchronizationManager", "registerSynchronization")
+def _register(call: Call) -> None:
+    m, listener, transaction = call.m, call[0], transactions.current(call.m)
+    if not isinstance(listener, Instance):
+        raise UnmodelledError
+    if transaction is None:
+        m.fail("IllegalStateException")
+        return
+    callbacks: tuple[tuple[Phase, str, tuple[Value, ...]], ...] = (
+        (Phase.BEFORE_COMMIT, "beforeCommit", (boolean(const(transaction.definition.read_only)),)),
+        (Phase.BEFORE_COMMIT, "beforeCompletion", ()),
+        (Phase.AFTER_ROLLBACK, "beforeCompletion", ()),
+        (Phase.AFTER_COMMIT, "afterCommit", ()),
+        (Phase.COMPLETED_BY_COMMIT, "afterCompletion", (_COMMITTED,)),
+        (Phase.AFTER_ROLLBACK, "afterCompletion", (_ROLLED_BACK,)),
+    )
+    for phase, name, arguments in callbacks:
+        if _defines(listener, name):
+            transaction.on(m, phase, partial(m.invoke, listener, name, *arguments))
+
+
+@MODELS.static("TransactionSynchronizationManager", "isActualTransactionActive isSynchronizationActive")
+def _is_active(call: Call) -> Value:
+    return boolean(const(transactions.current(call.m) is not None))
+
+
+@MODELS.static("TransactionSynchronizationManager", "isCurrentTransactionReadOnly")
+def _is_read_only(call: Call) -> Value:
+    transaction = transactions.current(call.m)
+    return boolean(const(transaction is not None and transaction.definition.read_only))
+
+
+# Connections.
+
+
+class Pool(DataSource):
+    """Its connections take no part in Spring's transactions, and commit each statement until told otherwise."""
+
+    kind = "HikariDataSource"
+
+
+@MODELS.method("HikariDataSource", "getConnection")
+def _borrow(call: Call, pool: Pool) -> Value:
+    numbers: list[int] = call.m.local("borrowed connections", list)
+    numbers.append(transactions.FIRST_BORROWED + len(numbers))
+    connection = Connection(call.m, numbers[-1], borrowed=True)
+    connection.autocommit, connection.open = Cell(boolean(TRUE)), Cell(boolean(TRUE))
+    return connection
+
+
+@MODELS.static("DataSourceUtils", "getConnection doGetConnection")
+def _bound_connection(call: Call) -> Value:
+    return transactions.connection(call.m)
+
+
+@MODELS.static("DataSourceUtils", "releaseConnection doReleaseConnection")
+def _release(call: Call) -> None:
+    pass

@@ -1,0 +1,105 @@
+"""Spring's exceptions, and how it translates those of a database."""
+
+from collections.abc import Mapping
+
+from invcheck_ir.expr import Expr
+from invcheck_ir.program import Execute
+from invcheck_ir.statements import Failure
+from invcheck_java.index.classes import Kind
+from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter.machine import Action, Machine
+from invcheck_java.interpreter.models import Call, Models
+from invcheck_java.interpreter.values import NULL, Single, Thrown, Unknown, Value
+from invcheck_java.libraries.jdbc.sql_errors import SqlError
+
+MODELS = Models()
+_CHILDREN = {
+    "RuntimeException": "NestedRuntimeException ValidationException AccessDeniedException AuthenticationException",
+    "NestedRuntimeException": "DataAccessException TransactionException ErrorResponseException",
+    "ErrorResponseException": "ResponseStatusException",
+    "ValidationException": "ConstraintViolationException",
+    "AuthenticationException": "UsernameNotFoundException BadCredentialsException",
+    "TransactionException": "UnexpectedRollbackException TransactionUsageException TransactionSystemException "
+    "NoTransactionException",
+    "TransactionUsageException": "IllegalTransactionStateException",
+    "DataAccessException": "NonTransientDataAccessException TransientDataAccessException",
+    "NonTransientDataAccessException": "DataIntegrityViolationException DataRetrievalFailureException "
+    "InvalidDataAccessApiUsageException InvalidDataAccessResourceUsageException UncategorizedDataAccessException",
+    "DataIntegrityViolationException": "DuplicateKeyException",
+    "DataRetrievalFailureException": "IncorrectResultSizeDataAccessException ObjectRetrievalFailureException",
+    "IncorrectResultSizeDataAccessException": "EmptyResultDataAccessException",
+    "ObjectRetrievalFailureException": "JpaObjectRetrievalFailureException",
+    "InvalidDataAccessResourceUsageException": "BadSqlGrammarException",
+    "UncategorizedDataAccessException": "UncategorizedSQLException JpaSystemException MyBatisSystemException",
+    "TransientDataAccessException": "ConcurrencyFailureException QueryTimeoutException",
+    "ConcurrencyFailureException": "OptimisticLockingFailureException PessimisticLockingFailureException",
+    "OptimisticLockingFailureException": "ObjectOptimisticLockingFailureException JpaOptimisticLockingFailureException",
+    "PessimisticLockingFailureException": "CannotAcquireLockException CannotSerializeTransactionException "
+    "DeadlockLoserDataAccessException",
+}
+for _parent, _children in _CHILDREN.items():
+    MODELS.extends(_parent, _children)
+
+JDBC_TRANSLATION = {
+    Failure.UNIQUE: "DuplicateKeyException",
+    Failure.CONSTRAINT: "DataIntegrityViolationException",
+    Failure.DATA: "DataIntegrityViolationException",
+    Failure.ABORTED: "UncategorizedSQLException",
+    Failure.SERIALIZATION: "CannotAcquireLockException",
+    Failure.DEADLOCK: "CannotAcquireLockException",
+    Failure.LOCKED: "CannotAcquireLockException",
+}
+
+
+class DataAccessError(Thrown):
+    """A failed statement, as the exception that `translation` names for its failure."""
+
+    def __init__(self, m: Machine, execute: Execute, translation: Mapping[Failure, str]) -> None:
+        self._error, self._translation = SqlError(m, execute), translation
+        first, *others = (m.lineage(name) for name in translation.values())
+        common = next(kind for kind in first if all(kind in other for other in others))
+        super().__init__(common, self._error.message, self._error)
+
+    def is_a(self, m: Machine, kind: Kind) -> Expr:
+        if kind in m.lineage(self.kind):
+            return super().is_a(m, kind)
+        failures = (failure for failure, name in self._translation.items() if kind in m.lineage(name))
+        return m.terms.or_(*(self._error.failed_with(m, failure) for failure in failures))
+
+
+def translating(m: Calls, action: Action, translation: Mapping[Failure, str] = JDBC_TRANSLATION) -> Value:
+    """Run JDBC code, and turn the SQLExceptions that it throws into Spring's."""
+
+    def translate(error: Single) -> Value:
+        if isinstance(error, SqlError):
+            return DataAccessError(m, error.execute, translation)
+        wrapped = Thrown("UncategorizedSQLException", NULL, error)
+        return m.select(m.is_a(error, "SQLException"), wrapped, error)
+
+    return m.catching(action, lambda thrown: m.jump("throw", m.each(thrown, translate)))
+
+
+@MODELS.method("NestedRuntimeException", "getRootCause getMostSpecificCause")
+def _root_cause(call: Call, error: Thrown) -> Value:
+    cause = call.m.read(error.cause)
+    return cause if call.name == "getRootCause" else call.m.select(call.m.is_null(cause), error, cause)
+
+
+class StatusError(Thrown):
+    """A ResponseStatusException."""
+
+    def __init__(self, status: Value, reason: Value = NULL, cause: Value = NULL) -> None:
+        super().__init__("ResponseStatusException", reason, cause)
+        self.status = status
+
+
+@MODELS.static("ResponseStatusException", "new")
+def _new_status_error(call: Call) -> Value:
+    return StatusError(*call.arguments[:3])
+
+
+@MODELS.method("ResponseStatusException", "getStatus getStatusCode getReason")
+def _status(call: Call, error: Thrown) -> Value:
+    if not isinstance(error, StatusError):
+        return Unknown(f"ResponseStatusException.{call.name}()", call.m.span)
+    return error.message if call.name == "getReason" else error.status

@@ -1,0 +1,1 @@
+"""Endpoints, and how a request reaches their parameters."""

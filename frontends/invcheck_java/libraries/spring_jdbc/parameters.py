@@ -1,0 +1,110 @@
+"""Named parameters, and the objects that give their values."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from invcheck_ir.expr import FALSE, TRUE, Expr
+from invcheck_java.interpreter.arrays import Array
+from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter.models import Call, Models
+from invcheck_java.interpreter.values import NULL, Instance, Object, Scalar, Single, Value, string
+from invcheck_java.libraries.jdbc.sql_text import Spelling, spellings
+from invcheck_java.libraries.jdbc.statements import Statement
+from invcheck_java.libraries.jdk.collections import Collection, by_position, to_array
+from invcheck_java.libraries.jdk.maps import Map
+from invcheck_java.libraries.mapping import properties
+from invcheck_java.libraries.spring_jdbc.scripts import Bound, Script, Trim, When, each_statement
+
+MODELS = Models()
+MODELS.extends("Object", "SqlParameterSource")
+MODELS.extends("SqlParameterSource", "MapSqlParameterSource")
+MODELS.constants["EmptySqlParameterSource", "INSTANCE"] = Map("HashMap", frozen=True)
+_TOKEN = re.compile(r"""('[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|::|\?|:[A-Za-z_][\w.]*)""", re.DOTALL)
+
+
+class _BeanSource(Object):
+    kind = "SqlParameterSource"
+
+    def __init__(self, bean: Value) -> None:
+        self.bean = bean
+
+
+@MODELS.static("BeanPropertySqlParameterSource SimplePropertySqlParameterSource", "new")
+def _new_bean_source(call: Call) -> Value:
+    return _BeanSource(call.m.require(call[0]))
+
+
+@MODELS.static("MapSqlParameterSource", "new")
+def _new_map_source(call: Call) -> Value:
+    return _add_values(call, Map("MapSqlParameterSource"))
+
+
+@MODELS.method("MapSqlParameterSource", "addValue addValues")
+def _add_values(call: Call, source: Map) -> Value:
+    if len(call.arguments) == 1:
+        call.m.iterate(
+            call[0], lambda each: source.put(call.m, *(call.m.invoke(each, get) for get in ("getKey", "getValue")))
+        )
+    elif call.arguments:
+        source.put(call.m, call[0], call[1])
+    return source
+
+
+@MODELS.static("SqlParameterSourceUtils", "createBatch")
+def _create_batch(call: Call) -> Value:
+    return to_array(
+        call.m, call.m.entries(call[0]) if len(call.arguments) == 1 else [(TRUE, e) for e in call.arguments]
+    )
+
+
+def lookup(m: Calls, source: Single, name: str) -> tuple[Expr, Value]:
+    """Whether a map or a bean has a parameter, and its value."""
+    if isinstance(source, Map):
+        return source.lookup(m, string(name))
+    value = source.bean if isinstance(source, _BeanSource) else source
+    for step in name.split("."):
+        classes = [one.cls for _, one in m.options(m.require(value)) if isinstance(one, Instance)]
+        if not classes:
+            m.unreadable(f"the value of :{name} cannot be found in this object", "use a MapSqlParameterSource")
+        getter = (properties.fields(classes[0]) | properties.readable(classes[0])).get(step)
+        if getter is None:
+            return FALSE, NULL
+        value = getter.read(m, value)
+    return TRUE, value
+
+
+def each_named(
+    m: Calls, text: Expr, source: Value, keys: Sequence[str] | None, use: Callable[[Statement], Value]
+) -> Value:
+    """Run an action on the statement with a `?` for each `:name`, or for each element of a collection."""
+
+    def run(spelling: Spelling, one: Single) -> Value:
+        spliced = iter(spelling.spliced.values())
+        script: list[str | Bound | Trim] = []
+        for token in _TOKEN.split(spelling.text):
+            if token == "?" and (term := next(spliced, None)):
+                script.append(Bound(Scalar(term, "Object")))
+            elif token.startswith(":") and token[1:2].isidentifier():
+                found, value = lookup(m, one, token[1:])
+                m.fail("InvalidDataAccessApiUsageException", m.terms.not_(found))
+                script.append(_expanded(m, value))
+            else:
+                script.append(token)
+        return each_statement(m, script, keys, use)
+
+    with m.where_written(text):
+        return m.branch((each.condition, partial(m.each, source, partial(run, each))) for each in spellings(m, text))
+
+
+def _expanded(m: Calls, value: Value) -> Bound | Trim:
+    if not any(isinstance(one, Collection) for _, one in m.options(value)):
+        return Bound(value)
+    elements = by_position(m, m.entries(value))
+    return Trim([When(when, [", ", *_tuple(m, each)]) for when, each in elements], leading=[","], needed=True)
+
+
+def _tuple(m: Calls, element: Value) -> Script:
+    if not isinstance(element, Array):
+        return [Bound(element)]
+    return [Trim([When(when, [", ", Bound(each)]) for when, each in m.entries(element)], "(", ")", [","])]

@@ -4,7 +4,7 @@ from uuid import uuid4
 
 import pytest
 
-from invcheck import forks
+from invcheck.runtime import forks
 from support.servers import mysql_url, postgres_url, server
 
 __all__ = ["mysql_url", "postgres_url", "server"]

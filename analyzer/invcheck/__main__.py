@@ -6,7 +6,7 @@ import os
 import sys
 from importlib import import_module
 
-from invcheck import companion, forks
+from invcheck.runtime import companion, forks
 
 
 def main() -> None:
@@ -29,7 +29,7 @@ def main() -> None:
 
 
 def _get_ready_to_read() -> None:
-    import_module("invcheck.sql")
+    import_module("invcheck.project.sql")
     import_module("invcheck_sql.reading")
 
 

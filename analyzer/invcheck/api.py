@@ -3,16 +3,15 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from invcheck import companion
-from invcheck.cache import opened
 from invcheck.project import Overrides, Project, load
 from invcheck.results import Interrupted, Report
+from invcheck.runtime import Dispatcher, companion
+from invcheck.runtime.cache import opened
 from invcheck.search.assumptions import model_assumptions
 from invcheck.search.confirm import Confirmer
 from invcheck.search.focus import Focus, focus_on
 from invcheck.search.rounds import Search
 from invcheck.search.vacuity import check_functionalities, check_rules
-from invcheck.work import Dispatcher
 from invcheck_ir.program import Isolation
 from invcheck_ir.source import Diagnostic
 from invcheck_ir.system import Fault

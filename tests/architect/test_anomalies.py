@@ -5,10 +5,10 @@ from xml.etree import ElementTree
 import pytest
 
 from invcheck import analyze
-from invcheck.anomalies.search import find_anomalies
 from invcheck.project import load
 from invcheck.replay import replay
 from invcheck.search import sizing
+from invcheck.search.anomalies import find_anomalies
 from invcheck_ir.system import Kind
 from invcheck_ir.witness import Witness
 from invcheck_smt import Initial, Question, Run, Terms

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from invcheck import analyze
-from invcheck.anomalies.search import find_anomalies
 from invcheck.project import load
+from invcheck.search.anomalies import find_anomalies
 
 SOURCE = """
 import jakarta.persistence.*;

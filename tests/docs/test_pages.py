@@ -7,7 +7,7 @@ from docs.pages import PAGES, ROOT
 from invcheck.cli import cli
 from invcheck.project import document, files
 from invcheck.project.manifest import BOUND_LIMITS, Manifest
-from invcheck.shapes import json_schema
+from invcheck.project.shapes import json_schema
 from invcheck_java import limits
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from executable.hostile import hostile_app
 from invcheck import analyze
-from invcheck.executable import render_tests
+from invcheck.report.executable import render_tests
 from invcheck.report.folder import class_name
 from invcheck_ir.schema import Dialect
 from support.jvm import Job, require_java, run_junit

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from invcheck import analyze
-from invcheck.executable import render_tests
+from invcheck.report.executable import render_tests
 from invcheck.report.folder import class_name
 from invcheck_ir.schema import Dialect
 from support.cases import CASES, NAMES, expected, minimal_sets

@@ -14,8 +14,8 @@ import pytest
 from executable.hostile import HOSTILE, hostile_app
 from invcheck import analyze
 from invcheck.cli import run
-from invcheck.executable.script import render_script
-from invcheck.report.story import tell
+from invcheck.explain.story import tell
+from invcheck.report.executable.script import render_script
 
 APPS = Path(__file__).parent / "apps"
 CASES = Path(__file__).parent.parent / "cases"

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from invcheck.init.database import commits_each_statement, find_database
-from invcheck.init.modules import find_layout
+from invcheck.inference.database import commits_each_statement, find_database
+from invcheck.inference.modules import find_layout
 
 SHOP = Path(__file__).parents[2] / "examples" / "spring_shop"
 

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from invcheck import analyze
-from invcheck.init import draft_manifest
-from invcheck.init.draft import QUICK_STATEMENTS
+from invcheck.inference import draft_manifest
+from invcheck.inference.draft import QUICK_STATEMENTS
 
 SHOP = """import java.sql.*;
 public class Shop {

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from invcheck import analyze
-from invcheck.report.baseline import Review
-from invcheck.report.terminal import paint
+from invcheck.explain.terminal import paint
+from invcheck.project.baseline import Review
 from invcheck.report.text import report_lines
 
 DDL = """CREATE TABLE account (id INT PRIMARY KEY, balance INT NOT NULL, state VARCHAR(9) NOT NULL);

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from invcheck.report.baseline import Accepted, Review, read_baseline, write_baseline
+from invcheck.project.baseline import Accepted, Review, read_baseline, write_baseline
 from invcheck.results import Verdict
 from invcheck_ir.source import Diagnostic, InputError, Span
 from support.reports import oversold, repeated

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from invcheck.report.baseline import Review
+from invcheck.project.baseline import Review
 from invcheck.report.files import render_files
 from support.browser import open_browser
 from support.reports import HOSTILE, oversold, repeated

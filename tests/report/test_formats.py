@@ -6,13 +6,13 @@ from xml.etree import ElementTree
 
 import pytest
 
-from invcheck.report.baseline import Accepted, Review
+from invcheck.explain.terminal import Styled, diagnostic_lines, paint
+from invcheck.explain.wording import isolation_text
+from invcheck.project.baseline import Accepted, Review
 from invcheck.report.data import render_json
 from invcheck.report.junit import render_junit
 from invcheck.report.markdown import render_markdown
 from invcheck.report.sarif import render_sarif
-from invcheck.report.terminal import Styled, diagnostic_lines, paint
-from invcheck.report.wording import isolation_text
 from invcheck_ir.expr import Var
 from invcheck_ir.program import Input, Isolation
 from invcheck_ir.source import Diagnostic, Span

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from invcheck.report.baseline import Review
+from invcheck.explain.terminal import paint
+from invcheck.project.baseline import Review
 from invcheck.report.data import render_json
 from invcheck.report.skeleton import render_skeleton
-from invcheck.report.terminal import paint
 from invcheck.report.text import report_lines
 from support.reports import oversold, story_of
 

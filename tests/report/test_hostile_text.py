@@ -8,12 +8,12 @@ from xml.etree import ElementTree
 
 import pytest
 
-from invcheck.report.baseline import Accepted, Review
+from invcheck.explain.terminal import paint, printable
+from invcheck.project.baseline import Accepted, Review
 from invcheck.report.files import render_files
 from invcheck.report.junit import render_junit
 from invcheck.report.markdown import render_markdown
 from invcheck.report.sarif import render_sarif
-from invcheck.report.terminal import paint, printable
 from invcheck.report.text import report_lines
 from support.reports import HOSTILE, oversold
 

@@ -1,6 +1,6 @@
 import re
 
-from invcheck.report.baseline import Review
+from invcheck.project.baseline import Review
 from invcheck.report.files import render_files
 from support.reports import oversold
 

@@ -2,10 +2,10 @@ from dataclasses import replace
 
 import pytest
 
+from invcheck.explain.terminal import paint
+from invcheck.explain.wording import shortened_sql
 from invcheck.report.page import by_root_cause
-from invcheck.report.terminal import paint
 from invcheck.report.text import story_lines
-from invcheck.report.wording import shortened_sql
 from invcheck.results import Cause
 from invcheck_ir.program import Origin
 from invcheck_ir.schema import Column

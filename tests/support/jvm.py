@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from invcheck.executable.junit import SUPPORT, render_support
+from invcheck.report.executable.junit import SUPPORT, render_support
 
 _JARS = [
     Path("/usr/share/java") / f"{name}.jar"

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from invcheck.report.baseline import Review
-from invcheck.report.story import tell
+from invcheck.explain.story import tell
+from invcheck.project.baseline import Review
 from invcheck.results import Cause, Report, Verdict, Violation
 from invcheck_ir.expr import TRUE, Apply, ColumnRef, Const, Op, Source, Var
 from invcheck_ir.program import Functionality, Input, Isolation

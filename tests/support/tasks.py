@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from invcheck.companion import delegated
+from invcheck.runtime.companion import delegated
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from invcheck import Status, analyze
-from invcheck.report.baseline import Review
+from invcheck.project.baseline import Review
 from invcheck.report.data import render_json
-from invcheck.work import dispatch
+from invcheck.runtime import dispatch
 from invcheck_java import Codebase
 from support.cases import CASES
 

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from invcheck import companion, forks
+from invcheck.runtime import companion, forks
 from support.cases import CASES
 from support.tasks import identify, whereabouts
 

@@ -8,11 +8,11 @@ import sys
 import distributed
 import pytest
 
-from invcheck import analyze, forks
+from invcheck import analyze
 from invcheck.project import load
-from invcheck.report.baseline import Review
+from invcheck.project.baseline import Review
 from invcheck.report.data import render_json
-from invcheck.work import Dispatcher
+from invcheck.runtime import Dispatcher, forks
 from support.cases import CASES
 from support.tasks import Fatal
 

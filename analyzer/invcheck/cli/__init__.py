@@ -11,7 +11,7 @@ import typer
 
 from invcheck.cli import console
 from invcheck.cli.options import examples
-from invcheck.report.terminal import Styled, Tone
+from invcheck.explain.terminal import Styled, Tone
 
 _COMMANDS = ("init", "analyze", "inspect", "anomalies", "compare", "suggest", "replay", "baseline", "schema")
 _EXAMPLES = examples("inspect examples/quizzes_tutor", "analyze examples/quizzes_tutor", "analyze --help")

@@ -6,16 +6,16 @@ from typing import Annotated
 
 import typer
 
-from invcheck import companion
 from invcheck.cli import console, options
 from invcheck.cli.options import App, Config, Faults, Level, Loop, ReplayOn, Requests, Rows, Timeout
-from invcheck.report.baseline import Review, read_baseline
+from invcheck.project.baseline import Review, read_baseline
 from invcheck.report.data import render_json
 from invcheck.report.folder import DATA, DEFAULT_FOLDER, PAGE, check_folder, write_folder
 from invcheck.report.markdown import render_markdown
 from invcheck.report.sarif import render_sarif
 from invcheck.report.text import report_lines
 from invcheck.results import Interrupted
+from invcheck.runtime import companion
 from invcheck_ir.program import Isolation
 
 EXAMPLES = options.examples(
@@ -97,8 +97,8 @@ def analyze(
 
     # The solver, the parsers and Graphviz are slow to import, and --help needs none of them.
     from invcheck import api
-    from invcheck.cache import opened
     from invcheck.report.files import render_files
+    from invcheck.runtime.cache import opened
 
     with console.reporting_bad_input(app), console.progress() as progress:
         try:
@@ -130,7 +130,7 @@ def analyze(
         with opened(not no_cache) as cache:
             files = render_files(review, level, jobs=jobs, cache=cache)
         if tests:
-            from invcheck.executable import render_tests
+            from invcheck.report.executable import render_tests
 
             files = render_tests(report, app, config) | files
     # First, so that a folder that cannot be written does not cost the results.

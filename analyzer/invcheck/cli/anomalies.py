@@ -49,9 +49,9 @@ def anomalies(
         check_folder(out)
 
     # The solver, the parsers and Graphviz are slow to import, and --help needs none of them.
-    from invcheck.anomalies.report import survey_files, survey_json, survey_lines
-    from invcheck.anomalies.search import find_anomalies
+    from invcheck.commands.anomalies.report import survey_files, survey_json, survey_lines
     from invcheck.project import Overrides, load
+    from invcheck.search.anomalies import find_anomalies
 
     with console.reporting_bad_input(app), console.progress() as progress:
         progress("Reading the application")

@@ -8,9 +8,9 @@ import typer
 
 from invcheck.cli import console
 from invcheck.cli.options import examples
-from invcheck.report.baseline import Accepted, write_baseline
+from invcheck.explain.wording import counted
+from invcheck.project.baseline import Accepted, write_baseline
 from invcheck.report.folder import DATA, DEFAULT_FOLDER
-from invcheck.report.wording import counted
 from invcheck_ir.source import Diagnostic, InputError, Span
 
 EXAMPLES = examples(

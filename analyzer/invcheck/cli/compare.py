@@ -49,7 +49,7 @@ def compare(
         check_folder(out)
 
     # The solver, the parsers and Graphviz are slow to import, and --help needs none of them.
-    from invcheck.compare import comparison, report
+    from invcheck.commands.compare import comparison, report
     from invcheck.project import Overrides
 
     with console.reporting_bad_input(app), console.progress() as progress:

@@ -11,7 +11,7 @@ from typing import TextIO
 
 import typer
 
-from invcheck.report.terminal import Line, Styled, Tone, diagnostic_lines, paint, printable
+from invcheck.explain.terminal import Line, Styled, Tone, diagnostic_lines, paint, printable
 from invcheck_ir.source import Diagnostic, InputError, Span
 
 BAD_INPUT = 2

@@ -27,8 +27,8 @@ def init(
     schema. No file is ever overwritten.
     """
     # The parsers are slow to import, and --help does not need them.
-    from invcheck.init import draft_manifest
-    from invcheck.init.summary import summary_lines
+    from invcheck.commands.init import summary_lines
+    from invcheck.inference import draft_manifest
     from invcheck.project.files import MANIFEST
 
     file = out or app / MANIFEST

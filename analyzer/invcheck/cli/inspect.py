@@ -26,8 +26,8 @@ def inspect(
     affect, and whatever was assumed or not read.
     """
     # The parsers are slow to import, and --help does not need them.
+    from invcheck.commands.inspect import Inspection, Listing, inspection_json, inspection_lines
     from invcheck.project import Overrides, load
-    from invcheck.report.inspection import Inspection, Listing, inspection_json, inspection_lines
 
     with console.reporting_bad_input(app):
         project = load(app, config, Overrides(rows=rows, loop=loop))

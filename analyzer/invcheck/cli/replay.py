@@ -27,8 +27,12 @@ def replay(
 
     Exit status: 0 all fixed, 1 one still happens, 2 bad input, 3 something unknown, 4 an internal error.
     """
-    from invcheck.recheck import exit_status, read_saved, recheck  # Slow to import.
-    from invcheck.recheck.output import render_json, result_lines
+    from invcheck.commands.replay import (
+        exit_status,
+        read_saved,
+        recheck,  # Slow to import.
+    )
+    from invcheck.commands.replay.output import render_json, result_lines
 
     with console.reporting_bad_input():
         saved = read_saved(report)

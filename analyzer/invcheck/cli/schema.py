@@ -2,8 +2,8 @@
 
 from invcheck.cli import console
 from invcheck.cli.options import examples
+from invcheck.project.shapes import json_schema
 from invcheck.report.data import dump
-from invcheck.shapes import json_schema
 
 EXAMPLES = examples("schema > invcheck.schema.json")
 

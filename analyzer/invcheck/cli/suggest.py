@@ -51,9 +51,9 @@ def suggest(
         raise typer.BadParameter("needs --decomposition", param_hint="--together" if together else "--apart")
 
     # The solver and the parsers are slow to import, and --help needs neither.
+    from invcheck.commands.suggest import report, search
+    from invcheck.commands.suggest.decomposition import Pins, decompose, write_manifest
     from invcheck.project import Overrides
-    from invcheck.remedies import report, search
-    from invcheck.remedies.decomposition import Pins, decompose, write_manifest
 
     overrides = Overrides(requests, rows, loop, level, allowed)
     with console.reporting_bad_input(app), console.progress() as progress:

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 
-from invcheck.shapes import Pointer
+from invcheck.project.shapes import Pointer
 from invcheck_ir.data import frozen
 from invcheck_ir.source import Diagnostic, InputError, Span
 

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path, PurePosixPath
 
-from invcheck.cache import Cache, call
 from invcheck.project.document import Document, parse_document
 from invcheck.project.files import (
     MANIFEST,
@@ -21,8 +20,9 @@ from invcheck.project.files import (
 from invcheck.project.invariants import read_rules, unowned, with_local_keys
 from invcheck.project.manifest import BOUND_LIMITS, Manifest, out_of_bounds, read_manifest
 from invcheck.project.services import share_tables
+from invcheck.project.sql import rule_warnings
 from invcheck.project.tables import gather_tables, schema_paths
-from invcheck.sql import rule_warnings
+from invcheck.runtime.cache import Cache, call
 from invcheck_ir.data import frozen
 from invcheck_ir.program import Isolation
 from invcheck_ir.schema import Dialect, Schema

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from invcheck.project.document import Document
 from invcheck.project.manifest import Manifest
-from invcheck.sql import read_rule
+from invcheck.project.sql import read_rule
 from invcheck_ir.build import and_, apply, const, not_
 from invcheck_ir.expr import TRUE, ColumnRef, Exists, Moment, Op, Output, Select, Source
 from invcheck_ir.schema import Dialect, ForeignKey, Schema, Table

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
-from invcheck.cache import Cache
-from invcheck.forks import map_on_cores
 from invcheck.project.files import has_suffix
 from invcheck.project.inputs import Inputs
-from invcheck.sql import Reader
+from invcheck.project.sql import Reader
+from invcheck.runtime.cache import Cache
+from invcheck.runtime.forks import map_on_cores
 from invcheck_ir.cut import cut_transactions
 from invcheck_ir.data import frozen
 from invcheck_ir.program import Functionality

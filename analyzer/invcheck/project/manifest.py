@@ -8,7 +8,7 @@ from operator import getitem
 from typing import Annotated, Any, Literal
 
 from invcheck.project.document import Document
-from invcheck.shapes import Flaw, Mark, Mistake, Pointer, plain, read_shape
+from invcheck.project.shapes import Flaw, Mark, Mistake, Pointer, plain, read_shape
 from invcheck_ir.data import frozen
 from invcheck_ir.program import Isolation
 from invcheck_ir.source import Diagnostic, InputError, Span

@@ -5,10 +5,10 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from invcheck.cache import Cache, call
 from invcheck.project.inputs import Inputs, Overrides, read_inputs
 from invcheck.project.lowerings import Lowerings
-from invcheck.sql import read_condition
+from invcheck.project.sql import read_condition
+from invcheck.runtime.cache import Cache, call
 from invcheck_ir.build import and_
 from invcheck_ir.program import Functionality, Send, instructions
 from invcheck_ir.source import Diagnostic, InputError

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from invcheck.project.document import Document
 from invcheck.project.manifest import Manifest, ServiceSpec
-from invcheck.shapes import Pointer
+from invcheck.project.shapes import Pointer
 from invcheck_ir.data import frozen
 from invcheck_ir.schema import Schema
 from invcheck_ir.source import Diagnostic

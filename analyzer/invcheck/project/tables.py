@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from invcheck.cache import Cache, call
 from invcheck.project.document import Document
 from invcheck.project.files import has_suffix, lies_under
 from invcheck.project.manifest import Manifest
-from invcheck.sql import read_schema
+from invcheck.project.sql import read_schema
+from invcheck.runtime.cache import Cache, call
 from invcheck_ir.schema import Dialect
 from invcheck_ir.source import Diagnostic, InputError, Span
 from invcheck_java import Settings, entity_tables

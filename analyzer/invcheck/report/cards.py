@@ -10,9 +10,9 @@ from itertools import pairwise
 
 import graphviz
 
+from invcheck.explain.scenes import Note
+from invcheck.explain.terminal import columns_filled, printable
 from invcheck.report.drawing import FONT, GREY, label_text
-from invcheck.report.scenes import Note
-from invcheck.report.terminal import columns_filled, printable
 from invcheck_ir.data import frozen
 
 _FONT_SIZE = 11

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from fractions import Fraction
 from typing import Any
 
-from invcheck.report.baseline import Review
+from invcheck.explain.inputs import nested, used_inputs
+from invcheck.explain.scope import scope_of
+from invcheck.project.baseline import Review
 from invcheck.report.folder import file_names
-from invcheck.report.inputs import nested, used_inputs
-from invcheck.report.scope import scope_of
 from invcheck.results import Verdict, Violation
 from invcheck_ir.program import Functionality, Isolation
 from invcheck_ir.schema import Schema, Table

@@ -5,10 +5,10 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from invcheck.cache import Cache
-from invcheck.companion import delegated
-from invcheck.forks import map_on_cores
-from invcheck.report.terminal import Tone, printable
+from invcheck.explain.terminal import Tone, printable
+from invcheck.runtime.cache import Cache
+from invcheck.runtime.companion import delegated
+from invcheck.runtime.forks import map_on_cores
 
 FONT = "Courier"  # It and its usual stand-ins are 0.6 em wide, so the size of a text is known.
 GREY = "#8c959f"

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from invcheck.cache import Cache
-from invcheck.report.baseline import Review
+from invcheck.explain.story import Story, tell
+from invcheck.project.baseline import Review
 from invcheck.report.data import render_json
 from invcheck.report.drawing import draw_all
 from invcheck.report.folder import COMMENT, DATA, PAGE, file_names
@@ -11,7 +11,7 @@ from invcheck.report.markdown import render_markdown
 from invcheck.report.page import render_page
 from invcheck.report.page.services import render_map
 from invcheck.report.skeleton import render_skeleton
-from invcheck.report.story import Story, tell
+from invcheck.runtime.cache import Cache
 from invcheck_ir.program import Isolation
 
 

@@ -9,12 +9,12 @@ from dataclasses import replace
 
 from graphviz import Digraph
 
-from invcheck.report import wording
+from invcheck.explain import wording
+from invcheck.explain.scenes import Note, Scene
+from invcheck.explain.story import Story
+from invcheck.explain.terminal import Tone
 from invcheck.report.cards import Card, Column, Look, draw_arrow, draw_backdrop, draw_card, new_canvas, width_for
 from invcheck.report.drawing import GREY, INK
-from invcheck.report.scenes import Note, Scene
-from invcheck.report.story import Story
-from invcheck.report.terminal import Tone
 from invcheck_ir.data import frozen
 from invcheck_ir.source import Span
 from invcheck_ir.system import Kind

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from invcheck.report import wording
-from invcheck.report.baseline import Review
-from invcheck.report.story import tell
-from invcheck.report.terminal import Line, paint, printable
+from invcheck.explain import wording
+from invcheck.explain.story import tell
+from invcheck.explain.terminal import Line, paint, printable
+from invcheck.project.baseline import Review
 from invcheck.report.text import brief_lines, problem_lines, story_lines
 from invcheck.results import Verdict
 

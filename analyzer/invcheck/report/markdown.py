@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from invcheck.report import wording
-from invcheck.report.baseline import Review
-from invcheck.report.story import tell
-from invcheck.report.terminal import Line, paint, printable
+from invcheck.explain import wording
+from invcheck.explain.story import tell
+from invcheck.explain.terminal import Line, paint, printable
+from invcheck.project.baseline import Review
 from invcheck.report.text import brief_lines, story_lines
 from invcheck.results import Status
 

@@ -5,11 +5,11 @@ from collections import defaultdict
 from pathlib import Path
 from urllib.parse import quote
 
-from invcheck.report import wording
-from invcheck.report.baseline import Review
+from invcheck.explain import wording
+from invcheck.explain.story import Story, tell
+from invcheck.explain.terminal import printable
+from invcheck.project.baseline import Review
 from invcheck.report.data import Json, dump
-from invcheck.report.story import Story, tell
-from invcheck.report.terminal import printable
 from invcheck_ir.source import Diagnostic, Span
 from invcheck_ir.system import Invariant, System
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from invcheck.report import wording
-from invcheck.report.inputs import used_inputs
-from invcheck.report.rows import free_columns
-from invcheck.report.scenes import Scene, cell_text, shown_text
-from invcheck.report.story import Story
-from invcheck.report.terminal import indented, paint
+from invcheck.explain import wording
+from invcheck.explain.inputs import used_inputs
+from invcheck.explain.rows import free_columns
+from invcheck.explain.scenes import Scene, cell_text, shown_text
+from invcheck.explain.story import Story
+from invcheck.explain.terminal import indented, paint
 from invcheck_ir.trace import Outcome
 from invcheck_ir.values import show_value
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from invcheck.report import wording
-from invcheck.report.baseline import Review
-from invcheck.report.places import Places
-from invcheck.report.scenes import Note, Scene
-from invcheck.report.story import Story, tell
-from invcheck.report.terminal import Line, Styled, Tone, diagnostic_lines, indented
+from invcheck.explain import wording
+from invcheck.explain.places import Places
+from invcheck.explain.scenes import Note, Scene
+from invcheck.explain.story import Story, tell
+from invcheck.explain.terminal import Line, Styled, Tone, diagnostic_lines, indented
+from invcheck.project.baseline import Review
 from invcheck_ir.source import Diagnostic
 from invcheck_ir.system import System
 

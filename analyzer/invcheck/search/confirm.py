@@ -25,7 +25,7 @@ class Confirmer:
     ) -> Violation | Diagnostic:
         """`number` counts the schedules of one set of requests."""
         # Slow to import, and not needed where everything holds.
-        from invcheck.anomalies.cycles import name_anomaly
+        from invcheck.explain.cycles import name_anomaly
         from invcheck.replay import ReplayError, replay
 
         others = {table: rows for table, rows in self.valid_rows.items() if table not in finding.tables}

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from invcheck.work import Workspace, statements_in
+from invcheck.runtime import Workspace, statements_in
 from invcheck_ir.data import frozen
 from invcheck_ir.program import Body, Execute, Functionality, Isolation, Send, executions
 from invcheck_ir.system import Invariant, Kind, System

@@ -10,7 +10,7 @@ The steps of a proof that fails still clear the sets of functionalities for whic
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
-from invcheck.work import Dispatcher, Workspace, statements_in
+from invcheck.runtime import Dispatcher, Workspace, statements_in
 from invcheck_ir.data import frozen
 from invcheck_ir.expr import Moment, Past, Select
 from invcheck_ir.footprint import (

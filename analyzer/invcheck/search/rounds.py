@@ -7,13 +7,13 @@ from typing import TypeVar
 
 from invcheck.project import Project
 from invcheck.results import Verdict, Violation
+from invcheck.runtime import Dispatcher
 from invcheck.search import sizing
 from invcheck.search.confirm import Confirmer
 from invcheck.search.focus import Focus
 from invcheck.search.jobs import Answer, Job
 from invcheck.search.proofs import Prover, loops_over_rows
 from invcheck.search.relevance import Influence, Requests, contains
-from invcheck.work import Dispatcher
 from invcheck_ir.data import mutable
 from invcheck_ir.source import Diagnostic
 from invcheck_ir.system import Invariant

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from invcheck.work import Dispatcher, Workspace, statements_in
+from invcheck.runtime import Dispatcher, Workspace, statements_in
 from invcheck_ir.data import frozen
 from invcheck_ir.expr import TRUE, ColumnRef, Select
 from invcheck_ir.program import Assume, Functionality, executions, instructions

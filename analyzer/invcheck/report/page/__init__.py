@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from xml.etree.ElementTree import Element
 
-from invcheck.report import wording
-from invcheck.report.baseline import Review
+from invcheck.explain import wording
+from invcheck.explain.story import Story
+from invcheck.project.baseline import Review
 from invcheck.report.folder import file_names
 from invcheck.report.page.document import problem_list, render_document
 from invcheck.report.page.markup import listed, picture, table, tag, verbatim
 from invcheck.report.page.stepper import stepper
-from invcheck.report.story import Story
 from invcheck.results import Status, Verdict
 
 

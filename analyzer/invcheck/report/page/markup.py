@@ -5,7 +5,7 @@ from base64 import b64encode
 from collections.abc import Iterable
 from xml.etree.ElementTree import Element
 
-from invcheck.report.terminal import printable
+from invcheck.explain.terminal import printable
 
 Child = Element | str | Iterable["Child"]
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from invcheck.companion import delegated
+from invcheck.explain.scope import scope_of
+from invcheck.explain.terminal import Tone
+from invcheck.explain.wording import STATUS_TONES, shortened
 from invcheck.report.drawing import FONT, GREY, INK, label_text
-from invcheck.report.scope import scope_of
-from invcheck.report.terminal import Tone
-from invcheck.report.wording import STATUS_TONES, shortened
 from invcheck.results import Report, Status
+from invcheck.runtime.companion import delegated
 from invcheck_ir.system import Invariant, Service, System
 
 _NAME_WIDTH = 60

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator, Mapping
 from xml.etree.ElementTree import Element
 
+from invcheck.explain.rows import Version, free_columns
+from invcheck.explain.scenes import Note, Scene
+from invcheck.explain.story import Story
+from invcheck.explain.terminal import source_line
 from invcheck.report.page.markup import table, tag
-from invcheck.report.rows import Version, free_columns
-from invcheck.report.scenes import Note, Scene
-from invcheck.report.story import Story
-from invcheck.report.terminal import source_line
 from invcheck_ir.schema import Table
 from invcheck_ir.source import Span
 from invcheck_ir.values import show_value

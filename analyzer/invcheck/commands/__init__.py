@@ -1,0 +1,1 @@
+"""What the commands other than `analyze` do, each under its own name."""

@@ -1,0 +1,79 @@
+"""Manifests as data: the same rules and settings, with the tables shared out in another way."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from invcheck.project import Overrides, Project, load
+from invcheck.project.document import parse_document
+from invcheck.project.files import read_text
+from invcheck.project.manifest import read_manifest
+from invcheck.project.shapes import as_json
+from invcheck.report.data import Json, dump
+from invcheck_ir.program import Isolation
+from invcheck_ir.source import Diagnostic, InputError
+from invcheck_ir.system import System
+
+MONOLITH = "monolith"
+Groups = Mapping[str, Sequence[str]]  # The tables of each service.
+
+
+def full_form(file: Path) -> Json:
+    """Only the keys that the file sets."""
+    problems: list[Diagnostic] = []
+    try:
+        manifest, document = read_manifest(
+            parse_document(read_text(file, str(file.absolute())), str(file.absolute())), problems
+        )
+    except InputError as error:
+        raise InputError(*problems, *error.problems) from None
+    if problems:
+        raise InputError(*problems)
+    written: Json = as_json(manifest, document.data)
+    return written
+
+
+def is_split(manifest: Json) -> bool:
+    """Its services have their own code, which calls across them whichever way the tables are shared out."""
+    return sum(bool(service.get("sources")) for service in manifest["services"].values()) > 1
+
+
+def strongest(system: System, tables: Sequence[str]) -> Isolation:
+    """The level of a service that takes these tables over."""
+    levels = {system.services[system.schema[table].service].isolation for table in tables}
+    return max(levels, key=list(Isolation).index, default=Isolation.SERIALIZABLE)
+
+
+def regrouped(manifest: Json, system: System, groups: Groups) -> Json:
+    """`system` is what the manifest describes. An aggregate moves with its root."""
+    old = manifest["services"]
+    services: Json = {}
+    for name, tables in groups.items():
+        owners = [old[owner] for owner in dict.fromkeys(system.schema[table].service for table in tables)]
+        aggregates = (pair for owner in owners for pair in owner.get("aggregates", {}).items())
+        service = {
+            "tables": list(tables),
+            "isolation": any(owner.get("isolation") for owner in owners) and strongest(system, tables).value,
+            "aggregates": {key: members for key, members in aggregates if members[0].lower() in tables},
+            # A monolith's code is not yet divided, and is read whichever service names it.
+            "sources": not services and [folder for owner in old.values() for folder in owner.get("sources", ())],
+        }
+        services[name] = {key: value for key, value in service.items() if value}
+    return {**manifest, "services": services}
+
+
+def monolith_of(manifest: Json, system: System) -> Json:
+    return regrouped(manifest, system, {MONOLITH: list(system.schema)})
+
+
+@contextmanager
+def as_file(manifest: Json) -> Iterator[Path]:
+    with TemporaryDirectory(prefix="invcheck-") as folder:
+        (file := Path(folder, "invcheck.json")).write_text(dump(manifest), "utf-8")
+        yield file
+
+
+def load_with(app: Path, manifest: Json, overrides: Overrides) -> Project:
+    with as_file(manifest) as file:
+        return load(app, file, overrides)

@@ -1,0 +1,74 @@
+"""What a remedy is, and what those who propose one know."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import field
+from enum import Enum
+
+from invcheck.commands.suggest.variants import Variant
+from invcheck.explain.origins import origin_of
+from invcheck.project import Project
+from invcheck.results import Violation
+from invcheck_ir.data import frozen
+from invcheck_ir.footprint import functionality_footprint, tables_of
+from invcheck_ir.program import Execute, Functionality
+from invcheck_ir.source import Span
+from invcheck_ir.system import Invariant
+from invcheck_ir.trace import Event, Step
+
+
+class Measure(Enum):
+    """Cheapest first: by how much must change, and by how much concurrency or independence is given up."""
+
+    UNIQUE_KEY = "unique-key"
+    GUARD = "guard-write"
+    LOCK = "lock-row"
+    IDEMPOTENCE = "idempotent-handler"
+    ISOLATION = "raise-isolation"
+    TURNS_BY_KEY = "one-at-a-time-by-key"
+    EVENTUAL = "eventual-rule"
+    ONE_SERVICE = "one-service"
+    TURNS = "one-at-a-time"
+
+
+@frozen
+class Edit:
+    span: Span
+    text: str  # What to do there.
+
+
+@frozen
+class Remedy:
+    measure: Measure
+    title: str
+    edits: tuple[Edit, ...]
+    # The rest is for checking it.
+    build: Callable[[], Variant] = field(compare=False, repr=False)
+    tables: frozenset[str] = frozenset()  # Any request that uses one of these may now behave differently.
+    invariants: frozenset[str] = frozenset()  # These now mean something else.
+
+
+@frozen
+class Case:
+    """A violation, in its application."""
+
+    project: Project
+    invariant: Invariant
+    violation: Violation
+    manifest: Span
+    monolith: Callable[[], Project] | None  # None where the services have their own code.
+    timeout: float
+
+    @property
+    def functionalities(self) -> list[Functionality]:
+        """Each of the violation's, once."""
+        return list({each.functionality.name: each.functionality for each in self.violation.trace.requests}.values())
+
+    def statements(self) -> Iterator[tuple[Step, Event, Execute]]:
+        """Those that its run has."""
+        trace = self.violation.trace
+        return ((step, event, origin_of(trace, step, event)) for step in trace.steps for event in step.events)
+
+
+def tables_used(functionality: Functionality, project: Project) -> set[str]:
+    footprint = functionality_footprint(functionality, project.system.schema)
+    return set(tables_of(footprint.reads | footprint.writes))

@@ -1,0 +1,1 @@
+"""Puts runs and verdicts into words, once for every format."""

@@ -37,15 +37,14 @@ def extensions(plain: bool) -> tuple[Extension, ...]:
     """The first is asked first, and wraps a call outermost."""
     if plain:
         return (Harmless(),)
-    from invcheck_java.libraries import jpa, lombok, mapping, messaging, mybatis, remote
-    from invcheck_java.libraries import spring_jdbc as templates
+    from invcheck_java.libraries import jpa, lombok, mapping, messaging, mybatis, remote, spring_jdbc
     from invcheck_java.libraries.spring.extension import Spring
 
     return (
         Harmless(),
         lombok.EXTENSION,
         mapping.EXTENSION,
-        templates.EXTENSION,
+        spring_jdbc.EXTENSION,
         mybatis.EXTENSION,
         *messaging.EXTENSIONS,
         *remote.EXTENSIONS,

@@ -9,8 +9,7 @@ from invcheck_ir.build import apply, cast, const, if_, null
 from invcheck_ir.expr import TRUE, Aggregate, Expr, Fold, Moment, Op, Past
 from invcheck_ir.values import Type
 from invcheck_ir.walk import outer_aliases, uses
-from invcheck_sql.expressions import dates
-from invcheck_sql.expressions import scalars as expressions
+from invcheck_sql.expressions import dates, scalars
 from invcheck_sql.expressions.conversions import ONE, as_condition, as_number, comparable, convert
 from invcheck_sql.expressions.dates import DATE_FUNCTIONS, Interval
 from invcheck_sql.expressions.functions import FUNCTIONS
@@ -36,7 +35,7 @@ def call(node: exp.Expr, scope: Scope) -> Expr | None:
         case exp.Anonymous():
             return _named(name_of(node), node.expressions, scope)
         case exp.Filter() if call_name(node.this) in {*_FOLDS, *_TRUTH_FOLDS}:
-            wanted = expressions.clause(node, "expression", replace(scope, aggregates=False))
+            wanted = scalars.clause(node, "expression", replace(scope, aggregates=False))
             return _aggregate(call_name(node.this), node.this.expressions, wanted, scope)
         case exp.CurrentTimestamp() | exp.CurrentDate() | exp.CurrentTime():
             return function(_CLOCKS[type(node)], (), scope)
@@ -49,7 +48,7 @@ def call(node: exp.Expr, scope: Scope) -> Expr | None:
         case exp.Extract():
             if name_of(node.this) == "epoch" and isinstance(unwrap(node.expression), exp.Sub | exp.Interval):
                 return dates.seconds(duration(node.expression, scope))
-            part = dates.extract(node.this.name, scope.context, expressions.value(node.expression, scope))
+            part = dates.extract(node.this.name, scope.context, scalars.value(node.expression, scope))
             return cast(part, Type.DECIMAL) if scope.context.postgres else part
         case _:
             return None
@@ -58,7 +57,7 @@ def call(node: exp.Expr, scope: Scope) -> Expr | None:
 def function(name: str, arguments: Sequence[exp.Expr], scope: Scope) -> Expr:
     if not _SCALARS[name].accepts(len(arguments)):
         raise unsupported(f"{name.upper()} with {len(arguments)} arguments", name)
-    values = [expressions.value(each, scope) for each in arguments]
+    values = [scalars.value(each, scope) for each in arguments]
     result = _SCALARS[name].call(scope.context, *values)
     if scope.context.in_rule and uses(result, Op.NOW):
         hint = "compare with a time that is stored in a table"
@@ -97,14 +96,14 @@ def duration(node: exp.Expr, scope: Scope) -> Expr:
     if found := interval(node, scope):
         return found.length()
     if isinstance(node, exp.Sub):
-        ends = comparable([expressions.value(each, scope) for each in (node.this, node.expression)], scope.context)
+        ends = comparable([scalars.value(each, scope) for each in (node.this, node.expression)], scope.context)
         if ends[0].type in (Type.TIME, Type.TIMESTAMP):
             return apply(Op.SUB, *ends)
     raise unsupported(f"{quote(node)} as an interval")
 
 
 def _amount(node: exp.Expr, scope: Scope) -> Expr:
-    amount = as_number(expressions.value(node, scope), scope.context)
+    amount = as_number(scalars.value(node, scope), scope.context)
     if amount.type is not Type.INT:
         raise unsupported("an interval that is not a whole number of units")
     return amount
@@ -128,14 +127,14 @@ def _named(name: str, arguments: Sequence[exp.Expr], scope: Scope) -> Expr:
             return _past(Moment[name.upper()], operand, scope)
         case [moment, amount] if name in _SHIFTS:
             step = interval(amount, scope) or Interval.of(_amount(amount, scope), "day")
-            return dates.shift(context, expressions.value(moment, scope), step.times(const(_SHIFTS[name])))
+            return dates.shift(context, scalars.value(moment, scope), step.times(const(_SHIFTS[name])))
         case [unit, first, second] if name in _UNIT_FIRST:
-            last = expressions.value(second, scope)
+            last = scalars.value(second, scope)
             if name == "timestampdiff":
-                return dates.difference(unit.name, context, expressions.value(first, scope), last)
+                return dates.difference(unit.name, context, scalars.value(first, scope), last)
             return dates.shift(context, last, Interval.of(_amount(first, scope), unit.name))
         case [column] if name == "values" and bare_name(column):
-            return expressions.value(exp.column(column.name, table="excluded"), scope)
+            return scalars.value(exp.column(column.name, table="excluded"), scope)
     error = unsupported(f"the function {name.upper()}", name)
     if context.in_rule:
         error.hint = suggest(name, (each.upper() for each in ("initial", "previous", *_FOLDS, *FUNCTIONS)))
@@ -146,7 +145,7 @@ def _past(moment: Moment, operand: exp.Expr, scope: Scope) -> Expr:
     if moment not in scope.moments:
         hint = "INITIAL is for invariants and PREVIOUS for absolute ones; neither goes inside the other"
         raise SqlError("misplaced-moment", f"{moment.value} cannot be used here", hint, moment.value)
-    value = expressions.value(operand, replace(scope, moments=frozenset(), aggregates=False))
+    value = scalars.value(operand, replace(scope, moments=frozenset(), aggregates=False))
     return Past(moment, value, value.type)
 
 
@@ -162,7 +161,7 @@ def _aggregate(name: str, arguments: Sequence[exp.Expr], wanted: Expr, scope: Sc
     if len(arguments) != 1:
         raise unsupported(f"{name.upper()} with {len(arguments)} arguments", name)
     counts_rows = name == "count" and isinstance(arguments[0], exp.Star)
-    operand = ONE if counts_rows else expressions.value(arguments[0], replace(scope, aggregates=False))
+    operand = ONE if counts_rows else scalars.value(arguments[0], replace(scope, aggregates=False))
     named = set(outer_aliases(operand))
     if named and named.isdisjoint(outer_aliases(tuple(relation.columns for relation in scope.relations))):
         raise unsupported(f"{name.upper()} over the rows of an outer query", name)

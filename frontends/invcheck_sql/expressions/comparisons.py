@@ -8,8 +8,7 @@ from sqlglot import exp
 from invcheck_ir.build import and_, apply, if_, not_, null, or_
 from invcheck_ir.expr import FALSE, TRUE, Exists, Expr, In, Op, Output, Select
 from invcheck_ir.values import Type
-from invcheck_sql.expressions import calls, queries
-from invcheck_sql.expressions import scalars as expressions
+from invcheck_sql.expressions import calls, queries, scalars
 from invcheck_sql.expressions.conversions import as_condition, comparable
 from invcheck_sql.expressions.functions import compare
 from invcheck_sql.expressions.scope import Context, Scope
@@ -35,7 +34,7 @@ def predicate(node: exp.Expr, scope: Scope) -> Expr | None:
             return same if isinstance(node, exp.NullSafeEQ) else not_(same)
         case exp.Is(expression=exp.Null() | exp.Boolean() as tested):
             only(node, "this", "expression")
-            operand = expressions.value(node.this, scope)
+            operand = scalars.value(node.this, scope)
             if isinstance(tested, exp.Null):
                 return apply(Op.IS_NULL, operand)
             return apply(Op.SAME, as_condition(operand, context), TRUE if tested.this else FALSE)
@@ -55,7 +54,7 @@ def predicate(node: exp.Expr, scope: Scope) -> Expr | None:
 def row(node: exp.Expr, scope: Scope) -> Row:
     node = unwrap(node)
     parts = node.expressions if isinstance(node, exp.Tuple) or call_name(node) == "row" else [node]
-    return [expressions.value(part, scope) for part in parts]
+    return [scalars.value(part, scope) for part in parts]
 
 
 def compare_rows(context: Context, op: Op, left: Row, right: Row) -> Expr:

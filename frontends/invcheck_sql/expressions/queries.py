@@ -26,8 +26,7 @@ from invcheck_ir.expr import (
 )
 from invcheck_ir.values import Type
 from invcheck_ir.walk import find, outer_aliases
-from invcheck_sql.expressions import comparisons, sources
-from invcheck_sql.expressions import scalars as expressions
+from invcheck_sql.expressions import comparisons, scalars, sources
 from invcheck_sql.expressions.conversions import ONE, alike, convert
 from invcheck_sql.expressions.scope import Context, Scope, pick
 from invcheck_sql.expressions.shapes import filterable, has_aggregate, operands, select_all
@@ -74,7 +73,7 @@ def outputs(nodes: Sequence[exp.Expr], scope: Scope) -> tuple[Output, ...]:
             only(node.this)
             result += scope.relation(node.table.lower()).columns
         else:
-            result.append(Output(_label(node, scope.context), expressions.value(node.unalias(), scope)))
+            result.append(Output(_label(node, scope.context), scalars.value(node.unalias(), scope)))
     if not result:
         raise invalid("the query selects no column")
     return tuple(result)
@@ -87,7 +86,7 @@ def ordered_and_limited(select: Select, node: exp.Expr, scope: Scope) -> Select:
         only(order, "expressions")
         for each in order.expressions:
             only(each, "this", "desc", "nulls_first")
-            key = _output_named(each.this, select.outputs) or expressions.value(each.this, scope)
+            key = _output_named(each.this, select.outputs) or scalars.value(each.this, scope)
             order_by.append(Ordering(key, bool(each.args.get("desc")), bool(each.args.get("nulls_first"))))
     limit, offset = node.args.get("limit"), node.args.get("offset")
     constants = Scope(scope.context)
@@ -109,8 +108,8 @@ def _select(node: exp.Select, scope: Scope) -> Select:
     select = replace(
         select,
         outputs=selected,
-        where=expressions.clause(node, "where", scope),
-        having=expressions.clause(node, "having", late),
+        where=scalars.clause(node, "where", scope),
+        having=scalars.clause(node, "having", late),
     )
     select = _grouped(ordered_and_limited(select, node, late), node, replace(late, aggregates=False))
     shown = {output.value for output in selected}
@@ -154,7 +153,7 @@ def _count(node: exp.Expr | None, scope: Scope) -> Expr | None:
         return ONE
     if bare_name(amount) == "all":
         return None
-    count = expressions.typed(amount, Type.INT, scope)
+    count = scalars.typed(amount, Type.INT, scope)
     if isinstance(count, Const) and isinstance(count.value, int) and count.value < 0:
         raise invalid("LIMIT and OFFSET cannot be negative")
     return None if isinstance(count, Const) and count.value is None else count
@@ -167,7 +166,7 @@ def _grouped(select: Select, node: exp.Select, scope: Scope) -> Select:
         only(group, "expressions")
         for each in group.expressions:
             by_position = _output_named(each, select.outputs) if isinstance(each, exp.Literal) else None
-            keys.append(by_position or expressions.value(each, scope))
+            keys.append(by_position or scalars.value(each, scope))
         if any(map(has_aggregate, keys)):
             raise invalid("GROUP BY cannot use an aggregate")
     elif not any(map(has_aggregate, values)) and (select.having == TRUE or scope.context.mysql):

@@ -8,8 +8,7 @@ from sqlglot import exp
 from invcheck_ir.build import and_, not_, null
 from invcheck_ir.expr import TRUE, Exists, Expr, Op, Output, Select, Source, UnionAll
 from invcheck_ir.schema import Table
-from invcheck_sql.expressions import queries
-from invcheck_sql.expressions import scalars as expressions
+from invcheck_sql.expressions import queries, scalars
 from invcheck_sql.expressions.functions import compare
 from invcheck_sql.expressions.scope import Context, Definition, Relation, Scope, column_of, pick
 from invcheck_sql.expressions.shapes import ONE_ROW, derive
@@ -37,7 +36,7 @@ def read_from(first: exp.Expr, joins: Sequence[exp.Expr], scope: Scope) -> tuple
             shared = [each.name for each in joined.columns if pick(relation.columns, each.name)]
         joined, on = _join_using(joined, relation, shared, keeps_right=side == "RIGHT")
         if join.args.get("on"):
-            on = expressions.condition(join.args["on"], joined)
+            on = scalars.condition(join.args["on"], joined)
         if side == "FULL":
             if shared or scope.context.mysql:
                 raise unsupported(quote(join))

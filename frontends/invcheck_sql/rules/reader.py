@@ -13,7 +13,7 @@ from invcheck_ir.source import InputError, Span
 from invcheck_ir.system import Rule
 from invcheck_ir.walk import aliases_in, find, outer_aliases
 from invcheck_sql.catalog import Catalog, by_sql_name
-from invcheck_sql.expressions import scalars as expressions
+from invcheck_sql.expressions import scalars
 from invcheck_sql.expressions.scope import Context, Relation, Scope
 from invcheck_sql.syntax.cursor import Cursor
 from invcheck_sql.syntax.errors import SqlError, unknown
@@ -46,8 +46,8 @@ def read_rule(
             if alias or table.name not in context.aliases:
                 ranges.append(Source(context.fresh_alias(alias or table.name), table.name))
                 scope = scope.including(Relation.of(table, alias or table.name, ranges[-1].alias))
-        tested = expressions.condition(where, scope) if where else TRUE
-        rule = Rule(tuple(ranges), tested, expressions.condition(condition, scope), text, span)
+        tested = scalars.condition(where, scope) if where else TRUE
+        rule = Rule(tuple(ranges), tested, scalars.condition(condition, scope), text, span)
         _check_keys(rule, schema)
         return rule
 
@@ -64,7 +64,7 @@ def read_condition(text: str, span: Span, variables: Mapping[str, Expr], dialect
         for column in node.find_all(exp.Column):
             if column.name.lower() not in {each.name for each in names}:
                 raise unknown("input", column.name, variables)
-        return expressions.condition(node, scope)
+        return scalars.condition(node, scope)
 
 
 def quote_name(name: str) -> str:

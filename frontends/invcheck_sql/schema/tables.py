@@ -10,7 +10,7 @@ from invcheck_ir.source import Diagnostic, Span
 from invcheck_ir.values import Type
 from invcheck_ir.walk import find, uses
 from invcheck_sql.catalog import Catalog, Obstacle
-from invcheck_sql.expressions import scalars as expressions
+from invcheck_sql.expressions import scalars
 from invcheck_sql.expressions.calls import generates
 from invcheck_sql.expressions.conversions import NUMBERS, ZERO, as_stored
 from invcheck_sql.expressions.scope import Context, Relation, Scope
@@ -83,7 +83,7 @@ class _Builder:
             node, scope = parse(draft.default, self.dialect), self._scope()
             if generates(node):
                 return replace(column, generated=True)
-            return replace(column, default=as_stored(expressions.value(node, scope), column, scope.context))
+            return replace(column, default=as_stored(scalars.value(node, scope), column, scope.context))
         except (SqlError, RecursionError) as error:
             self._obstruct(table, f"a default that was not read: {error}", draft.span, (draft.name,))
             return column
@@ -132,7 +132,7 @@ class _Builder:
     def _condition(self, words: Words, table: Table) -> Expr:
         scope = self._scope().including(Relation.of(table, table.sql_name, table.name))
         try:
-            condition = expressions.condition(parse(words, self.dialect), scope)
+            condition = scalars.condition(parse(words, self.dialect), scope)
         except RecursionError:
             raise too_complex() from None
         if uses(condition, Op.NOW) or uses(condition, Op.RAISE) or any(find(condition, Source)):

@@ -11,8 +11,7 @@ from invcheck_ir.schema import Column, Table, references_to
 from invcheck_ir.statements import PROPOSED, Assignment, Insert, OnConflict
 from invcheck_ir.values import Type
 from invcheck_ir.walk import rewrite
-from invcheck_sql.expressions import queries, sources
-from invcheck_sql.expressions import scalars as expressions
+from invcheck_sql.expressions import queries, scalars, sources
 from invcheck_sql.expressions.calls import generates
 from invcheck_sql.expressions.conversions import ZERO
 from invcheck_sql.expressions.scope import Context, Relation, Scope, column_names
@@ -104,7 +103,7 @@ def _cell(node: exp.Expr, column: Column, scope: Scope) -> Expr | None:
         return None
     if is_default(node):
         return None if column.generated else default_of(column)
-    return expressions.value(node, scope)
+    return scalars.value(node, scope)
 
 
 def _complete(values: Mapping[str, Expr | None], table: Table, context: Context) -> Row:
@@ -153,7 +152,7 @@ def _on_conflict(node: exp.Insert, target: Target, outer: Scope) -> OnConflict |
     if not keys:
         raise invalid("ON CONFLICT DO UPDATE must name its key")
     changes = assignments(clause.expressions, target, scope, in_order=False)
-    return OnConflict(keys, changes, expressions.clause(clause, "where", scope))
+    return OnConflict(keys, changes, scalars.clause(clause, "where", scope))
 
 
 def _arbiters(clause: exp.Expr, target: Target, scope: Scope) -> tuple[tuple[str, ...], ...]:
@@ -169,7 +168,7 @@ def _arbiters(clause: exp.Expr, target: Target, scope: Scope) -> tuple[tuple[str
     if not columns:
         return ()
     indexed = Scope(scope.context).including(Relation.of(table, target.name, table.name))
-    stated = set(conjuncts(expressions.clause(clause, "index_predicate", indexed)))
+    stated = set(conjuncts(scalars.clause(clause, "index_predicate", indexed)))
     keys = [key.columns for key in table.keys if set(key.columns) == columns and stated >= set(conjuncts(key.where))]
     if not keys:
         raise invalid(f"no unique key of '{table.sql_name}' matches ON CONFLICT ({', '.join(sorted(columns))})")

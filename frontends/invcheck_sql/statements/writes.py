@@ -12,8 +12,7 @@ from invcheck_ir.schema import Column, Table
 from invcheck_ir.statements import Assignment, Delete, Update
 from invcheck_ir.values import Type
 from invcheck_ir.walk import outer_aliases, rewrite
-from invcheck_sql.expressions import queries, sources
-from invcheck_sql.expressions import scalars as expressions
+from invcheck_sql.expressions import queries, scalars, sources
 from invcheck_sql.expressions.comparisons import any_row
 from invcheck_sql.expressions.conversions import ONE, as_stored
 from invcheck_sql.expressions.dates import now
@@ -106,7 +105,7 @@ def assignments(nodes: Sequence[exp.Expr], target: Target, scope: Scope, *, in_o
             raise invalid(f"the column '{column.name}' is set twice", culprit=column.name)
         if is_default(right) and column.generated:
             raise unsupported("generating a new key in an update")
-        value = default_of(column) if is_default(right) else expressions.value(right, scope)
+        value = default_of(column) if is_default(right) else scalars.value(right, scope)
         value = stored(value, target.table, column, scope.context)
         values[column.name] = rewrite(value, assigned) if in_order else value
     unchanged = and_(*(apply(Op.SAME, target.read(name), value) for name, value in values.items()))
@@ -158,7 +157,7 @@ def _rows(node: exp.Expr, name: str, others: exp.Expr | None, outer: Scope) -> _
         extra, beside = sources.read_from(others, (), outer)
         partners = replace(ONE_ROW, sources=extra)
         scope = replace(scope, relations=scope.relations + beside.relations, columns=scope.columns + beside.columns)
-    where = expressions.clause(node, "where", scope)
+    where = scalars.clause(node, "where", scope)
     if partners:
         if node.args.get("order") or node.args.get("limit"):
             raise invalid("a write with a join cannot have ORDER BY or LIMIT")

@@ -23,7 +23,7 @@ from invcheck_java.libraries.remote.server import parameter_name
 from invcheck_java.libraries.remote.templates import as_flux
 from invcheck_java.libraries.remote.urls import VARIABLE, Uri, expand
 from invcheck_java.libraries.spring.context import beans
-from invcheck_java.libraries.spring.web import handlers as web
+from invcheck_java.libraries.spring.web import mvc
 from invcheck_java.syntax import tree
 
 MODELS = Models()
@@ -69,7 +69,7 @@ class Interfaces(Extension):
         if not isinstance(stub, _Stub):
             return None
         method = overloads.pick(m, stub.interface.methods_named(call.name), call.arguments)
-        route = method and web.mapping(stub.interface, method)
+        route = method and mvc.mapping(stub.interface, method)
         if not method or not route:
             return unknown_answer(call, method) if method else None
         target = documents.qualified(method.declaration.result, method.owner)
@@ -93,7 +93,7 @@ def unknown_answer(call: Call, method: Method | None) -> Value:
     return each_answer(m, routing.unknown_call(m, f"{method or call.name}()", *filter(None, [method])), read)
 
 
-def _request(call: Call, route: web.Route, base: Expr, name: str = "") -> routing.Request:
+def _request(call: Call, route: mvc.Route, base: Expr, name: str = "") -> routing.Request:
     m, owner, path = call.m, route.method.owner, route.paths[0]
     variables: dict[str, Value] = {}
     query: list[tuple[Expr, str, Value]] = []
@@ -130,7 +130,7 @@ def _as_parameters(m: Calls, key: str, document: Value) -> list[tuple[Expr, str,
     return found if maps else [(TRUE, key, document)]
 
 
-def _call_exchange(call: Call, client: Client, route: web.Route, target: tree.TypeName) -> Value:
+def _call_exchange(call: Call, client: Client, route: mvc.Route, target: tree.TypeName) -> Value:
     m = call.m
 
     def read(answer: Answer) -> Value:
@@ -154,7 +154,7 @@ def _setting(m: Calls, interface: JavaClass, *keys: str) -> str:
     return (text and beans.running(m).properties.resolve(text)) or ""
 
 
-def _call_feign(call: Call, interface: JavaClass, route: web.Route, target: tree.TypeName) -> Value:
+def _call_feign(call: Call, interface: JavaClass, route: mvc.Route, target: tree.TypeName) -> Value:
     m, name, mark = call.m, _setting(call.m, interface, "name", "value"), _feign(interface)
     assert mark
     configured = beans.running(m).properties.get(f"spring.cloud.openfeign.client.config.{name}.url")

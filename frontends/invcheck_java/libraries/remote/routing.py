@@ -20,7 +20,7 @@ from invcheck_java.libraries.jackson import documents
 from invcheck_java.libraries.remote import http, server
 from invcheck_java.libraries.remote.urls import MARK, VARIABLE, Parameters, Spelling, Uri, spellings
 from invcheck_java.libraries.spring.context.application import Application, applications
-from invcheck_java.libraries.spring.web import handlers as web
+from invcheck_java.libraries.spring.web import mvc
 from invcheck_java.syntax.tree import TypeName
 
 _INTERNAL_HOST = re.compile(r"[^.]*|[\d.]+|.*\.(local|localhost|internal|svc|consul)")
@@ -40,7 +40,7 @@ class Request:
 @frozen
 class _Endpoint:
     application: Application
-    route: web.Route
+    route: mvc.Route
     segments: tuple[str, ...]  # With the context path.
 
     @property
@@ -62,11 +62,11 @@ def unknown_call(m: Calls, what: str, *declared: Method) -> Value:
 def call_directly(call: Call, cls: JavaClass, method: Method, declared: Method | None) -> Value:
     """Call a bean's method in its own service, with copies of the arguments in their order."""
     m = call.m
-    route = web.Route(cls, method, frozenset(), (), method.declaration.parameters)
+    route = mvc.Route(cls, method, frozenset(), (), method.declaration.parameters)
     types = (documents.qualified(each.type, method.owner) for each in route.parameters)
     arguments = [_copy(m, *each, method.owner) for each in zip(call.arguments, types, strict=False)]
     cut(m)
-    result = m.finally_(lambda: web.serve(m, route, arguments), lambda: cut(m))
+    result = m.finally_(lambda: mvc.serve(m, route, arguments), lambda: cut(m))
     if declared is None:
         return result
     return _copy(m, result, documents.qualified(declared.declaration.result, declared.owner), declared.owner)
@@ -90,7 +90,7 @@ def _endpoints(m: Calls) -> Iterator[_Endpoint]:
             "spring.webflux.base-path",
         )
         prefix = "/".join(filter(None, map(each.properties.get, keys)))
-        for route in web.routes(each):
+        for route in mvc.routes(each):
             yield from (_Endpoint(each, route, _segments(f"{prefix}/{path}")) for path in route.paths)
 
 

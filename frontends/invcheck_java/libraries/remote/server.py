@@ -23,7 +23,7 @@ from invcheck_java.libraries.spring.context.application import Application
 from invcheck_java.libraries.spring.context.beans import bean
 from invcheck_java.libraries.spring.tx.errors import StatusError
 from invcheck_java.libraries.spring.tx.transactions import new_thread
-from invcheck_java.libraries.spring.web import handlers as web
+from invcheck_java.libraries.spring.web import mvc
 from invcheck_java.syntax import tree
 
 _MISSING = "MissingServletRequestParameterException"
@@ -47,7 +47,7 @@ class Incoming:
     complete: bool  # Otherwise the URL was not worked out in full, and what is missing here may have any value.
 
 
-def answer(m: Calls, callee: Application, route: web.Route, request: Incoming) -> Value:
+def answer(m: Calls, callee: Application, route: mvc.Route, request: Incoming) -> Value:
     """Run a controller's method, and give its `Answer`s."""
     owner = route.method.owner
 
@@ -56,7 +56,7 @@ def answer(m: Calls, callee: Application, route: web.Route, request: Incoming) -
         with at(m, callee, route.method):
             arguments = (_argument(m, each, owner, request) for each in route.parameters)
             m.catching(lambda: bound.extend(arguments), partial(_refuse, m))
-        returned = web.serve(m, route, bound)
+        returned = mvc.serve(m, route, bound)
         with new_thread(m, callee.service):
             return _respond(m, callee, route.method, reactor.blocked(m, tasks.result(m, returned)))
 

@@ -10,14 +10,13 @@ from invcheck_java.interpreter.objects import Objects
 from invcheck_java.interpreter.values import Instance, Value
 from invcheck_java.libraries.spring import proxies
 from invcheck_java.libraries.spring.aop import interception, validation
-from invcheck_java.libraries.spring.context import beans, configuration, injection, utilities
-from invcheck_java.libraries.spring.context import observers as bystanders
+from invcheck_java.libraries.spring.context import beans, configuration, injection, observers, utilities
 from invcheck_java.libraries.spring.context.application import application, applications
 from invcheck_java.libraries.spring.tx import demarcation, errors
 from invcheck_java.libraries.spring.web import callers, endpoints
 from invcheck_java.syntax import tree
 
-_MODULES = (bystanders, callers, configuration, demarcation, errors, injection, interception, utilities, validation)
+_MODULES = (observers, callers, configuration, demarcation, errors, injection, interception, utilities, validation)
 
 
 class Spring(Extension):

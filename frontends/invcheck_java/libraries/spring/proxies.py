@@ -18,7 +18,7 @@ from invcheck_java.libraries.spring.context.application import Application, appl
 from invcheck_java.libraries.spring.context.beans import Bean, Proxy
 from invcheck_java.libraries.spring.tx import demarcation, transactions
 from invcheck_java.libraries.spring.tx.transactions import Propagation
-from invcheck_java.libraries.spring.web import handlers as web
+from invcheck_java.libraries.spring.web import mvc
 
 _MOST_ATTEMPTS = 5
 
@@ -96,7 +96,7 @@ def _warn_if_bypassed(m: Calls, method: Method) -> None:
 
 
 def _validated(call: Call, app: Application, cls: JavaClass, method: Method, step: Step) -> Value:
-    validation.check_call(call.m, app, cls, web.parameters(method, cls), call.arguments)
+    validation.check_call(call.m, app, cls, mvc.parameters(method, cls), call.arguments)
     return step()
 
 

@@ -21,8 +21,7 @@ from invcheck_java.libraries.spring.aop.interception import ADVICE
 from invcheck_java.libraries.spring.context import beans
 from invcheck_java.libraries.spring.context.application import Application, application
 from invcheck_java.libraries.spring.context.observers import VIEW_TYPES, Bystander
-from invcheck_java.libraries.spring.web import callers
-from invcheck_java.libraries.spring.web import handlers as web
+from invcheck_java.libraries.spring.web import callers, mvc
 from invcheck_java.syntax import tree
 
 _TRIGGERS = (
@@ -41,7 +40,7 @@ _ENTRY_MARKS = (
 
 
 def discover(app: Application) -> Iterator[Entry]:
-    for route in web.routes(app):
+    for route in mvc.routes(app):
         entry = _entry(route.controller, route.method)
         yield replace(entry, argument=partial(_argument, route), run=partial(_serve, app, route))
     for cls in app.mentioning("|".join((*_TRIGGERS, *_REMOTE_SERVICES, *_JOBS))):
@@ -101,12 +100,12 @@ def adopt(entry: Entry, cls: JavaClass) -> Entry:
     return replace(entry, run=run)
 
 
-def _serve(app: Application, route: web.Route, m: Interpreter, arguments: Sequence[Value]) -> Value:
+def _serve(app: Application, route: mvc.Route, m: Interpreter, arguments: Sequence[Value]) -> Value:
     m.serving = app.service
-    return web.serve(m, route, arguments, from_outside=True)
+    return mvc.serve(m, route, arguments, from_outside=True)
 
 
-def _argument(route: web.Route, m: Interpreter, written: tree.Variable, symbols: Symbols) -> Value:
+def _argument(route: mvc.Route, m: Interpreter, written: tree.Variable, symbols: Symbols) -> Value:
     parameter = next(each for each in route.parameters if each.name == written.name)
     declared, context = beans.specialize(parameter.type, route.method.owner, route.controller)
     kind, sent = context.resolve(declared.name), parameter.modifiers.annotation(*_FROM_REQUEST)

@@ -1,5 +1,4 @@
-from pathlib import Path
+from support.paths import ROOT
 
-ROOT = Path(__file__).parents[2]
 PAGES = {page.name: page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
 assert len(PAGES) > 1, "no pages found"

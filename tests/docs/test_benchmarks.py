@@ -5,8 +5,8 @@ import sys
 from collections import Counter
 
 from benchmarks.generate import Shape, generate
-from docs.pages import ROOT
 from invcheck import analyze
+from support.paths import ROOT
 
 
 def test_the_command_has_the_options_that_the_docs_use():

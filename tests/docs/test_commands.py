@@ -12,8 +12,9 @@ from pathlib import Path
 
 import pytest
 
-from docs.pages import PAGES, ROOT
+from docs.pages import PAGES
 from invcheck_ir.schema import Dialect
+from support.paths import ROOT
 from support.servers import server_url
 
 STAND_INS = {"APP": "app", "A.json": "by_team.json", "B.json": "by_table.json", "FILE": "new.json", "TEXT": "later"}

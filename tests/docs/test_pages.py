@@ -3,12 +3,13 @@ import re
 import pytest
 import typer
 
-from docs.pages import PAGES, ROOT
+from docs.pages import PAGES
 from invcheck.cli import cli
 from invcheck.project import document, files
 from invcheck.project.manifest import BOUND_LIMITS, Manifest
 from invcheck.project.shapes import json_schema
 from invcheck_java import limits
+from support.paths import ROOT
 
 
 def prose(page):

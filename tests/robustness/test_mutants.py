@@ -23,8 +23,8 @@ from invcheck_ir.source import InputError, Span
 from invcheck_java import Codebase, Settings, parse
 from invcheck_sql import Reader, read_rule, read_schema, rule_warnings
 from robustness.mutations import mutate_json, mutate_text
+from support.paths import EXAMPLES
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
 MANIFEST = "invcheck.json"
 WHOLE_RUNS = {"accepted": 2, "refused": 4}  # For each example and kind of file.
 HANG = 60  # CPU seconds for one mutant, which takes hundredths.

@@ -1,9 +1,9 @@
 """The acceptance cases: small applications, each with the minimal sets of requests that break its invariants."""
 
 import json
-from pathlib import Path
 
-CASES = Path(__file__).parents[1] / "cases"
+from support.paths import CASES
+
 NAMES = sorted(each.parent.name for each in CASES.glob("*/expected.json"))
 assert NAMES, "no cases found"
 

@@ -1,15 +1,15 @@
 """Lowers a Spring service from its text, and tells what a run of it leaves committed."""
 
 from collections import defaultdict
-from pathlib import Path
 
 from invcheck_ir.evaluate import evaluate
 from invcheck_ir.program import Assume, End, Execute, Let
 from invcheck_ir.schema import Dialect
 from invcheck_java import Codebase, Settings
 from invcheck_sql import Reader, read_schema
+from support.paths import TESTS
 
-FOLDER = Path(__file__).parent.parent / "spring"
+FOLDER = TESTS / "frontends/java/spring"
 _SCHEMA = "CREATE TABLE note (id SERIAL PRIMARY KEY, v VARCHAR(99) UNIQUE);"
 _IMPORTS = "package demo; import java.math.*; import java.util.*; import org.springframework.stereotype.*;"
 

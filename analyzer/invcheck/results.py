@@ -1,10 +1,9 @@
 """What an analysis returns."""
 
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 from enum import Enum
 
-from invcheck_ir.data import frozen
 from invcheck_ir.program import Functionality, Isolation
 from invcheck_ir.source import Diagnostic
 from invcheck_ir.system import Invariant, System
@@ -24,7 +23,7 @@ class Cause(Enum):
     FAULT = "fault"
 
 
-@frozen
+@dataclass(frozen=True)
 class Violation:
     id: str  # Safe in a file name, and stable across runs and unrelated edits.
     cause: Cause
@@ -39,7 +38,7 @@ class Violation:
         return tuple(sorted(request.functionality.name for request in self.trace.requests))
 
 
-@frozen
+@dataclass(frozen=True)
 class Verdict:
     invariant: Invariant
     violations: tuple[Violation, ...] = ()
@@ -54,7 +53,7 @@ class Verdict:
         return Status.UNKNOWN if self.open_questions else Status.PROVED if self.proved else Status.HOLDS
 
 
-@frozen
+@dataclass(frozen=True)
 class Report:
     system: System
     functionalities: tuple[Functionality, ...]

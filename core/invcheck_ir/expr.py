@@ -9,13 +9,14 @@ Aliases are unique within a statement or rule, so a `ColumnRef` needs no scope t
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from enum import Enum
 
-from invcheck_ir.data import Symbol, frozen, hashed_once
+from invcheck_ir.memo import hashed_once
 from invcheck_ir.values import Type, Value
 
 
-class Op(Symbol):
+class Op(Enum):
     """An operator gives NULL when an operand is NULL, unless its comment says otherwise."""
 
     NOT = "NOT"
@@ -62,13 +63,13 @@ class Op(Symbol):
     RAISE = "RAISE"  # Fails the statement with a data error if its branch of an IF is taken.
 
 
-@frozen
+@dataclass(frozen=True)
 class Const:
     value: Value
     type: Type
 
 
-@frozen
+@dataclass(frozen=True)
 class Var:
     """An input of the functionality, or something that one of its instructions defines."""
 
@@ -76,7 +77,7 @@ class Var:
     type: Type
 
 
-@frozen
+@dataclass(frozen=True)
 class Parameter:
     """A `?` of a SQL statement."""
 
@@ -84,14 +85,14 @@ class Parameter:
     type: Type
 
 
-@frozen
+@dataclass(frozen=True)
 class ColumnRef:
     alias: str
     column: str  # A table's column, or the name of a derived table's output.
     type: Type
 
 
-@frozen
+@dataclass(frozen=True)
 class Apply:
     op: Op
     operands: tuple[Expr, ...]
@@ -105,7 +106,7 @@ class Fold(Enum):
     MAX = "MAX"
 
 
-@frozen
+@dataclass(frozen=True)
 class Aggregate:
     """Folds the non-NULL values of a group of the nearest enclosing `Select`. `COUNT(*)` counts a constant."""
 
@@ -115,7 +116,7 @@ class Aggregate:
     distinct: bool = False
 
 
-@frozen
+@dataclass(frozen=True)
 class Scalar:
     """The one value of a query: NULL with no row. Several rows fail a statement, and are NULL in a rule."""
 
@@ -123,13 +124,13 @@ class Scalar:
     type: Type
 
 
-@frozen
+@dataclass(frozen=True)
 class Exists:
     query: Select
     type: Type = Type.BOOL
 
 
-@frozen
+@dataclass(frozen=True)
 class In:
     operand: Expr
     query: Select  # With one output.
@@ -141,7 +142,7 @@ class Moment(Enum):
     PREVIOUS = "PREVIOUS"
 
 
-@frozen
+@dataclass(frozen=True)
 class Past:
     """The value of `operand` in an earlier database; only in rules, and never nested.
 
@@ -159,14 +160,14 @@ TRUE = Const(True, Type.BOOL)
 FALSE = Const(False, Type.BOOL)
 
 
-@frozen
+@dataclass(frozen=True)
 class UnionAll:
     """The rows of all parts, under the output names of the first. The parts' outputs agree in type."""
 
     parts: tuple[Select, ...]
 
 
-@frozen
+@dataclass(frozen=True)
 class Source:
     """One item of a FROM clause, joined to those before it."""
 
@@ -176,13 +177,13 @@ class Source:
     outer: bool = False  # LEFT JOIN.
 
 
-@frozen
+@dataclass(frozen=True)
 class Output:
     name: str  # The column's label, in lower case.
     value: Expr
 
 
-@frozen
+@dataclass(frozen=True)
 class Ordering:
     key: Expr
     descending: bool = False
@@ -206,7 +207,7 @@ class LockMode(Enum):
     UPDATE = "UPDATE"
 
 
-@frozen
+@dataclass(frozen=True)
 class Lock:
     mode: LockMode
     aliases: tuple[str, ...]  # The sources whose rows it locks; each is a table.
@@ -214,7 +215,7 @@ class Lock:
 
 
 @hashed_once
-@frozen
+@dataclass(frozen=True)
 class Select:
     outputs: tuple[Output, ...]
     sources: tuple[Source, ...] = ()  # With none, there is one row.

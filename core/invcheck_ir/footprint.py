@@ -1,8 +1,8 @@
 """Which columns a statement, functionality or rule can read and write, constraints and cascades included."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import ColumnRef, Past, Select
 from invcheck_ir.memo import remembered
 from invcheck_ir.program import Functionality, executions
@@ -14,7 +14,7 @@ EXISTENCE = "*"  # Stands for whether a row is there. Inserts and deletes write 
 Place = tuple[str, str]  # A table and one of its columns.
 
 
-@frozen
+@dataclass(frozen=True)
 class Footprint:
     reads: frozenset[Place] = frozenset()
     writes: frozenset[Place] = frozenset()

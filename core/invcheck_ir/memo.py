@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 _MOST = 20_000  # Entries for one function.
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+Class = TypeVar("Class", bound=type)
 
 
 def remembered(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -25,3 +26,20 @@ def remembered(function: Callable[Arguments, Result]) -> Callable[Arguments, Res
         return entry[0]
 
     return recall
+
+
+def hashed_once(cls: Class) -> Class:
+    """Make each instance of a frozen dataclass remember its hash. It pays where instances are large, and are keys."""
+    hash_afresh: Any = cls.__hash__
+
+    def kept_hash(self: Any) -> Any:
+        if self._hash is None:
+            object.__setattr__(self, "_hash", hash_afresh(self))
+        return self._hash
+
+    def state(self: object) -> dict[str, object]:
+        return vars(self) | {"_hash": None}  # Another process hashes text in another way.
+
+    for name, value in {"_hash": None, "__hash__": kept_hash, "__getstate__": state}.items():
+        setattr(cls, name, value)
+    return cls

@@ -9,10 +9,9 @@ Guards are never NULL. Expressions here hold only `Const`, `Var` and `Apply`, an
 """
 
 from collections.abc import Iterator
-from dataclasses import field
+from dataclasses import dataclass, field
 from enum import Enum
 
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import TRUE, Expr, Var
 from invcheck_ir.source import Diagnostic, Span
 from invcheck_ir.statements import Sql, outputs_of
@@ -25,7 +24,7 @@ class Isolation(Enum):
     SERIALIZABLE = "serializable"
 
 
-@frozen
+@dataclass(frozen=True)
 class Let:
     target: Var
     value: Expr
@@ -39,7 +38,7 @@ class Origin(Enum):
     UNKNOWN = "unknown"  # The result of code that is not modelled and cannot reach a database.
 
 
-@frozen
+@dataclass(frozen=True)
 class Choose:
     """Any non-NULL value. An `Assume` narrows it, and a second `Choose` can decide whether NULL takes its place."""
 
@@ -50,7 +49,7 @@ class Choose:
     span: Span = field(compare=False)
 
 
-@frozen
+@dataclass(frozen=True)
 class Assume:
     """Leaves out the runs that get here with `condition` not true."""
 
@@ -59,7 +58,7 @@ class Assume:
     loop: bool = False  # It is the loop bound, not a fact about a value.
 
 
-@frozen
+@dataclass(frozen=True)
 class Execute:
     """Runs a statement on a connection, and begins a local transaction there if none is open."""
 
@@ -89,7 +88,7 @@ class Execute:
         return Var(f"{self.name}[{row}].{column}", outputs_of(self.sql.statement)[column].value.type)
 
 
-@frozen
+@dataclass(frozen=True)
 class End:
     """Commits or rolls back the connection's open transaction, if it has one. No body leaves one open."""
 
@@ -100,7 +99,7 @@ class End:
     reason: str = field(default="", compare=False)  # Why it rolls back: "uncaught IllegalStateException".
 
 
-@frozen
+@dataclass(frozen=True)
 class Cut:
     """Control passes to another process. Others may run here even if a transaction is open, and it may crash here.
 
@@ -111,7 +110,7 @@ class Cut:
     span: Span = field(compare=False)
 
 
-@frozen
+@dataclass(frozen=True)
 class Send:
     """Publishes a message. Its `body` runs later, beside the rest of the sender, and sees the variables so far."""
 
@@ -130,7 +129,7 @@ Instruction = Let | Choose | Assume | Execute | End | Cut | Send
 Body = tuple[Instruction, ...]
 
 
-@frozen
+@dataclass(frozen=True)
 class Input:
     """One scalar of the request, never NULL. A list is its length and its first elements; an object is its fields."""
 
@@ -139,7 +138,7 @@ class Input:
     is_length: bool = False  # Then `path` is that of the list.
 
 
-@frozen
+@dataclass(frozen=True)
 class Gap:
     """Code that was not read. The body around a gap is good for its footprint and nothing else."""
 
@@ -147,7 +146,7 @@ class Gap:
     writes: frozenset[str] | None  # The tables that might be written beyond what the body shows; None for any.
 
 
-@frozen
+@dataclass(frozen=True)
 class Functionality:
     name: str
     handler: str  # The method or part that a request starts: "pay_1".

@@ -1,11 +1,10 @@
 """Tables and their constraints. All names are in lower case."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
 
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import TRUE, Expr
 from invcheck_ir.source import Span
 from invcheck_ir.values import Type
@@ -17,7 +16,7 @@ class Dialect(Enum):
     MYSQL = "mysql"
 
 
-@frozen
+@dataclass(frozen=True)
 class Column:
     name: str
     type: Type
@@ -27,7 +26,7 @@ class Column:
     scale: int | None = None  # The digits that a DECIMAL keeps after the point; None for any number.
 
 
-@frozen
+@dataclass(frozen=True)
 class Unique:
     """Rows with a NULL in one of the columns never clash."""
 
@@ -41,7 +40,7 @@ class Action(Enum):
     SET_NULL = "SET NULL"
 
 
-@frozen
+@dataclass(frozen=True)
 class ForeignKey:
     """A row with a NULL in one of the columns refers to nothing."""
 
@@ -53,7 +52,7 @@ class ForeignKey:
     on_update: Action = Action.RESTRICT
 
 
-@frozen
+@dataclass(frozen=True)
 class Table:
     name: str  # Unique in the application: "service.table" where two services have a table of one name.
     columns: tuple[Column, ...]

@@ -1,9 +1,9 @@
 """Places in the user's files, and what we have to say about them."""
 
-from invcheck_ir.data import frozen
+from dataclasses import dataclass
 
 
-@frozen(order=True)
+@dataclass(frozen=True, order=True)
 class Span:
     path: str  # Relative to the app folder, with forward slashes.
     line: int = 0  # Counted from 1; 0 stands for the whole file.
@@ -14,7 +14,7 @@ class Span:
         return f"{self.path}:{self.line}" if self.line else self.path
 
 
-@frozen
+@dataclass(frozen=True)
 class Diagnostic:
     code: str  # Stable and readable: "unknown-column".
     message: str

@@ -5,11 +5,10 @@ which a stored value does not fit its column's scale is left out.
 """
 
 from collections.abc import Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Protocol
 
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import TRUE, Expr, Output, Select, Source
 from invcheck_ir.source import Span
 from invcheck_ir.values import Type
@@ -17,13 +16,13 @@ from invcheck_ir.values import Type
 PROPOSED = "excluded"  # In `OnConflict`, the alias of the row that could not be inserted.
 
 
-@frozen
+@dataclass(frozen=True)
 class Assignment:
     column: str
     value: Expr  # Over the row as it was before the statement.
 
 
-@frozen
+@dataclass(frozen=True)
 class OnConflict:
     """ON CONFLICT, ON DUPLICATE KEY UPDATE or INSERT IGNORE."""
 
@@ -33,7 +32,7 @@ class OnConflict:
     count: int = 1  # What an updated row adds to the count of affected rows: MySQL says 2 if the row changed.
 
 
-@frozen
+@dataclass(frozen=True)
 class Insert:
     table: str
     alias: str  # Names the stored row in `returning`, and the row in the way in `on_conflict`.
@@ -44,7 +43,7 @@ class Insert:
     returning: tuple[Output, ...] = ()
 
 
-@frozen
+@dataclass(frozen=True)
 class Update:
     table: str
     alias: str
@@ -53,7 +52,7 @@ class Update:
     returning: tuple[Output, ...] = ()
 
 
-@frozen
+@dataclass(frozen=True)
 class Delete:
     table: str
     alias: str
@@ -68,7 +67,7 @@ def outputs_of(statement: Statement) -> tuple[Output, ...]:
     return statement.outputs if isinstance(statement, Select) else statement.returning
 
 
-@frozen
+@dataclass(frozen=True)
 class Sql:
     """A statement, and the text that it came from."""
 

@@ -1,11 +1,11 @@
 """Everything about an application but its code: tables, services, rules, and what to search."""
 
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 from enum import Enum
 
-from invcheck_ir.data import frozen, hashed_once
 from invcheck_ir.expr import Expr, Source
+from invcheck_ir.memo import hashed_once
 from invcheck_ir.program import Execute, Isolation
 from invcheck_ir.schema import Dialect, Schema
 from invcheck_ir.source import Span
@@ -13,7 +13,7 @@ from invcheck_ir.walk import tables_in
 
 
 @hashed_once
-@frozen
+@dataclass(frozen=True)
 class Rule:
     """Broken by a combination of rows of `ranges` for which `where` is true and `condition` is false."""
 
@@ -29,7 +29,7 @@ class Kind(Enum):
     EVENTUAL = "eventual"
 
 
-@frozen
+@dataclass(frozen=True)
 class Invariant:
     name: str
     kind: Kind
@@ -37,7 +37,7 @@ class Invariant:
     description: str = ""
 
 
-@frozen
+@dataclass(frozen=True)
 class Service:
     name: str
     isolation: Isolation
@@ -49,14 +49,14 @@ class Fault(Enum):
     DUPLICATE = "duplicate"
 
 
-@frozen
+@dataclass(frozen=True)
 class Bounds:
     requests: int = 2
     rows: int = 2
     loop: int = 2
 
 
-@frozen
+@dataclass(frozen=True)
 class System:
     schema: Schema  # With only the foreign keys that stay within a service; the others are invariants.
     services: Mapping[str, Service]

@@ -1,9 +1,9 @@
 """A run as replay saw it. Every renderer reads this, and nothing here needs a solver."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from enum import Enum
 
-from invcheck_ir.data import frozen
 from invcheck_ir.program import Isolation, Origin
 from invcheck_ir.source import Span
 from invcheck_ir.statements import Failure
@@ -11,14 +11,14 @@ from invcheck_ir.values import Row, Type, Value
 from invcheck_ir.witness import Request, Thread
 
 
-@frozen
+@dataclass(frozen=True)
 class Change:
     table: str
     before: Row | None  # None for an insert.
     after: Row | None  # None for a delete.
 
 
-@frozen
+@dataclass(frozen=True)
 class Shown:
     """A value, and what a report calls it."""
 
@@ -27,7 +27,7 @@ class Shown:
     type: Type
 
 
-@frozen
+@dataclass(frozen=True)
 class Event:
     """One statement. One that waits appears twice: where it starts, and where it ends."""
 
@@ -43,7 +43,7 @@ class Event:
     callers: tuple[Span, ...] = ()
 
 
-@frozen
+@dataclass(frozen=True)
 class Choice:
     """A value that neither the inputs nor the database decide."""
 
@@ -59,7 +59,7 @@ class Outcome(Enum):
     WAITING = "waiting"  # Its last statement is blocked.
 
 
-@frozen
+@dataclass(frozen=True)
 class Step:
     """An uninterrupted stretch of one local transaction: all of it, unless others ran in between."""
 
@@ -81,7 +81,7 @@ class Step:
         return any(delivery.duplicate for delivery in self.thread.path)
 
 
-@frozen
+@dataclass(frozen=True)
 class Edge:
     """A write that makes a difference to a statement of another thread, which saw it or missed it."""
 
@@ -91,7 +91,7 @@ class Edge:
     change: Change
 
 
-@frozen
+@dataclass(frozen=True)
 class Breach:
     """How the invariant is false after the last step."""
 
@@ -99,7 +99,7 @@ class Breach:
     values: tuple[Shown, ...]  # The rule's columns, subqueries and past values, for that combination.
 
 
-@frozen
+@dataclass(frozen=True)
 class Trace:
     initial: Mapping[str, tuple[Row, ...]]
     requests: tuple[Request, ...]
@@ -110,7 +110,7 @@ class Trace:
     engine: str  # What replayed it: "SQLite".
 
 
-@frozen
+@dataclass(frozen=True)
 class Conditions:
     """Why a run breaks its invariant.
 

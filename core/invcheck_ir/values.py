@@ -3,15 +3,14 @@
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 from decimal import Decimal
+from enum import Enum
 from fractions import Fraction
-
-from invcheck_ir.data import Symbol
 
 DAY = 86_400_000  # In milliseconds.
 EPOCH = datetime(1970, 1, 1)
 
 
-class Type(Symbol):
+class Type(Enum):
     BOOL = "boolean"
     INT = "integer"  # Unbounded.
     DECIMAL = "decimal"  # An exact fraction; also stands for floating point.

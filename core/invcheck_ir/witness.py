@@ -1,15 +1,14 @@
 """A run that the solver proposes: only the choices that make it, with nothing that replay can work out itself."""
 
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 
-from invcheck_ir.data import frozen
 from invcheck_ir.program import Functionality
 from invcheck_ir.statements import Failure
 from invcheck_ir.values import Row, Value
 
 
-@frozen
+@dataclass(frozen=True)
 class Delivery:
     """One run of a message's body."""
 
@@ -17,7 +16,7 @@ class Delivery:
     duplicate: bool = False
 
 
-@frozen
+@dataclass(frozen=True)
 class Thread:
     """One run of one body: a request's own, or that of a message reached from it by `path`."""
 
@@ -25,7 +24,7 @@ class Thread:
     path: tuple[Delivery, ...] = ()  # The second delivery of a request itself starts with `Delivery("", True)`.
 
 
-@frozen
+@dataclass(frozen=True)
 class Move:
     """A thread runs on through the instruction at `position` in its body: an `Execute`, an `End`, or a crash."""
 
@@ -40,13 +39,13 @@ class Move:
     order: tuple[tuple[Value, ...], ...] = ()  # The rows expected back, or from INSERT's source; they settle ties.
 
 
-@frozen
+@dataclass(frozen=True)
 class Request:
     functionality: Functionality
     inputs: Mapping[str, Value]  # By the name of the input's variable.
 
 
-@frozen
+@dataclass(frozen=True)
 class Witness:
     """For an absolute invariant the last move is the commit that breaks it; for an eventual one all threads finish."""
 

@@ -1,9 +1,8 @@
 """A schema, with what the SQL reader needs to know about it and the IR does not."""
 
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 
-from invcheck_ir.data import frozen
 from invcheck_ir.memo import remembered
 from invcheck_ir.schema import Schema, Table
 from invcheck_ir.source import Diagnostic, Span
@@ -11,7 +10,7 @@ from invcheck_sql.syntax.errors import SqlError, unknown
 from invcheck_sql.syntax.words import Words
 
 
-@frozen
+@dataclass(frozen=True)
 class ImpliedTable:
     """A table that the application's code describes."""
 
@@ -23,13 +22,13 @@ class ImpliedTable:
     extends: bool  # Where a file defines the table too, the columns that it lacks are added.
 
 
-@frozen
+@dataclass(frozen=True)
 class View:
     columns: tuple[str, ...]  # Empty where the query names them.
     query: Words
 
 
-@frozen
+@dataclass(frozen=True)
 class Obstacle:
     """Something that is not modelled, and that keeps writes to a table from being read."""
 
@@ -40,7 +39,7 @@ class Obstacle:
     runs_code: bool = False  # It may write any table.
 
 
-@frozen
+@dataclass(frozen=True)
 class Catalog:
     tables: Schema
     warnings: tuple[Diagnostic, ...] = ()

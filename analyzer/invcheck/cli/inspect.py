@@ -35,7 +35,7 @@ def inspect(
     if ir:
         listings["ir"] = {each.name: show_body(each.body) for each in project.functionalities}
     if smt:
-        from invcheck_smt.explain import listing
+        from invcheck_smt import listing
 
         listings["smt"] = {
             each.name: listing(project.system, each) for each in project.functionalities if each.analyzed

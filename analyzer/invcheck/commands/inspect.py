@@ -1,6 +1,7 @@
 """What was understood of an application, before any search."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from itertools import groupby
 
 from invcheck.explain import wording
@@ -10,7 +11,6 @@ from invcheck.project import Project
 from invcheck.report import data
 from invcheck.report.text import brief_lines, header_lines, problem_lines, section
 from invcheck.search.relevance import can_affect
-from invcheck_ir.data import frozen
 from invcheck_ir.program import Functionality
 from invcheck_ir.source import Diagnostic, Span
 from invcheck_ir.system import System
@@ -18,7 +18,7 @@ from invcheck_ir.system import System
 Listing = Iterable[tuple[Span, str]]
 
 
-@frozen
+@dataclass(frozen=True)
 class Inspection:
     project: Project
     listings: Mapping[str, Mapping[str, Listing]]  # By language ("ir", "smt"), and then by functionality.

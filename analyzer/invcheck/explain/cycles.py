@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from enum import Enum
 from itertools import combinations, pairwise, permutations, product
 
 from invcheck.explain.origins import origin_of
 from invcheck.explain.rows import follow_rows
 from invcheck.replay import ReplayError, replay
-from invcheck_ir.data import frozen
 from invcheck_ir.footprint import statement_footprint
 from invcheck_ir.schema import Schema
 from invcheck_ir.statements import Statement, Update
@@ -33,7 +33,7 @@ class Name(Enum):
     OTHER = "other"
 
 
-@frozen
+@dataclass(frozen=True)
 class Arc:
     """A dependency: in an equivalent serial order, the request of `earlier` would come before that of `later`."""
 
@@ -44,13 +44,13 @@ class Arc:
     columns: tuple[str, ...]  # Those that the write changes; none for an insert or a delete.
 
 
-@frozen
+@dataclass(frozen=True)
 class Cycle:
     name: Name
     arcs: tuple[Arc, ...]  # Each leads to the request from which the next one starts.
 
 
-@frozen
+@dataclass(frozen=True)
 class _Write:
     place: Place
     row: str

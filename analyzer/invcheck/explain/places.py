@@ -2,14 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from invcheck_ir.data import frozen
 from invcheck_ir.source import Span
 from invcheck_ir.trace import Step
 
 
-@frozen
+@dataclass(frozen=True)
 class Places:
     short: Mapping[str, str]  # By path: the name of the file, where no other has it.
 

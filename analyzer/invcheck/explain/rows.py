@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
-from invcheck_ir.data import frozen
 from invcheck_ir.schema import Schema
 from invcheck_ir.trace import Change, Conditions, Edge, Outcome, Trace
 from invcheck_ir.values import Row
 
 
-@frozen
+@dataclass(frozen=True)
 class Version:
     """A row at some point of a run."""
 
@@ -22,7 +22,7 @@ class Version:
 State = Mapping[str, Version]  # By label.
 
 
-@frozen
+@dataclass(frozen=True)
 class History:
     states: tuple[State, ...]  # Before the first step, and then after each.
     labels: Mapping[tuple[int, int, int], str]  # Of the row behind each change, by step, event and change.

@@ -1,13 +1,13 @@
 """The steps of a trace in words: what each statement returned, changed, saw and missed."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from invcheck.explain.origins import came_from
 from invcheck.explain.rows import History
 from invcheck.explain.terminal import Tone
 from invcheck.explain.wording import counted
 from invcheck.results import Violation
-from invcheck_ir.data import frozen
 from invcheck_ir.footprint import columns_read
 from invcheck_ir.program import Isolation, executions
 from invcheck_ir.schema import Column
@@ -30,7 +30,7 @@ _FAILURES = {
 }
 
 
-@frozen
+@dataclass(frozen=True)
 class Note:
     text: str
     tone: Tone = Tone.PLAIN
@@ -38,7 +38,7 @@ class Note:
     ends: tuple[int, ...] = ()  # Which end here, at a read.
 
 
-@frozen
+@dataclass(frozen=True)
 class Statement:
     span: Span
     sql: str
@@ -46,7 +46,7 @@ class Statement:
     notable: bool  # It uses a table of the rule, or does more than return rows.
 
 
-@frozen
+@dataclass(frozen=True)
 class Scene:
     number: int  # Counted from 1.
     step: Step
@@ -93,7 +93,7 @@ def shown_text(shown: Shown, between: str = "=") -> str:
     return f"{shown.label}{between}{show_value(shown.value, shown.type)}"
 
 
-@frozen
+@dataclass(frozen=True)
 class _Narrator:
     trace: Trace
     conditions: Conditions

@@ -1,11 +1,12 @@
 """Which tables, aggregates and services an invariant relates."""
 
-from invcheck_ir.data import frozen
+from dataclasses import dataclass
+
 from invcheck_ir.system import Invariant, System
 from invcheck_ir.walk import tables_in
 
 
-@frozen
+@dataclass(frozen=True)
 class Scope:
     tables: tuple[str, ...]
     aggregates: tuple[str, ...]

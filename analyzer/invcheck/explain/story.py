@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from invcheck.explain.inputs import used_inputs
 from invcheck.explain.origins import came_from
@@ -13,7 +13,6 @@ from invcheck.explain.scenes import Scene, cell_text, scenes_of, shown_text
 from invcheck.explain.scope import scope_of
 from invcheck.explain.wording import ANOMALIES, counted, one_line
 from invcheck.results import Cause, Violation
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import ColumnRef, Select
 from invcheck_ir.footprint import Place, columns_read
 from invcheck_ir.program import Origin, executions
@@ -31,7 +30,7 @@ _CAUSES = {
 }
 
 
-@frozen
+@dataclass(frozen=True)
 class Aggregate:
     """Those of its tables that have rows at first, or that the run or the rule uses."""
 
@@ -40,13 +39,13 @@ class Aggregate:
     lines: tuple[str, ...]  # Their initial rows.
 
 
-@frozen
+@dataclass(frozen=True)
 class Caller:
     title: str  # "Request 1: enroll"
     inputs: str
 
 
-@frozen
+@dataclass(frozen=True)
 class Story:
     system: System
     invariant: Invariant

@@ -2,10 +2,10 @@
 
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from enum import Enum
 from functools import lru_cache
 
-from invcheck_ir.data import frozen
 from invcheck_ir.source import Diagnostic, Span
 
 _EXCERPT_WIDTH = 160
@@ -23,7 +23,7 @@ class Tone(Enum):
     CHANGE = "36"
 
 
-@frozen
+@dataclass(frozen=True)
 class Styled:
     text: str
     tone: Tone = Tone.PLAIN

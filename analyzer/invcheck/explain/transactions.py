@@ -4,9 +4,8 @@ Which statements share a transaction can depend on the path taken. Here two shar
 """
 
 from collections.abc import Iterator
-from dataclasses import field
+from dataclasses import dataclass, field
 
-from invcheck_ir.data import frozen, mutable
 from invcheck_ir.expr import Expr
 from invcheck_ir.footprint import Footprint, statement_footprint, tables_of
 from invcheck_ir.guards import Guards
@@ -16,7 +15,7 @@ from invcheck_ir.system import Service, System
 from invcheck_ir.values import Type
 
 
-@frozen
+@dataclass(frozen=True)
 class LocalTransaction:
     handler: str
     service: str
@@ -26,7 +25,7 @@ class LocalTransaction:
     writes: tuple[str, ...]
 
 
-@mutable
+@dataclass(eq=False)
 class _Draft:
     handler: str
     service: Service

@@ -3,13 +3,12 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 
 from invcheck.inference.flows import Access, Evidence, Verb
 from invcheck.inference.proposal import Pattern, Proposal, spell, title
 from invcheck.inference.references import Reference
 from invcheck.inference.sums import Number, Sum
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import Const
 from invcheck_ir.schema import Column, Table
 from invcheck_ir.show import show
@@ -21,7 +20,7 @@ _SEQUENCES = re.compile(r"(^|_)(version|revision|rev|seq|sequence|next)(_|$)")
 _TALLIES = re.compile(r"(^|_)(count|cnt|num|total|sum)(_|$)")
 
 
-@frozen
+@dataclass(frozen=True)
 class _Share:
     """Each row that refers to the counter's row adds `factor` to it, times its `amount` if it has one."""
 

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from invcheck.project.files import has_suffix, lies_under
-from invcheck_ir.data import frozen
 from invcheck_ir.program import Isolation
 from invcheck_java.index.properties import read_properties
 
@@ -22,7 +22,7 @@ _DIALECTS = {"postgres": "postgres", "mysql": "mysql", "mariadb": "mysql"}
 BUILD_FILES = ("pom.xml", "build.gradle", "build.gradle.kts")
 
 
-@frozen
+@dataclass(frozen=True)
 class Database:
     product: str
     isolation: Isolation

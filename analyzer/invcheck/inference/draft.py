@@ -4,7 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -21,7 +21,6 @@ from invcheck.inference.uniqueness import propose_uniqueness
 from invcheck.project import Overrides, Project
 from invcheck.project.files import MANIFEST, check_app, find_files, read_all
 from invcheck.project.inputs import Inputs, read_inputs
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import Select
 from invcheck_ir.program import Functionality, executions
 from invcheck_ir.schema import Schema
@@ -33,7 +32,7 @@ QUICK_STATEMENTS = 30  # Past about this many, a search with two rows a table ta
 _SHORT_LIST = re.compile(r'\[\n\s*((?:"[^"\n]{1,60}",?\n\s*)+)\]')
 
 
-@frozen
+@dataclass(frozen=True)
 class Draft:
     manifest: Mapping[str, Any]
     databases: Mapping[str, Database]  # Of the services that say which they use.

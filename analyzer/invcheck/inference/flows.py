@@ -2,12 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 from enum import Enum
 
 from invcheck.inference.sums import Choices, Stored, Sum, Unknown, choices
 from invcheck_ir.build import and_, apply, cast, conjuncts, const, if_, not_, or_
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import FALSE, TRUE, Aggregate, Apply, ColumnRef, Const, Exists, Expr, Op, Parameter, Select, Var
 from invcheck_ir.program import Execute, Functionality, Let, Send, instructions
 from invcheck_ir.schema import Schema, Table
@@ -24,7 +23,7 @@ class Verb(Enum):
     DELETE = "delete"
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Access:
     """One statement's use of one table."""
 

@@ -3,10 +3,10 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from invcheck.project.files import has_suffix, lies_under
-from invcheck_ir.data import frozen
 from invcheck_ir.schema import Schema
 
 _STARTS = re.compile(r"^\s*@(?:SpringBootApplication|SpringCloudApplication)\b|\bSpringApplication\.run\(", re.M)
@@ -19,7 +19,7 @@ _PLUMBING = re.compile(r"@Enable(?:ConfigServer|EurekaServer|AdminServer|ZuulPro
 _GENERAL = re.compile(r"[-_.]?(?:micro)?service$")
 
 
-@frozen
+@dataclass(frozen=True)
 class Layout:
     sources: Mapping[str, tuple[str, ...]]  # Each service's own module, then the libraries that it uses.
     left_out: Mapping[str, str]  # Why, by module.

@@ -1,9 +1,9 @@
 """A proposed invariant, and the spelling of names in its rule."""
 
 import re
+from dataclasses import dataclass
 from enum import Enum
 
-from invcheck_ir.data import frozen
 from invcheck_ir.schema import Table
 from invcheck_ir.system import Kind
 from invcheck_sql import quote_name
@@ -20,7 +20,7 @@ class Pattern(Enum):
     COUNTER = "counter"
 
 
-@frozen
+@dataclass(frozen=True)
 class Proposal:
     pattern: Pattern
     name: str

@@ -3,11 +3,11 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from invcheck.inference.flows import Access, Evidence, Verb
 from invcheck.inference.proposal import Pattern, Proposal, is_record, spell, title
 from invcheck.inference.sums import overlap
-from invcheck_ir.data import frozen
 from invcheck_ir.schema import Column, Schema, Table
 from invcheck_ir.system import Kind
 from invcheck_ir.values import Type
@@ -15,7 +15,7 @@ from invcheck_ir.values import Type
 _KEY_NAME = re.compile(r"(.+?)_?(?:id|uuid|code|number|no|key)")
 
 
-@frozen
+@dataclass(frozen=True)
 class Reference:
     child: Table
     columns: tuple[str, ...]

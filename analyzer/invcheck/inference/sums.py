@@ -2,16 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from fractions import Fraction
 from itertools import islice, product
 
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import Apply, ColumnRef, Const, Expr, Op, Var
 
 _MOST_CHOICES = 24  # Of one value. Branches multiply them, and the first few are evidence enough.
 
 
-@frozen
+@dataclass(frozen=True)
 class Stored:
     """What a column holds, in whichever row."""
 
@@ -23,7 +23,7 @@ Unknown = Expr | Stored
 Number = int | Fraction
 
 
-@frozen
+@dataclass(frozen=True)
 class Sum:
     terms: frozenset[tuple[Unknown, Number]] = frozenset()  # Each unknown with its factor.
     constant: Number = 0

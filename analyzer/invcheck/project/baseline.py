@@ -2,25 +2,24 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from invcheck.results import Report, Verdict, Violation
-from invcheck_ir.data import frozen
 from invcheck_ir.source import Diagnostic, InputError, Span
 
 FORMAT = 1
 _SHAPE = f'a baseline is {{"format": {FORMAT}, "accepted": [{{"id": ..., "invariant": ..., "reason": ...}}]}}'
 
 
-@frozen
+@dataclass(frozen=True)
 class Accepted:
     id: str
     invariant: str  # For the file's readers: a violation is matched by its id alone.
     reason: str
 
 
-@frozen
+@dataclass(frozen=True)
 class Review:
     """A report, set against a baseline."""
 

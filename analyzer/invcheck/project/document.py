@@ -3,9 +3,9 @@
 import json
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 from invcheck.project.shapes import Pointer
-from invcheck_ir.data import frozen
 from invcheck_ir.source import Diagnostic, InputError, Span
 
 MAX_DEPTH = 20
@@ -14,7 +14,7 @@ _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[{}\[\]:,]|[^\s{}\[\]:,"]+')
 _NO_TEXT = re.compile(r"[\0\ud800-\udfff]")  # No path, database or terminal takes these.
 
 
-@frozen
+@dataclass(frozen=True)
 class Document:
     path: str
     data: object

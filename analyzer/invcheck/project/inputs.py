@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from invcheck.project.document import Document, parse_document
@@ -23,7 +23,6 @@ from invcheck.project.services import share_tables
 from invcheck.project.sql import rule_warnings
 from invcheck.project.tables import gather_tables, schema_paths
 from invcheck.runtime.cache import Cache, call
-from invcheck_ir.data import frozen
 from invcheck_ir.program import Isolation
 from invcheck_ir.schema import Dialect, Schema
 from invcheck_ir.source import Diagnostic, InputError, Span
@@ -37,7 +36,7 @@ _USUAL_ISOLATION = {
 }
 
 
-@frozen
+@dataclass(frozen=True)
 class Overrides:
     """What the command line or the API sets in place of the manifest."""
 
@@ -48,7 +47,7 @@ class Overrides:
     faults: frozenset[Fault] | None = None
 
 
-@frozen
+@dataclass(frozen=True)
 class Inputs:
     manifest: Manifest
     document: Document

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 
 from invcheck.project.files import has_suffix
 from invcheck.project.inputs import Inputs
@@ -9,14 +10,13 @@ from invcheck.project.sql import Reader
 from invcheck.runtime.cache import Cache
 from invcheck.runtime.forks import map_on_cores
 from invcheck_ir.cut import cut_transactions
-from invcheck_ir.data import frozen
 from invcheck_ir.program import Functionality
 from invcheck_ir.source import Diagnostic, InputError
 from invcheck_ir.width import Capacity
 from invcheck_java import Codebase, Entry, Settings
 
 
-@frozen
+@dataclass(frozen=True)
 class _Lowering:
     functionality: Functionality
     sizes: Mapping[str, int]  # The capacities that it asked for.

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import getitem
 from typing import Annotated, Any, Literal
 
 from invcheck.project.document import Document
 from invcheck.project.shapes import Flaw, Mark, Mistake, Pointer, plain, read_shape
-from invcheck_ir.data import frozen
 from invcheck_ir.program import Isolation
 from invcheck_ir.source import Diagnostic, InputError, Span
 from invcheck_ir.system import Bounds, Fault, Kind
@@ -23,7 +22,7 @@ _RANGES = {name: range(least, most + 1) for name, (least, most) in BOUND_LIMITS.
 Name = Annotated[str, Mark.FILLED]
 
 
-@frozen
+@dataclass(frozen=True)
 class ServiceSpec:
     tables: list[Name] | None = None
     sources: list[Name] = field(default_factory=list)
@@ -31,7 +30,7 @@ class ServiceSpec:
     aggregates: dict[Name, Annotated[list[Name], Mark.FILLED]] = field(default_factory=dict)
 
 
-@frozen
+@dataclass(frozen=True)
 class InvariantSpec:
     name: Name
     kind: Kind
@@ -39,20 +38,20 @@ class InvariantSpec:
     description: str = ""
 
 
-@frozen
+@dataclass(frozen=True)
 class FunctionalitySpec:
     entry: Name | None = None
     assume: str | None = None
 
 
-@frozen
+@dataclass(frozen=True)
 class BoundsSpec:
     requests: Annotated[int, _RANGES["requests"]] = Bounds.requests
     rows: Annotated[int, _RANGES["rows"]] = Bounds.rows
     loop: Annotated[int, _RANGES["loop"]] = Bounds.loop
 
 
-@frozen(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Manifest:
     """The full form."""
 

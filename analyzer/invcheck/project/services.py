@@ -2,12 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from invcheck.project.document import Document
 from invcheck.project.manifest import Manifest, ServiceSpec
 from invcheck.project.shapes import Pointer
-from invcheck_ir.data import frozen
 from invcheck_ir.schema import Schema
 from invcheck_ir.source import Diagnostic
 from invcheck_sql import Catalog, SqlError, suggest
@@ -15,7 +14,7 @@ from invcheck_sql import Catalog, SqlError, suggest
 Aggregates = Mapping[str, tuple[str, ...]]
 
 
-@frozen
+@dataclass(frozen=True)
 class Sharing:
     tables: Schema  # Each with its service; one that nobody owns has none.
     aggregates: Mapping[str, Aggregates]  # By service.

@@ -4,12 +4,10 @@ pydantic would do this, but importing it takes a sixth of the time of a small an
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import MISSING, Field, fields, is_dataclass
+from dataclasses import MISSING, Field, dataclass, fields, is_dataclass
 from enum import Enum, auto
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
-
-from invcheck_ir.data import frozen
 
 Pointer = tuple[str | int, ...]  # The keys and indexes that lead to a value.
 
@@ -33,7 +31,7 @@ class Flaw(Enum):
     VALUE = auto()
 
 
-@frozen
+@dataclass(frozen=True)
 class Mistake:
     flaw: Flaw
     pointer: Pointer

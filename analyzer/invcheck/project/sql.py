@@ -1,10 +1,10 @@
 """What reading an application asks of the SQL front end. The companion answers, which spares importing sqlglot here."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import invcheck_sql
 from invcheck.runtime.companion import delegated
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import Expr, Moment
 from invcheck_ir.memo import remembered
 from invcheck_ir.schema import Dialect, Schema
@@ -37,7 +37,7 @@ def rule_warnings(invariants: Sequence[Rule], schema: Schema, assumptions: Seque
     return list(invcheck_sql.rule_warnings(invariants, schema, assumptions))
 
 
-@frozen
+@dataclass(frozen=True)
 class Reader:
     """Implements `SqlReader`."""
 

@@ -5,12 +5,11 @@ Each statement is run again with one write undone, if it saw it, or applied, if 
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from invcheck.replay.engine import Call, Database, ReplayError, Result, changed
 from invcheck.replay.statements import View
 from invcheck.replay.versions import Observation
-from invcheck_ir.data import frozen
 from invcheck_ir.footprint import statement_footprint, tables_of
 from invcheck_ir.schema import Schema
 from invcheck_ir.trace import Change, Edge, Step
@@ -20,7 +19,7 @@ Place = tuple[int, int]
 Rerun = Callable[[Call, View], Result]
 
 
-@frozen
+@dataclass(frozen=True)
 class _Write:
     place: Place
     version: int  # The first committed version that has it.

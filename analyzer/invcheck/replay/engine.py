@@ -1,9 +1,9 @@
 """What the interpreter asks of a database."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Protocol
 
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import Apply, Const, Op, Parameter
 from invcheck_ir.program import Isolation
 from invcheck_ir.statements import Failure, Sql, Statement
@@ -25,7 +25,7 @@ class LeftOutError(ReplayError):
     """The run is possible, but lies outside what is searched: it breaks an assumption, or rounds a stored value."""
 
 
-@frozen
+@dataclass(frozen=True)
 class Call:
     """One run of a statement, with all that the database would otherwise choose for itself."""
 
@@ -53,7 +53,7 @@ class Call:
         return rewrite(self.sql.statement, fill)
 
 
-@frozen
+@dataclass(frozen=True)
 class Result:
     failure: Failure = Failure.NONE
     count: int = 0

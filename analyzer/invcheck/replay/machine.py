@@ -1,14 +1,13 @@
 """The interpreter: runs the threads of some requests against an engine, one move at a time."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from invcheck.replay.engine import Call, Engine, LeftOutError, ReplayError, Result
 from invcheck.replay.fresh import Fresh, plain_value
 from invcheck.replay.runner import Runner
 from invcheck.replay.steps import Recorder, Transaction, describe
-from invcheck_ir.data import mutable
 from invcheck_ir.evaluate import evaluate
 from invcheck_ir.program import Choose, Cut, End, Execute, Isolation, Origin, Send
 from invcheck_ir.schema import Dialect
@@ -22,7 +21,7 @@ from invcheck_ir.witness import Delivery, Move, Request, Thread, Witness
 _FATAL = {Failure.DEADLOCK: "deadlock", Failure.SERIALIZATION: "serialization failure"}
 
 
-@mutable
+@dataclass(eq=False)
 class _Running:
     thread: Thread
     handler: str

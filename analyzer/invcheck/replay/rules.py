@@ -1,12 +1,11 @@
 """Evaluates a rule on SQLite, as a query for the rows that break it."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 
 from invcheck.replay.engine import Database
 from invcheck.replay.sqlite import Sqlite, SqlitePrinter, identity_of, in_insertion_order
 from invcheck_ir.build import and_, apply, not_
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import Apply, ColumnRef, Const, Expr, Moment, Op, Output, Past, Select, Source
 from invcheck_ir.schema import Table
 from invcheck_ir.show import show
@@ -17,7 +16,7 @@ from invcheck_ir.walk import aliases_in, outer_aliases, rewrite, tables_in
 _PRESENT = "present"
 
 
-@frozen
+@dataclass(frozen=True)
 class History:
     present: Database
     initial: Database
@@ -59,7 +58,7 @@ def _parts(expr: Expr) -> Iterator[Expr]:
         yield expr
 
 
-@frozen
+@dataclass(frozen=True)
 class _RulePrinter(SqlitePrinter):
     tables: Mapping[str, Table] = field(default_factory=dict)  # By alias.
     has_previous: bool = False

@@ -1,9 +1,9 @@
 """Runs the part of a body that needs no database."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from invcheck.replay.engine import LeftOutError, Result
-from invcheck_ir.data import mutable
 from invcheck_ir.evaluate import evaluate
 from invcheck_ir.program import Assume, Body, Choose, Cut, End, Execute, Let, Send
 from invcheck_ir.values import Value
@@ -11,7 +11,7 @@ from invcheck_ir.values import Value
 Effect = Execute | End | Cut | Send
 
 
-@mutable
+@dataclass(eq=False)
 class Runner:
     body: Body
     variables: dict[str, Value]

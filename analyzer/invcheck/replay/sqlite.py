@@ -10,14 +10,13 @@ copy, which has the schema's constraints.
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import partial
 from typing import Any
 
 from invcheck.replay.engine import Database, ReplayError, Rows
 from invcheck.replay.printer import Printer, unqualified
-from invcheck_ir.data import frozen
 from invcheck_ir.evaluate import cast, operate
 from invcheck_ir.expr import TRUE, Aggregate, Apply, ColumnRef, Fold, Op, Ordering, Output, Select, Source
 from invcheck_ir.schema import Action, ForeignKey, Schema, Table, references_to
@@ -37,7 +36,7 @@ class StatementError(Exception):
         self.failure = failure
 
 
-@frozen
+@dataclass(frozen=True)
 class SqlitePrinter(Printer):
     view: str
     # For some aliases, another view to read, and the identities of the only rows to take from it.

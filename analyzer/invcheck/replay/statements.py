@@ -1,13 +1,12 @@
 """Runs one statement on SQLite, given the rows that it is allowed to see."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from invcheck.replay.engine import Call, Database, LeftOutError, ReplayError, Result, Rows
 from invcheck.replay.sqlite import Sqlite, SqlitePrinter, StatementError, identity_of, in_insertion_order
 from invcheck.replay.ties import distance, settle_ties
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import ColumnRef, Const, Contended, Expr, Output, Select, Source, UnionAll
 from invcheck_ir.program import Isolation
 from invcheck_ir.schema import Dialect, Table
@@ -19,7 +18,7 @@ from invcheck_ir.walk import aliases_in, always_locks_subqueries, find, rewrite,
 _SNAPSHOT, _LATEST = "snapshot", "latest"
 
 
-@frozen
+@dataclass(frozen=True)
 class View:
     snapshot: Database  # What the statement reads without locks. But for MySQL, it also picks its rows here.
     latest: Database  # The versions that it locks, checks again and changes, and what constraints see.

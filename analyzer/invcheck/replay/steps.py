@@ -2,10 +2,9 @@
 
 import re
 from collections import defaultdict
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from invcheck.replay.engine import Call, Result
-from invcheck_ir.data import mutable
 from invcheck_ir.expr import Select
 from invcheck_ir.program import Execute, Isolation
 from invcheck_ir.source import Span
@@ -16,7 +15,7 @@ from invcheck_ir.walk import tables_in
 from invcheck_ir.witness import Thread
 
 
-@mutable
+@dataclass(eq=False)
 class Transaction:
     number: int
     thread: Thread

@@ -1,12 +1,11 @@
 """The default engine. It keeps every committed version of the database, and each open transaction's changes, so that
 each statement can run on SQLite with the view that its isolation level allows."""
 
-from dataclasses import field
+from dataclasses import dataclass, field
 
 from invcheck.replay.engine import Call, Database, ReplayError, Result, changed
 from invcheck.replay.sqlite import Sqlite, StatementError
 from invcheck.replay.statements import View, run_statement
-from invcheck_ir.data import frozen, mutable
 from invcheck_ir.expr import Lock, Select
 from invcheck_ir.program import Isolation
 from invcheck_ir.schema import Dialect
@@ -14,7 +13,7 @@ from invcheck_ir.trace import Change
 from invcheck_ir.walk import always_locks_subqueries, find, reads_unlocked, tables_in
 
 
-@frozen
+@dataclass(frozen=True)
 class Observation:
     """A finished statement, with what it takes to run it again."""
 
@@ -26,7 +25,7 @@ class Observation:
     result: Result
 
 
-@mutable
+@dataclass(eq=False)
 class _Transaction:
     changes: dict[int, Change] = field(default_factory=dict)
     snapshot: int | None = None  # The version that it keeps to, above read committed.

@@ -5,7 +5,7 @@ Sizes are in points, and y grows downwards. All text is in one fixed-width font,
 
 import textwrap
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import graphviz
@@ -13,7 +13,6 @@ import graphviz
 from invcheck.explain.scenes import Note
 from invcheck.explain.terminal import columns_filled, printable
 from invcheck.report.drawing import FONT, GREY, label_text
-from invcheck_ir.data import frozen
 
 _FONT_SIZE = 11
 _CHARACTER = 0.61 * _FONT_SIZE
@@ -23,13 +22,13 @@ _ARROW = 8
 Point = tuple[float, float]
 
 
-@frozen
+@dataclass(frozen=True)
 class Look:
     heading: str = "#e6eaef"  # The colour behind it.
     border: str = GREY
 
 
-@frozen
+@dataclass(frozen=True)
 class Card:
     name: str
     lines: tuple[Note, ...]
@@ -52,7 +51,7 @@ class Card:
         return self.left if towards < self.left else self.left + self.width, self.top + (line + 0.5) * _LINE
 
 
-@frozen
+@dataclass(frozen=True)
 class Column:
     """A strip of the picture, in which cards are stacked."""
 

@@ -6,12 +6,12 @@ is ever replaced or removed. New files are written aside and then renamed, so an
 
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from invcheck.results import Violation
-from invcheck_ir.data import frozen
 from invcheck_ir.source import Diagnostic, InputError, Span
 
 DEFAULT_FOLDER = Path("invcheck-report")
@@ -21,7 +21,7 @@ COMMENT = "report.md"
 _LEDGER = ".invcheck-files"
 
 
-@frozen
+@dataclass(frozen=True)
 class FileNames:
     dot: str
     svg: str

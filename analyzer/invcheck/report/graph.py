@@ -5,7 +5,7 @@ itself, so an edge can leave sideways from any line of it, and then it runs up o
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from graphviz import Digraph
 
@@ -15,7 +15,6 @@ from invcheck.explain.story import Story
 from invcheck.explain.terminal import Tone
 from invcheck.report.cards import Card, Column, Look, draw_arrow, draw_backdrop, draw_card, new_canvas, width_for
 from invcheck.report.drawing import GREY, INK
-from invcheck_ir.data import frozen
 from invcheck_ir.source import Span
 from invcheck_ir.system import Kind
 from invcheck_ir.trace import Outcome, Trace
@@ -37,7 +36,7 @@ _LEGEND = (
 )
 
 
-@frozen
+@dataclass(frozen=True)
 class _Lane:
     column: Column
     backdrop: str

@@ -1,7 +1,7 @@
 """Asks each set of requests that can conflict for its cycles, and keeps those that show again in a replay."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import chain, combinations_with_replacement, pairwise, permutations
 
 from invcheck.explain.cycles import Cycle, Name, Place, cycles_of
@@ -12,7 +12,6 @@ from invcheck.search import sizing
 from invcheck.search.confirm import violation_id
 from invcheck.search.relevance import Requests, contains
 from invcheck.search.vacuity import check_rules
-from invcheck_ir.data import frozen
 from invcheck_ir.footprint import Footprint, functionality_footprint
 from invcheck_ir.program import Functionality
 from invcheck_ir.source import Diagnostic, Span
@@ -23,7 +22,7 @@ from invcheck_smt import NoRoomError, Run, UndecidedError
 from invcheck_smt.questions.cycles import FINISHED, CycleQuestion, Tangle
 
 
-@frozen(order=True)
+@dataclass(frozen=True, order=True)
 class Site:
     """A local transaction of a functionality."""
 
@@ -33,7 +32,7 @@ class Site:
     service: str
 
 
-@frozen
+@dataclass(frozen=True)
 class Anomaly:
     id: str
     sites: tuple[Site, ...]  # Those that its cycle runs through, sorted.
@@ -45,7 +44,7 @@ class Anomaly:
         return tuple(sorted(request.functionality.name for request in self.trace.requests))
 
 
-@frozen
+@dataclass(frozen=True)
 class Survey:
     system: System
     functionalities: tuple[Functionality, ...]
@@ -69,7 +68,7 @@ class Survey:
         return 1 if self.anomalies else 0 if self.is_complete else 3
 
 
-@frozen
+@dataclass(frozen=True)
 class _Hunt:
     """Its answer is the runs that it found, and why there may be more."""
 

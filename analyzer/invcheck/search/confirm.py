@@ -3,10 +3,9 @@
 import hashlib
 import re
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from invcheck.results import Cause, Violation
-from invcheck_ir.data import frozen
 from invcheck_ir.program import Isolation
 from invcheck_ir.source import Diagnostic
 from invcheck_ir.system import Invariant, System
@@ -14,7 +13,7 @@ from invcheck_ir.values import Row
 from invcheck_smt import Finding
 
 
-@frozen
+@dataclass(frozen=True)
 class Confirmer:
     system: System
     valid_rows: Mapping[str, tuple[Row, ...]]  # For the tables that have no part in a finding; mostly none.

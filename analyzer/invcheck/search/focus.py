@@ -1,11 +1,11 @@
 """The invariants and functionalities that a run is narrowed to. Every invariant still shapes the initial database."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import TypeVar
 
 from invcheck.project import Project
-from invcheck_ir.data import frozen
 from invcheck_ir.program import Functionality
 from invcheck_ir.source import Diagnostic, InputError, Span
 from invcheck_ir.system import Invariant
@@ -14,7 +14,7 @@ from invcheck_sql import suggest
 Named = TypeVar("Named", Invariant, Functionality)
 
 
-@frozen
+@dataclass(frozen=True)
 class Focus:
     invariants: tuple[Invariant, ...]
     functionalities: tuple[Functionality, ...]

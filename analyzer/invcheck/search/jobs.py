@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from invcheck.runtime import Workspace, statements_in
-from invcheck_ir.data import frozen
 from invcheck_ir.program import Body, Execute, Functionality, Isolation, Send, executions
 from invcheck_ir.system import Invariant, Kind, System
 from invcheck_smt import Finding, Initial, NoRoomError, Question, Run, Terms, UndecidedError, kept_with_any_rows
@@ -13,7 +12,7 @@ from invcheck_smt import Finding, Initial, NoRoomError, Question, Run, Terms, Un
 _LEVELS = list(Isolation)  # Weakest first.
 
 
-@frozen
+@dataclass(frozen=True)
 class Answer:
     findings: tuple[Finding, ...] = ()
     vanishes_at: Isolation | None = None
@@ -22,7 +21,7 @@ class Answer:
     any_rows: bool = False  # There is no violation with any number of rows.
 
 
-@frozen
+@dataclass(frozen=True)
 class Job:
     functionalities: tuple[Functionality, ...]
     invariants: tuple[Invariant, ...]

@@ -9,9 +9,9 @@ The steps of a proof that fails still clear the sets of functionalities for whic
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
 
 from invcheck.runtime import Dispatcher, Workspace, statements_in
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import Moment, Past, Select
 from invcheck_ir.footprint import (
     EXISTENCE,
@@ -31,14 +31,14 @@ from invcheck_smt import Others, interleaved_services, is_balance, preserved
 Support = frozenset[Rule] | None  # The lemmas that show a goal; None if nothing does.
 
 
-@frozen
+@dataclass(frozen=True)
 class _Goal:
     functionality: str
     rule: Rule
     balance: bool = False  # Each whole request should leave it no worse. Otherwise each commit should keep it.
 
 
-@frozen
+@dataclass(frozen=True)
 class _Step:
     functionality: Functionality
     others: Others

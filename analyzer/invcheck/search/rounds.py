@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from invcheck.project import Project
@@ -14,7 +14,6 @@ from invcheck.search.focus import Focus
 from invcheck.search.jobs import Answer, Job
 from invcheck.search.proofs import Prover, loops_over_rows
 from invcheck.search.relevance import Influence, Requests, contains
-from invcheck_ir.data import mutable
 from invcheck_ir.source import Diagnostic
 from invcheck_ir.system import Invariant
 
@@ -22,7 +21,7 @@ _RETRIES = 3  # Times that loops over rows are given more room, when requests in
 Item = TypeVar("Item")
 
 
-@mutable
+@dataclass(eq=False)
 class _Inquiry:
     """Where the search stands for one invariant."""
 

@@ -1,10 +1,9 @@
 """Guards against a pass that is empty: rules that nothing satisfies, and functionalities that can do nothing."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from invcheck.runtime import Dispatcher, Workspace, statements_in
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import TRUE, ColumnRef, Select
 from invcheck_ir.program import Assume, Functionality, executions, instructions
 from invcheck_ir.source import Diagnostic, InputError
@@ -14,7 +13,7 @@ from invcheck_ir.walk import aliases_in, find
 from invcheck_smt import Clash, Obstacle, Run, obstacle, survey
 
 
-@frozen
+@dataclass(frozen=True)
 class _Survey:
     label = "Checking that the rules can hold"
     size = 1
@@ -26,7 +25,7 @@ class _Survey:
         return reason
 
 
-@frozen
+@dataclass(frozen=True)
 class _Trial:
     functionality: Functionality
 

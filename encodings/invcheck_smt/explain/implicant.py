@@ -1,14 +1,14 @@
 """Why a formula is true in a model, as plain comparisons of the values that the solver was free to pick."""
 
 from collections.abc import Collection, Iterable
+from dataclasses import dataclass
 from fractions import Fraction
 
-from invcheck_ir.data import frozen
 from invcheck_smt.solver.model import Model
 from invcheck_smt.solver.terms import Kind, Sort, Term, descend
 
 
-@frozen
+@dataclass(frozen=True)
 class Linear:
     """A sum of terms with their factors; the key None stands for 1."""
 

@@ -5,10 +5,10 @@ A join is a nest of passes, and a place in it is a row of each table that it has
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache
 
 from invcheck_ir.build import conjuncts
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import Contended, Lock, LockMode, Select, Source
 from invcheck_ir.footprint import EXISTENCE
 from invcheck_ir.schema import Schema
@@ -41,7 +41,7 @@ def swept_tables(statement: Statement, schema: Schema) -> tuple[str, ...]:
     return tables_in(tuple(sources))
 
 
-@frozen
+@dataclass(frozen=True)
 class _Pass:
     scan: Scan
     parts: Sequence[Range]

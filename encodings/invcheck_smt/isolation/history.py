@@ -7,10 +7,9 @@ So a cell shows the latest write that is visible, and isolation levels differ on
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 from functools import cache, partial
 
-from invcheck_ir.data import mutable
 from invcheck_ir.footprint import EXISTENCE
 from invcheck_ir.values import Type
 from invcheck_smt.isolation.order import Instant, Lane, Point
@@ -21,7 +20,7 @@ from invcheck_smt.relational.tables import VERSION, Database, KeyedWrite, Slot, 
 from invcheck_smt.solver.terms import Term, sort_of
 
 
-@mutable
+@dataclass(eq=False)
 class Stretch:
     """The statements that one connection runs at one point, and how their transaction ends."""
 

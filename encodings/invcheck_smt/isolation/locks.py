@@ -7,10 +7,9 @@ its way, and the two points differ only if one does when it starts.
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 from functools import cache, partial
 
-from invcheck_ir.data import frozen, mutable
 from invcheck_ir.expr import Contended, LockMode
 from invcheck_ir.schema import Table
 from invcheck_ir.witness import Thread
@@ -24,7 +23,7 @@ from invcheck_smt.solver.terms import Sort, Term, Terms
 _STRENGTH = {mode: strength for strength, mode in enumerate(LockMode)}
 
 
-@frozen
+@dataclass(frozen=True)
 class RowLock:
     slot: Slot
     mode: LockMode
@@ -40,7 +39,7 @@ class RowLock:
         return same and self.kept and _STRENGTH[self.mode] + _STRENGTH[wanted.mode] >= _STRENGTH[LockMode.UPDATE]
 
 
-@frozen
+@dataclass(frozen=True)
 class Probe:
     """A search that meets rows which are not committed, and waits to learn their fate."""
 
@@ -51,7 +50,7 @@ class Probe:
     index: Collection[str] | None = None  # It meets only the writes that touch this index.
 
 
-@frozen
+@dataclass(frozen=True)
 class GapLock:
     """Keeps others from adding an entry to a part of an index."""
 
@@ -61,7 +60,7 @@ class GapLock:
     when: Term
 
 
-@frozen
+@dataclass(frozen=True)
 class NewEntry:
     """A row that must get into a gap of an index."""
 
@@ -71,7 +70,7 @@ class NewEntry:
     when: Term
 
 
-@mutable
+@dataclass(eq=False)
 class Claims:
     rows: list[RowLock] = field(default_factory=list)
     probes: list[Probe] = field(default_factory=list)
@@ -85,7 +84,7 @@ class Claims:
         return any(lock.contended is Contended.FAIL for lock in self.rows)
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Attempt:
     """A statement that may need locks."""
 
@@ -118,7 +117,7 @@ class Attempt:
         return whole | whole.terms.var(f"{name} in an index", Sort.BOOL) if leading else whole
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class _Needs:
     """Some of what a statement waits for."""
 
@@ -270,7 +269,7 @@ def _all_needs(attempt: Attempt) -> _Needs:
     return _Needs(attempt.claims.rows, attempt.claims.probes, attempt.claims.entries)
 
 
-@frozen
+@dataclass(frozen=True)
 class Rivals:
     """What one statement may ask about the locks of other transactions, before those have been encoded."""
 

@@ -8,20 +8,19 @@ time makes it atomic.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import field
+from dataclasses import dataclass, field
 
-from invcheck_ir.data import frozen, mutable
 from invcheck_smt.solver.terms import Sort, Term, Terms
 
 
-@mutable
+@dataclass(eq=False)
 class Lane:
     rank: int
     fork: Point | None = None  # Where the message that starts it is sent.
     points: list[Point] = field(default_factory=list)
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Point:
     lane: Lane
     index: int

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import Select
 from invcheck_ir.footprint import EXISTENCE, Place, statement_footprint, tables_of
 from invcheck_ir.guards import Guards
@@ -18,7 +17,7 @@ from invcheck_ir.witness import Delivery, Thread
 from invcheck_smt.relational.tables import VERSION, Slot
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Strand:
     """A thread, with those that its messages start."""
 

@@ -2,9 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 
-from invcheck_ir.data import frozen, mutable
 from invcheck_ir.expr import Moment, Op, Select, Source
 from invcheck_ir.footprint import Place, statement_footprint
 from invcheck_ir.program import Assume, Body, Choose, Cut, End, Execute, Functionality, Let, Send
@@ -25,7 +24,7 @@ from invcheck_smt.relational.variables import Variables
 from invcheck_smt.solver.terms import Term
 
 
-@frozen
+@dataclass(frozen=True)
 class Others:
     """The most that all functionalities together can do."""
 
@@ -38,7 +37,7 @@ class Others:
         return Others(self.inserts.intersection(tables), self.deletes.intersection(tables), updates)
 
 
-@frozen
+@dataclass(frozen=True)
 class Commit:
     when: Term
     premises: Term  # What may be assumed of the run before it, and of nothing after.
@@ -47,7 +46,7 @@ class Commit:
     writes: frozenset[Place]
 
 
-@mutable
+@dataclass(eq=False)
 class Delivery:
     """What one body does."""
 
@@ -60,7 +59,7 @@ class Delivery:
         return [self, *(each for child in self.sent for each in child.everything())]
 
 
-@mutable
+@dataclass(eq=False)
 class _Thread:
     variables: Variables
     alive: Term

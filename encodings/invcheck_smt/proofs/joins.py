@@ -1,9 +1,9 @@
 """The order in which to join keyed tables, so that as many rows as can be are found by their keys."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from invcheck_ir.build import conjuncts
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import Apply, ColumnRef, Expr, Op, Source
 from invcheck_ir.memo import remembered
 from invcheck_ir.schema import Schema, Table
@@ -12,7 +12,7 @@ from invcheck_ir.walk import outer_aliases
 _Step = tuple[Source, Table, list[Expr] | None]  # With its key, if that follows from the steps before it.
 
 
-@frozen
+@dataclass(frozen=True)
 class Join:
     steps: Sequence[_Step]
     conditions: Sequence[Expr]

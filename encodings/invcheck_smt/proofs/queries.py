@@ -1,11 +1,10 @@
 """Queries over keyed tables. A result has at most one row: any that the query could return."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 from invcheck_ir import build
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import (
     Aggregate,
     ColumnRef,
@@ -42,7 +41,7 @@ from invcheck_smt.solver.terms import Term, sort_of
 _FOLDS = "#folds"  # An alias for the values of a query's aggregates.
 
 
-@frozen
+@dataclass(frozen=True)
 class Search:
     """A join. Given a row for each of the `free` tables, the keys of the others follow from its conditions."""
 

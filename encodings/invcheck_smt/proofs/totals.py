@@ -1,8 +1,8 @@
 """A sum over any number of rows: an unknown total, plus what each write has changed."""
 
 from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
 
-from invcheck_ir.data import frozen
 from invcheck_ir.schema import Table
 from invcheck_smt.isolation.history import View
 from invcheck_smt.proofs.universe import Choice, is_same
@@ -10,7 +10,7 @@ from invcheck_smt.relational.tables import Database, KeyedWrite, Row, Write, Wri
 from invcheck_smt.solver.terms import Sort, Term, Terms
 
 
-@frozen
+@dataclass(frozen=True)
 class Total:
     terms: Terms
     table: Table

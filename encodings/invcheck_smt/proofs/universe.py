@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import product
 
-from invcheck_ir.data import frozen
 from invcheck_ir.footprint import EXISTENCE
 from invcheck_ir.schema import Schema, Table
 from invcheck_ir.values import Type
@@ -24,7 +24,7 @@ class UnsupportedError(Exception):
     """Keyed tables cannot express what a statement changes, so there is no proof."""
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class _Universal:
     tables: Sequence[Table]
     claim: Claim

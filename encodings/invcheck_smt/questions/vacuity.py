@@ -1,9 +1,9 @@
 """Questions that keep a pass from being empty: can the rules hold at all, and can a functionality do anything?"""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from enum import Enum
 
-from invcheck_ir.data import frozen
 from invcheck_ir.system import Rule
 from invcheck_ir.values import Row
 from invcheck_smt.explain.shrink import Shrinker
@@ -14,7 +14,7 @@ from invcheck_smt.runs.run import Run
 from invcheck_smt.solver.solver import Solver
 
 
-@frozen
+@dataclass(frozen=True)
 class Clash:
     """Rules that together with the schema leave no initial database, or none with a row in `table`."""
 

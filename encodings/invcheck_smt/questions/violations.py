@@ -1,10 +1,9 @@
 """Asks whether some run of some requests breaks an invariant, and for the best such run."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from invcheck_ir.data import frozen
 from invcheck_ir.footprint import columns_read, functionality_footprint
 from invcheck_ir.program import Functionality
 from invcheck_ir.system import Invariant, Kind
@@ -28,7 +27,7 @@ class NoRoomError(Exception):
     """A statement can meet more rows than its program has room for, so the runs that were searched are not all."""
 
 
-@frozen
+@dataclass(frozen=True)
 class Finding:
     witness: Witness  # With initial rows only for `tables`. Any valid rows will do for the others.
     tables: frozenset[str]

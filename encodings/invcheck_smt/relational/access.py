@@ -4,9 +4,9 @@
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
 from functools import reduce
 
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import Contended, Expr, LockMode
 from invcheck_ir.schema import Table
 from invcheck_smt.relational.cells import Cell
@@ -18,7 +18,7 @@ Locker = Callable[[Row, LockMode, Term, Contended], None]
 Place = tuple[tuple[str, Record], ...]  # In a join and its subqueries: the row of each alias, outermost first.
 
 
-@frozen
+@dataclass(frozen=True)
 class Scan:
     """A pass over a table in search of rows to lock."""
 
@@ -36,7 +36,7 @@ class Scan:
     descending: str | None  # The column that the rows are first sorted by, if downwards.
 
 
-@frozen
+@dataclass(frozen=True)
 class Change:
     """One row, inserted, updated or deleted."""
 

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import reduce
 
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import Apply, Op
 from invcheck_ir.values import DAY, Type, Value
 from invcheck_smt.solver.model import Model
 from invcheck_smt.solver.terms import Kind, Sort, Term, Terms, sort_of
 
 
-@frozen
+@dataclass(frozen=True)
 class Cell:
     value: Term  # Meaningless where `null` holds.
     null: Term

@@ -1,9 +1,9 @@
 """Which part of which index InnoDB walks to find a statement's rows. That, not the WHERE clause, is what it locks."""
 
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import product, takewhile
 
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import TRUE, Apply, ColumnRef, Contended, Expr, LockMode, Op, Select
 from invcheck_ir.schema import Table
 from invcheck_ir.walk import find, outer_aliases
@@ -14,7 +14,7 @@ from invcheck_smt.solver.terms import Term, Terms
 _MIRROR = {Op.EQ: Op.EQ, Op.LT: Op.GT, Op.LE: Op.GE, Op.GT: Op.LT, Op.GE: Op.LE}
 
 
-@frozen
+@dataclass(frozen=True)
 class Index:
     columns: tuple[str, ...]
     unique: bool
@@ -25,7 +25,7 @@ class Index:
         return not self.clustered and {*self.columns, *table.primary_key}.issuperset(columns)
 
 
-@frozen
+@dataclass(frozen=True)
 class Range:
     """The entries with these values in the first columns, and within the bounds in the next."""
 
@@ -85,7 +85,7 @@ class Range:
         return _is_less([one(column) for column in columns], [other(column) for column in columns], self.terms.false)
 
 
-@frozen
+@dataclass(frozen=True)
 class Path:
     """What some conditions say of an index: the values of its first columns, and bounds on the next."""
 

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
 
 from invcheck_ir.build import conjuncts, const
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import (
     Aggregate,
     Apply,
@@ -50,7 +49,7 @@ from invcheck_smt.relational.tables import Database, Row
 from invcheck_smt.solver.terms import Sort, Term, Terms
 
 
-@frozen
+@dataclass(frozen=True)
 class Scope:
     reach: Term  # When the database gets as far as evaluating something here.
     rows: Mapping[str, Record] = field(default_factory=dict)
@@ -63,7 +62,7 @@ class Scope:
         return Scope(self.reach, {**self.rows, **rows}, self.group)
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class _Padded:
     """The right side of an outer join that found no match."""
 

@@ -1,16 +1,16 @@
 """The rows of a query, and their order."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import Ordering, Output
 from invcheck_smt.relational.access import Record
 from invcheck_smt.relational.cells import Cell, first_of
 from invcheck_smt.solver.terms import Kind, Term, Terms
 
 
-@frozen
+@dataclass(frozen=True)
 class Found:
     """A row that a query may return."""
 

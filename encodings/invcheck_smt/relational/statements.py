@@ -1,9 +1,8 @@
 """One SQL statement against one view, whatever the isolation level."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import Select
 from invcheck_ir.program import Execute
 from invcheck_ir.schema import Column, Schema
@@ -17,7 +16,7 @@ from invcheck_smt.relational.writes import Writer
 from invcheck_smt.solver.terms import Term, Terms
 
 
-@frozen
+@dataclass(frozen=True)
 class Call:
     """A statement, with all that it takes from its thread."""
 
@@ -28,7 +27,7 @@ class Call:
     now: Cell | None
 
 
-@frozen
+@dataclass(frozen=True)
 class Effect:
     """What a statement returns and changes, provided that `failure` is NONE."""
 

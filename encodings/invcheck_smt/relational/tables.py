@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 
-from invcheck_ir.data import frozen
 from invcheck_ir.footprint import EXISTENCE
 from invcheck_ir.schema import Table
 from invcheck_smt.relational.cells import Cell, pick
@@ -15,7 +14,7 @@ from invcheck_smt.solver.terms import Term
 VERSION = "#"  # A hidden column, which each write of a row sets to a number of its own.
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Slot:
     """Room for one row: a row of the initial database, or one that a certain INSERT may add."""
 
@@ -25,7 +24,7 @@ class Slot:
     key: tuple[Term, ...] = ()  # In a keyed table, a slot is instead the place of the row with this primary key.
 
 
-@frozen
+@dataclass(frozen=True)
 class Write:
     slot: Slot
     when: Term
@@ -36,7 +35,7 @@ class Write:
         return self if slot is self.slot and column in self.values else None
 
 
-@frozen
+@dataclass(frozen=True)
 class KeyedWrite:
     """A write to a keyed table, whose slots may stand for the same row."""
 
@@ -92,7 +91,7 @@ class Written(Database):
         return cell
 
 
-@frozen
+@dataclass(frozen=True)
 class Row:
     database: Database
     slot: Slot

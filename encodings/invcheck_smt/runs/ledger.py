@@ -1,9 +1,8 @@
 """What encoding the threads of a run leaves behind, for the question that is put to it and for reading the answer."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 
-from invcheck_ir.data import frozen, mutable
 from invcheck_ir.program import Execute
 from invcheck_ir.witness import Thread
 from invcheck_smt.isolation.locks import Attempt
@@ -15,7 +14,7 @@ from invcheck_smt.relational.unknowns import Unknown
 from invcheck_smt.solver.terms import Term
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Event:
     """An instruction that a witness has a move for, where it is `active`."""
 
@@ -25,18 +24,18 @@ class Event:
     active: Term
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Crash(Event):
     pass
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Ending(Event):
     commits: Term
     writes: Term  # The transaction has changed a row.
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Execution(Event):
     execute: Execute
     begins: Term  # It is the first statement of its transaction.
@@ -50,7 +49,7 @@ class Execution(Event):
     passed_over: Sequence[tuple[Term, Row]]
 
 
-@mutable
+@dataclass(eq=False)
 class Ledger:
     events: list[Event] = field(default_factory=list)
     unknowns: list[Unknown] = field(default_factory=list)

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
-from invcheck_ir.data import frozen, mutable
 from invcheck_ir.expr import Lock, Op, Select
 from invcheck_ir.program import Assume, Choose, Cut, End, Execute, Isolation, Let, Origin, Send
 from invcheck_ir.schema import Dialect
@@ -33,7 +32,7 @@ from invcheck_smt.runs.transactions import Connection
 from invcheck_smt.solver.terms import Sort, Term
 
 
-@frozen
+@dataclass(frozen=True)
 class Start:
     """A thread that is ready to be encoded."""
 
@@ -43,7 +42,7 @@ class Start:
     fork: Point | None
 
 
-@mutable
+@dataclass(eq=False)
 class _Sitting:
     """Statements of an atomic transaction that share a point, and see each other's writes directly."""
 

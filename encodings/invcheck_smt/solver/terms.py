@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from enum import Enum
 from fractions import Fraction
 from typing import Any
 
 from invcheck_ir import evaluate
-from invcheck_ir.data import Symbol
 from invcheck_ir.expr import Op
 from invcheck_ir.values import Type
 
@@ -20,14 +20,14 @@ Constant = bool | int | Fraction | str
 Function = tuple[Op, Type, Type]  # An operator that arithmetic cannot express, its first operand's type, and its own.
 
 
-class Sort(Symbol):
+class Sort(Enum):
     BOOL = "Bool"
     INT = "Int"
     REAL = "Real"
     TEXT = "String"
 
 
-class Kind(Symbol):
+class Kind(Enum):
     CONST = "const"
     VAR = "var"
     CALL = "call"

@@ -1,9 +1,8 @@
 """Where requests enter the application."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import TRUE
 from invcheck_ir.source import Diagnostic, Span
 from invcheck_java.index.classes import JavaClass, Method
@@ -35,7 +34,7 @@ def further_input(m: Objects, path: tuple[str | int, ...], declared: tree.TypeNa
     return m.shared(("input", path), create)
 
 
-@frozen
+@dataclass(frozen=True)
 class Entry:
     name: str
     span: Span

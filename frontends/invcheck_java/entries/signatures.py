@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 
-from invcheck_ir.data import frozen
 from invcheck_ir.source import Span, UnreadableError
 from invcheck_java.entries.discovery import group_parts
 from invcheck_java.index import annotations
@@ -22,14 +22,14 @@ _PLACES = {
 _MANAGED = re.compile(r"^\s*import\s+(static\s+)?(org\.springframework|(jakarta|javax)\.persistence)\.", re.MULTILINE)
 
 
-@frozen
+@dataclass(frozen=True)
 class Argument:
     name: str
     place: str  # Where an HTTP request carries it: "path", "query", "header", "cookie" or "body".
     key: str  # Its name there.
 
 
-@frozen
+@dataclass(frozen=True)
 class Signature:
     source: str
     owner: str  # As a class loader names it: "shop.Orders$Desk".

@@ -6,11 +6,10 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import PurePosixPath
 
-from invcheck_ir.data import frozen
 from invcheck_ir.source import UnreadableError
 from invcheck_java.index.settings import Settings
 from invcheck_java.syntax import tree
@@ -23,7 +22,7 @@ _MODELLED = ("java.", "javax.", "org.joda.time.DateTime")  # Elsewhere, a class 
 SQL_DATE = "java.sql.Date"  # The one JDK class that keeps its package, to tell it from java.util.Date.
 
 
-@frozen
+@dataclass(frozen=True)
 class Field:
     owner: JavaClass
     declaration: tree.Variable
@@ -33,7 +32,7 @@ class Field:
         return "static" in self.declaration.modifiers or self.owner.kind == "interface"
 
 
-@frozen
+@dataclass(frozen=True)
 class Method:
     owner: JavaClass
     declaration: tree.Method

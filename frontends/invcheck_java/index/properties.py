@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import PurePosixPath
 
-from invcheck_ir.data import frozen
 from invcheck_ir.source import Diagnostic, Span
 
 _SUFFIXES = (".properties", ".yml", ".yaml")  # The first wins.
@@ -92,7 +92,7 @@ def is_active(expression: str, profiles: Sequence[str]) -> bool:
     return any(all(map(holds, either.split("&"))) for either in re.split("[|,]", expression))
 
 
-@frozen
+@dataclass(frozen=True)
 class _Document:
     values: Mapping[str, str]
     profile: str | None

@@ -1,13 +1,12 @@
 """What the manifest says about how the Java runs."""
 
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 
-from invcheck_ir.data import frozen
 from invcheck_ir.schema import Dialect
 
 
-@frozen
+@dataclass(frozen=True)
 class Settings:
     loop: int = 2  # The most elements of an input list, and the most rounds of a loop with no known count.
     autocommit: bool = False

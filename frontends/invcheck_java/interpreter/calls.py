@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
 
 from invcheck_ir.build import const
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import FALSE, TRUE, Expr, Op, Var
 from invcheck_ir.source import Diagnostic, Span, UnreadableError
 from invcheck_java.index.classes import JavaClass, Kind, Method
@@ -48,7 +48,7 @@ class TooDeepError(Exception):
         self.method = method
 
 
-@frozen
+@dataclass(frozen=True)
 class Frame:
     method: Method
     this: Instance | None

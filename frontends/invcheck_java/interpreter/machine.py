@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
 from itertools import count
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from invcheck_ir import build
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import FALSE, TRUE, Const, Expr, Op, Var
 from invcheck_ir.program import Assume, Choose, End, Execute, Gap, Isolation, Origin, Send
 from invcheck_ir.schema import Schema
@@ -49,7 +49,7 @@ class Unreachable(Exception):
     """No path goes on from here. The nearest branch catches it."""
 
 
-@frozen
+@dataclass(frozen=True)
 class Exit:
     """Paths that have jumped, and wait for the construct that takes them."""
 
@@ -68,7 +68,7 @@ class Round:
         self.elements_left: dict[Hashable, int] = {}  # Beyond the place that it reached in each collection.
 
 
-@frozen
+@dataclass(frozen=True)
 class Environment:
     classes: Classes
     settings: Settings

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import Expr
 from invcheck_java.index.classes import Classes, Field, JavaClass, Kind, Method
 from invcheck_java.interpreter.terms import Terms
@@ -25,7 +25,7 @@ class UnmodelledError(Exception):
     """A model declines a call, before it has had any effect. The call is then treated as if it had no model."""
 
 
-@frozen
+@dataclass(frozen=True)
 class Call:
     m: Calls
     kind: Kind  # The receiver's class, or the class named in a static call.

@@ -1,10 +1,10 @@
 """Finds what a name, a field access or an array access refers to."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 from invcheck_ir.build import const
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import Expr
 from invcheck_java.index.classes import Field, JavaClass, Kind, name_of
 from invcheck_java.interpreter.arrays import Array
@@ -27,7 +27,7 @@ from invcheck_java.interpreter.values import (
 from invcheck_java.syntax import tree
 
 
-@frozen
+@dataclass(frozen=True)
 class Place:
     read: Callable[[], Value]
     write: Callable[[Value], Value]  # Gives the value as it was stored.

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import TYPE_CHECKING
 
 from invcheck_ir import build
-from invcheck_ir.data import frozen, mutable
 from invcheck_ir.expr import Const, Expr, Op, Var
 from invcheck_ir.program import Assume, Input, Origin
 from invcheck_ir.values import DAY, Type
@@ -23,13 +22,13 @@ if TYPE_CHECKING:
 _DEEPEST_OBJECTS = 5
 
 
-@mutable
+@dataclass(eq=False)
 class Request:
     inputs: list[Input] = field(default_factory=list)
     domains: list[Expr] = field(default_factory=list)
 
 
-@frozen
+@dataclass(frozen=True)
 class Symbols:
     """A place in a value under construction."""
 

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from invcheck_ir import build
-from invcheck_ir.data import frozen, mutable
 from invcheck_ir.expr import FALSE, TRUE, Const, Expr
 from invcheck_ir.source import Span, UnreadableError
 from invcheck_ir.values import Type
@@ -51,7 +50,7 @@ DRIVER_CLASSES: dict[Kind, tuple[str, ...]] = {
 }
 
 
-@frozen
+@dataclass(frozen=True)
 class Scalar:
     """A primitive or an immutable value. An enum is its constant's name, and a char a text of one character."""
 
@@ -96,7 +95,7 @@ class Object:
         return TRUE if kind in m.lineage(self.kind) else FALSE
 
 
-@frozen
+@dataclass(frozen=True)
 class Choice:
     """A reference that differs by path. The conditions exclude each other."""
 
@@ -124,14 +123,14 @@ class Cell(Slot[tuple[tuple[Expr, Value], ...]]):
         return (value for _, value in self.content)
 
 
-@mutable
+@dataclass(eq=False)
 class Local:
     cell: Cell
     type: TypeName
     owner: JavaClass  # Where the type's name is to be resolved.
 
 
-@mutable
+@dataclass(eq=False)
 class Scope:
     """A block's variables. A scope that `opens_class` also brings its class's members into sight."""
 
@@ -210,7 +209,7 @@ class ClassObject(Object):
         self.named, self.dimensions = named, dimensions
 
 
-@mutable
+@dataclass(eq=False)
 class Unknown(Object):
     """What code that is not modelled returned. It takes a shape when it is first used as some type."""
 

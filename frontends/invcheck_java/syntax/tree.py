@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import TypeVar
 
-from invcheck_ir.data import frozen
 from invcheck_ir.source import Span
 
 _Wanted = TypeVar("_Wanted")
@@ -16,7 +15,7 @@ CONSTRUCTOR = "<init>"
 GENERATED = "<generated>"  # Among the modifiers of a method that an annotation processor wrote.
 
 
-@frozen
+@dataclass(frozen=True)
 class TypeName:
     """A type as written. A wildcard is its upper bound."""
 
@@ -50,7 +49,7 @@ OBJECT = TypeName("Object")
 VAR = TypeName("var")
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Node:
     span: Span = field(kw_only=True)
 
@@ -63,14 +62,14 @@ class Statement(Node):
     pass
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Annotation(Expression):
     name: str  # Without its package.
     arguments: Mapping[str, Expression]  # A lone argument is "value".
     qualifier: str = ""  # What was written before the name: "Builder" in `@Builder.Default`.
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Modifiers:
     words: frozenset[str] = frozenset()
     annotations: tuple[Annotation, ...] = ()
@@ -85,47 +84,47 @@ class Modifiers:
         return next((each for each in self.annotations if each.name in names), None)
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Literal(Expression):
     value: bool | int | Fraction | str | None  # A char is its code.
     type: str  # "int", "char", "String", "null" and so on.
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Name(Expression):
     name: str
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class This(Expression):
     qualifier: str | None = None
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Super(Expression):
     qualifier: str | None = None
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Member(Expression):
     target: Expression
     name: str
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Index(Expression):
     array: Expression
     index: Expression
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Invoke(Expression):
     target: Expression | None
     name: str  # CONSTRUCTOR for `this(...)` and `super(...)`.
     arguments: tuple[Expression, ...]
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class New(Expression):
     type: TypeName
     arguments: tuple[Expression, ...]
@@ -133,20 +132,20 @@ class New(Expression):
     outer: Expression | None = None
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class NewArray(Expression):
     type: TypeName | None  # None for a bare `{...}`.
     sizes: tuple[Expression, ...]
     elements: tuple[Expression, ...]
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Unary(Expression):
     operator: str
     operand: Expression
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Step(Expression):
     """`++` and `--`."""
 
@@ -155,71 +154,71 @@ class Step(Expression):
     prefix: bool
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Binary(Expression):
     operator: str
     left: Expression
     right: Expression
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Assign(Expression):
     operator: str  # Empty for plain `=`, "+" for `+=`.
     target: Expression
     value: Expression
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Conditional(Expression):
     condition: Expression
     then: Expression
     otherwise: Expression
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Cast(Expression):
     type: TypeName
     operand: Expression
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Pattern(Expression):
     type: TypeName
     name: str | None = None
     components: tuple[Pattern, ...] | None = None  # Of a record pattern.
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class InstanceOf(Expression):
     operand: Expression
     pattern: Pattern
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Lambda(Expression):
     parameters: tuple[Variable, ...]
     body: Expression | Block
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class MethodReference(Expression):
     target: Expression
     name: str  # "new" for a constructor.
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class TypeExpression(Expression):
     """A type that cannot be mistaken for a variable, as in `int[]::new`."""
 
     type: TypeName
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class ClassLiteral(Expression):
     type: TypeName
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Case(Node):
     labels: tuple[Expression, ...]
     is_default: bool
@@ -227,13 +226,13 @@ class Case(Node):
     body: tuple[Statement, ...]  # An arrow case ends in a `yield` or `break`.
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Switch(Expression, Statement):
     subject: Expression
     cases: tuple[Case, ...]
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Variable(Statement):
     """A local variable, parameter, field or record component."""
 
@@ -243,24 +242,24 @@ class Variable(Statement):
     modifiers: Modifiers = Modifiers()
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Block(Statement):
     statements: tuple[Statement, ...]
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Evaluate(Statement):
     expression: Expression
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class If(Statement):
     condition: Expression
     then: Statement
     otherwise: Statement | None
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Loop(Statement):
     """`while`, `do` and the three-part `for`."""
 
@@ -271,34 +270,34 @@ class Loop(Statement):
     tests_first: bool = True
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class ForEach(Statement):
     variable: Variable
     source: Expression
     body: Statement
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Labelled(Statement):
     label: str
     body: Statement
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Jump(Statement):
     kind: str  # "break", "continue", "return", "yield" or "throw".
     value: Expression | None = None
     label: str | None = None
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Catch(Node):
     types: tuple[TypeName, ...]
     name: str
     body: Block
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Try(Statement):
     resources: tuple[Variable | Expression, ...]
     body: Block
@@ -306,18 +305,18 @@ class Try(Statement):
     cleanup: Block | None
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Synchronized(Statement):
     monitor: Expression
     body: Block
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Assert(Statement):
     operands: tuple[Expression, ...]
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Method(Node):
     name: str
     parameters: tuple[Variable, ...]
@@ -333,13 +332,13 @@ class Method(Node):
         return count >= len(self.parameters) - 1 if self.varargs else count == len(self.parameters)
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Initializer(Node):
     body: Block
     modifiers: Modifiers
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class EnumConstant(Node):
     name: str
     arguments: tuple[Expression, ...]
@@ -347,7 +346,7 @@ class EnumConstant(Node):
     modifiers: Modifiers
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class ClassDeclaration(Statement):
     kind: str  # "class", "interface", "enum" or "record".
     name: str  # Empty when anonymous.
@@ -363,7 +362,7 @@ class ClassDeclaration(Statement):
 ClassMember = Variable | Method | Initializer | ClassDeclaration
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class SourceFile:
     path: str
     package: str

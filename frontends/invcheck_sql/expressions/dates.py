@@ -1,10 +1,10 @@
 """Clocks, intervals and date functions, as arithmetic on days and milliseconds."""
 
 import re
+from dataclasses import dataclass
 from functools import partial
 
 from invcheck_ir.build import apply, cast, const
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import Const, Expr, Op
 from invcheck_ir.values import DAY, Type
 from invcheck_sql.expressions.conversions import ONE, ZERO, convert, mismatch
@@ -20,7 +20,7 @@ _WITHIN = {"hour": "day", "minute": "hour", "second": "minute"}
 _TERM = r"\s*([+-]?\d{1,15})\s*([a-z]+)\s*"
 
 
-@frozen
+@dataclass(frozen=True)
 class Interval:
     """Months have no fixed length, so they are kept apart; so are days, which leave a DATE a DATE."""
 

@@ -1,11 +1,11 @@
 """Operators and functions on numbers and text, written with the IR's few operators."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial, reduce
 
 from invcheck_ir.build import and_, apply, cast, const, if_, not_, null, or_
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import Const, Expr, Op
 from invcheck_ir.values import Type
 from invcheck_sql.expressions.conversions import (
@@ -25,7 +25,7 @@ _EMPTY = const("")
 _MOST_DIGITS = 40
 
 
-@frozen
+@dataclass(frozen=True)
 class Function:
     build: Callable[..., Expr]  # Takes the context, then the arguments.
     takes: str  # A letter for each argument: n(umber), i(nteger), t(ext), c(ondition), d(ate), s(tamp) or a(ny).

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from itertools import count
 
 from sqlglot import exp
 
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import ColumnRef, Expr, Moment, Output
 from invcheck_ir.schema import Dialect, Table
 from invcheck_ir.values import Type
@@ -16,7 +15,7 @@ from invcheck_sql.catalog import Catalog
 from invcheck_sql.syntax.errors import SqlError, invalid, unknown
 
 
-@frozen
+@dataclass(frozen=True)
 class Context:
     """What stays the same throughout one statement or rule."""
 
@@ -43,7 +42,7 @@ class Context:
         return alias
 
 
-@frozen
+@dataclass(frozen=True)
 class Relation:
     """A table or subquery, under the name that the SQL calls it."""
 
@@ -57,7 +56,7 @@ class Relation:
         )
 
 
-@frozen
+@dataclass(frozen=True)
 class Definition:
     """A query named by WITH. It is read anew at each use, which gives each use its own aliases."""
 
@@ -66,7 +65,7 @@ class Definition:
     scope: Scope
 
 
-@frozen
+@dataclass(frozen=True)
 class Scope:
     context: Context
     relations: tuple[Relation, ...] = ()

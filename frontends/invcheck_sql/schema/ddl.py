@@ -6,9 +6,8 @@ sqlglot's own DDL grammar gives up on much that dumps and migrations hold, so st
 import re
 from bisect import bisect_right
 from copy import deepcopy
-from dataclasses import field
+from dataclasses import dataclass, field
 
-from invcheck_ir.data import frozen, mutable
 from invcheck_ir.memo import remembered
 from invcheck_ir.source import Diagnostic, Span
 from invcheck_sql.catalog import View
@@ -36,7 +35,7 @@ _HARMLESS_ALTERATIONS = (
 )
 
 
-@frozen
+@dataclass(frozen=True)
 class Script:
     path: str
     text: str
@@ -59,7 +58,7 @@ def _line_starts(text: str) -> list[int]:
     return [0, *(match.end() for match in re.finditer("\n", text))]
 
 
-@mutable
+@dataclass(eq=False)
 class Database:
     """What the statements so far have defined."""
 

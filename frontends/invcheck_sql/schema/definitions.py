@@ -1,8 +1,8 @@
 """The definitions of columns, constraints and indexes, as CREATE and ALTER both write them."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
-from invcheck_ir.data import frozen
 from invcheck_ir.schema import Action
 from invcheck_ir.source import Span
 from invcheck_ir.values import Type
@@ -40,7 +40,7 @@ _ACTIONS = {
 }
 
 
-@frozen
+@dataclass(frozen=True)
 class Definer:
     """Adds definitions to one table."""
 

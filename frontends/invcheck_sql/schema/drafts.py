@@ -5,10 +5,9 @@ change their types.
 """
 
 from collections.abc import Iterable
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum
 
-from invcheck_ir.data import mutable
 from invcheck_ir.schema import Action
 from invcheck_ir.source import Span
 from invcheck_ir.values import Type
@@ -18,7 +17,7 @@ from invcheck_sql.syntax.words import Kind, Words
 UNREAD = "DDL that was not read"
 
 
-@mutable
+@dataclass(eq=False)
 class ColumnDraft:
     name: str
     span: Span
@@ -45,7 +44,7 @@ class Role(Enum):
     TRIGGER = "trigger"
 
 
-@mutable
+@dataclass(eq=False)
 class Constraint:
     role: Role
     span: Span
@@ -59,7 +58,7 @@ class Constraint:
     on_update: Action = Action.RESTRICT
 
 
-@mutable
+@dataclass(eq=False)
 class TableDraft:
     name: str
     service: str  # The one whose files define it, or nothing.

@@ -1,12 +1,11 @@
 """UPDATE and DELETE. The IR's have one table, so joins and limits become subqueries."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
 from invcheck_ir.build import and_, apply, if_, null
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import TRUE, ColumnRef, Exists, Expr, Lock, LockMode, Op, Output, Scalar, Select, Source
 from invcheck_ir.schema import Column, Table
 from invcheck_ir.statements import Assignment, Delete, Update
@@ -24,7 +23,7 @@ from invcheck_sql.syntax.tree import bare_name, call_name, name_of, only, quote
 _CLAUSES = ("this", "where", "order", "limit", "returning", "with_")
 
 
-@frozen
+@dataclass(frozen=True)
 class Target:
     """The table that a statement writes."""
 
@@ -49,7 +48,7 @@ class Target:
         return ColumnRef(self.alias, name, self.table.column(name).type)
 
 
-@frozen
+@dataclass(frozen=True)
 class _Rows:
     """The rows to write."""
 

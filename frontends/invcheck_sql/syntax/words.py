@@ -6,10 +6,10 @@ here, so that what follows sees one spelling.
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from enum import Enum
 from functools import cache
 
-from invcheck_ir.data import frozen
 from invcheck_ir.schema import Dialect
 from invcheck_sql.syntax.errors import SqlError
 
@@ -22,7 +22,7 @@ class Kind(Enum):
     SYMBOL = "symbol"
 
 
-@frozen
+@dataclass(frozen=True)
 class Word:
     kind: Kind
     text: str  # Without quotes and escapes.

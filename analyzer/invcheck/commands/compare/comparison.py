@@ -1,7 +1,7 @@
 """Analyzes the monolith and each decomposition under the same rules, and works out what each gives up."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from itertools import count
 from pathlib import Path
 
@@ -13,14 +13,13 @@ from invcheck.project.files import MANIFEST
 from invcheck.report.data import Json
 from invcheck.results import Report, Status, Verdict
 from invcheck.search.anomalies import Survey, find_anomalies
-from invcheck_ir.data import frozen
 from invcheck_ir.program import Execute, Functionality, executions
 from invcheck_ir.source import Diagnostic, InputError, Span
 from invcheck_ir.system import Invariant, System
 from invcheck_ir.walk import tables_in
 
 
-@frozen
+@dataclass(frozen=True)
 class Design:
     """One way to share the tables out, and all that was found with it."""
 
@@ -29,7 +28,7 @@ class Design:
     survey: Survey
 
 
-@frozen
+@dataclass(frozen=True)
 class Losses:
     """What a design gives up, against the monolith."""
 
@@ -40,7 +39,7 @@ class Losses:
     joins: Mapping[Span, tuple[str, ...]]  # The statements that use several services, with their tables.
 
 
-@frozen
+@dataclass(frozen=True)
 class Comparison:
     monolith: Design
     decompositions: tuple[Design, ...]

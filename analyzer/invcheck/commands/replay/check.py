@@ -1,7 +1,7 @@
 """Asks the solver about each saved violation, and replays what it finds."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from enum import Enum
 from pathlib import Path
 
@@ -15,7 +15,6 @@ from invcheck.search import sizing
 from invcheck.search.confirm import Confirmer
 from invcheck.search.jobs import Job
 from invcheck.search.vacuity import check_functionalities, check_rules
-from invcheck_ir.data import frozen
 from invcheck_ir.source import Diagnostic, Span
 from invcheck_ir.system import Invariant
 from invcheck_ir.trace import Conditions
@@ -31,7 +30,7 @@ class State(Enum):
     UNKNOWN = "unknown"
 
 
-@frozen
+@dataclass(frozen=True)
 class Recheck:
     id: str
     invariant: str
@@ -78,7 +77,7 @@ def recheck(
     return results
 
 
-@frozen
+@dataclass(frozen=True)
 class _Checker:
     project: Project
     confirmer: Confirmer

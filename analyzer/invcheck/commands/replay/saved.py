@@ -2,39 +2,39 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 from invcheck.project.shapes import Flaw, Mark, Mistake, read_shape
 from invcheck.report.folder import DATA
-from invcheck_ir.data import frozen
 from invcheck_ir.program import Isolation
 from invcheck_ir.source import Diagnostic, InputError, Span
 from invcheck_ir.system import Bounds, Fault
 from invcheck_sql import suggest
 
 
-@frozen
+@dataclass(frozen=True)
 class SavedRequest:
     functionality: str
     inputs: dict[str, Any]
 
 
-@frozen
+@dataclass(frozen=True)
 class SavedViolation:
     id: str
     initial: dict[str, list[dict[str, Any]]]
     requests: Annotated[list[SavedRequest], Mark.FILLED]
 
 
-@frozen
+@dataclass(frozen=True)
 class SavedInvariant:
     name: str
     rule: str
     violations: list[SavedViolation]
 
 
-@frozen
+@dataclass(frozen=True)
 class Saved:
     format: Annotated[int, range(1, 2)]
     bounds: Bounds

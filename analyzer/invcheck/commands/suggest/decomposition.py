@@ -1,7 +1,7 @@
 """The finest decompositions of an application as manifests, with the replayed violation behind each merger."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from itertools import count
 from pathlib import Path
 
@@ -20,25 +20,24 @@ from invcheck.search import sizing
 from invcheck.search.confirm import Confirmer
 from invcheck.search.jobs import Job
 from invcheck.search.vacuity import check_rules
-from invcheck_ir.data import frozen
 from invcheck_ir.schema import Schema
 from invcheck_ir.source import Diagnostic, InputError, Span
 from invcheck_sql import suggest
 
 
-@frozen
+@dataclass(frozen=True)
 class Pins:
     together: Sequence[Sequence[str]] = ()
     apart: Sequence[Sequence[str]] = ()
 
 
-@frozen
+@dataclass(frozen=True)
 class Proposal:
     split: Split
     manifest: Json
 
 
-@frozen
+@dataclass(frozen=True)
 class Proposals:
     monolith: Report
     proposals: tuple[Proposal, ...]

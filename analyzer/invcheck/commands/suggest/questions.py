@@ -2,13 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 from invcheck.commands.suggest.variants import Turns, Variant, Written, as_written
 from invcheck.search import sizing
 from invcheck.search.relevance import Influence, Requests, contains
-from invcheck_ir.data import frozen
 from invcheck_ir.program import Functionality
 from invcheck_ir.schema import Unique
 from invcheck_ir.system import Invariant, System
@@ -22,7 +21,7 @@ from invcheck_smt.solver.solver import Solver
 from invcheck_smt.solver.terms import Term
 
 
-@frozen
+@dataclass(frozen=True)
 class Breakage:
     invariant: str
     requests: Requests

@@ -1,14 +1,13 @@
 """What a remedy is, and what those who propose one know."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import field
+from dataclasses import dataclass, field
 from enum import Enum
 
 from invcheck.commands.suggest.variants import Variant
 from invcheck.explain.origins import origin_of
 from invcheck.project import Project
 from invcheck.results import Violation
-from invcheck_ir.data import frozen
 from invcheck_ir.footprint import functionality_footprint, tables_of
 from invcheck_ir.program import Execute, Functionality
 from invcheck_ir.source import Span
@@ -30,13 +29,13 @@ class Measure(Enum):
     TURNS = "one-at-a-time"
 
 
-@frozen
+@dataclass(frozen=True)
 class Edit:
     span: Span
     text: str  # What to do there.
 
 
-@frozen
+@dataclass(frozen=True)
 class Remedy:
     measure: Measure
     title: str
@@ -47,7 +46,7 @@ class Remedy:
     invariants: frozenset[str] = frozenset()  # These now mean something else.
 
 
-@frozen
+@dataclass(frozen=True)
 class Case:
     """A violation, in its application."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from functools import cache
 from pathlib import Path
 
@@ -17,7 +17,6 @@ from invcheck.project.files import find_manifest
 from invcheck.results import Report, Violation
 from invcheck.search import sizing
 from invcheck.search.relevance import contains
-from invcheck_ir.data import frozen
 from invcheck_ir.source import Span
 from invcheck_ir.system import Invariant
 from invcheck_smt import UndecidedError
@@ -35,13 +34,13 @@ _PROPOSERS = (
 )
 
 
-@frozen
+@dataclass(frozen=True)
 class Checked:
     remedy: Remedy
     removes: tuple[str, ...]  # The id of every violation that it removes.
 
 
-@frozen
+@dataclass(frozen=True)
 class Advice:
     invariant: Invariant
     violation: Violation
@@ -49,7 +48,7 @@ class Advice:
     tried: int
 
 
-@frozen
+@dataclass(frozen=True)
 class Suggestions:
     report: Report
     advice: tuple[Advice, ...]

@@ -5,7 +5,7 @@ ways that removes that violation. At the end it undoes any merge that later ones
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import combinations, islice
 
@@ -15,7 +15,6 @@ from invcheck.commands.suggest.remedy import tables_used
 from invcheck.commands.suggest.variants import Variant, regroup
 from invcheck.project import Project
 from invcheck.search import sizing
-from invcheck_ir.data import frozen
 from invcheck_ir.program import executions
 from invcheck_ir.source import Span
 from invcheck_ir.walk import tables_in
@@ -24,7 +23,7 @@ Partition = tuple[tuple[str, ...], ...]  # In the order of the schema.
 _ATTEMPTS = 4  # Splits that are worked out for each that is wanted; some turn out to be equal, or not the finest.
 
 
-@frozen
+@dataclass(frozen=True)
 class Bond:
     """Tables that stay in one service, and why."""
 
@@ -35,7 +34,7 @@ class Bond:
     without: Partition = ()  # A split that lacks only this bond, and has the breakage.
 
 
-@frozen
+@dataclass(frozen=True)
 class Split:
     partition: Partition
     bonds: tuple[Bond, ...]

@@ -1,16 +1,15 @@
 """The URL of a server. It may hold a password, so no message repeats it."""
 
-from dataclasses import field
+from dataclasses import dataclass, field
 from urllib.parse import SplitResult, parse_qs, unquote, urlsplit
 
-from invcheck_ir.data import frozen
 from invcheck_ir.schema import Dialect
 from invcheck_ir.source import Diagnostic, InputError, Span
 
 _SCHEMES = {"postgres": Dialect.POSTGRES, "postgresql": Dialect.POSTGRES, "mysql": Dialect.MYSQL}
 
 
-@frozen
+@dataclass(frozen=True)
 class Address:
     dialect: Dialect
     url: SplitResult = field(repr=False)

@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from invcheck.explain.story import Story
 from invcheck.replay.printer import unqualified
 from invcheck.report.executable.sql import SqlPrinter
 from invcheck_ir.build import and_, const, not_
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import TRUE, ColumnRef, Const, Moment, Output, Past, Select
 from invcheck_ir.schema import Column, Dialect, Table
 from invcheck_ir.system import Rule
@@ -19,7 +18,7 @@ from invcheck_ir.walk import aliases_in, find, rewrite, tables_in
 _MYSQL_SPELLING = re.compile(r"""'[^']*'|"[^"]*"|(`|\bON DUPLICATE KEY\b|\bINSERT IGNORE\b)""", re.IGNORECASE)
 
 
-@frozen
+@dataclass(frozen=True)
 class Fixture:
     dialect: Dialect  # With no database named, MySQL if the application's SQL is spelled for it.
     set_up: tuple[str, ...]

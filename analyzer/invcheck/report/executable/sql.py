@@ -1,11 +1,10 @@
 """Prints the IR as SQL for tables with real column types, which both H2 and the application's own database take."""
 
 from collections.abc import Mapping
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 
 from invcheck.replay.printer import Printer
 from invcheck_ir.build import and_, apply, const
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import (
     Aggregate,
     Apply,
@@ -44,7 +43,7 @@ _FUNCTIONS = {
 _ORIGINS = {kind: Const(0, kind) for kind in (Type.DATE, Type.TIME, Type.TIMESTAMP)}
 
 
-@frozen
+@dataclass(frozen=True)
 class SqlPrinter(Printer):
     schema: Schema
     mysql: bool

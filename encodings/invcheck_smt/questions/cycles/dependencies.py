@@ -7,11 +7,11 @@ of a cycle can be relied on.
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from enum import Enum
 from functools import cache
 from itertools import permutations, product
 
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import ColumnRef, Lock, Select
 from invcheck_ir.footprint import EXISTENCE, Place
 from invcheck_ir.program import Isolation
@@ -37,14 +37,14 @@ class Link(Enum):
     MISSED = "rw"  # It reads what the other then replaces.
 
 
-@frozen
+@dataclass(frozen=True)
 class Dependency:
     link: Link
     earlier: Execution  # Each end is the first statement at its point.
     later: Execution
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class _Version:
     """What the statements at one point do to one row."""
 

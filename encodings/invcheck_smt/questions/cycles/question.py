@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import pairwise, permutations, product
 
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import FALSE, TRUE
 from invcheck_ir.source import Span
 from invcheck_ir.system import Invariant, Kind, Rule
@@ -26,7 +26,7 @@ _Site = tuple[str, Span]  # A functionality, and where one of its local transact
 _Hop = tuple[int, ...]  # From one request to another.
 
 
-@frozen
+@dataclass(frozen=True)
 class Tangle:
     witness: Witness  # With initial rows only for `tables`.
     tables: frozenset[str]

@@ -2,10 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass
 
 from invcheck_ir.build import and_, apply, conjuncts
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import TRUE, Aggregate, Apply, ColumnRef, Exists, Expr, In, Op, Select, Source
 from invcheck_ir.footprint import EXISTENCE, statement_footprint, tables_of
 from invcheck_ir.schema import Action, Schema, Table, references_to
@@ -15,7 +14,7 @@ from invcheck_ir.walk import find, outer_aliases
 _SOUGHT = "sought row"  # An alias that no statement can have.
 
 
-@frozen
+@dataclass(frozen=True)
 class Read:
     """A row that fails `condition` makes no difference to the statement."""
 

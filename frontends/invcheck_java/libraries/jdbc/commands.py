@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 from invcheck_ir.build import const, is_null_literal, null
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import FALSE, TRUE, Apply, Expr, Op, Select
 from invcheck_ir.program import Execute, Isolation, Origin
 from invcheck_ir.source import UnreadableError
@@ -33,7 +33,7 @@ class _Unset(Object):
 UNSET = _Unset()
 
 
-@frozen
+@dataclass(frozen=True)
 class Command:
     """SQL with all that it takes to run it."""
 

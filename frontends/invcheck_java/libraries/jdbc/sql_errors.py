@@ -1,9 +1,9 @@
 """The exceptions that JDBC drivers throw."""
 
+from dataclasses import dataclass
 from itertools import groupby
 
 from invcheck_ir.build import const
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import FALSE, TRUE, Apply, ColumnRef, Const, Expr, Op, Parameter, Select
 from invcheck_ir.program import Execute, Origin
 from invcheck_ir.schema import Dialect, references_to
@@ -28,7 +28,7 @@ MODELS.extends(
 MODELS.extends("SQLTransientException", "SQLTransactionRollbackException SQLTimeoutException")
 
 
-@frozen
+@dataclass(frozen=True)
 class Cause:
     """One way for a statement to fail, as the databases report it."""
 

@@ -5,11 +5,10 @@ A text that differs by path gives one statement for each spelling. A value that 
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import groupby, islice
 
 from invcheck_ir.build import const
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import FALSE, TRUE, Apply, Const, Expr, Op
 from invcheck_ir.values import Type
 from invcheck_java.interpreter.machine import Machine
@@ -22,7 +21,7 @@ _BEFORE_VALUE = re.compile(r"([=<>+\-*/]|\b(?:like|limit|offset|between))\s*$|\b
 _Pieces = tuple[str | Expr, ...]
 
 
-@frozen
+@dataclass(frozen=True)
 class Spelling:
     condition: Expr
     text: str  # With a `?` for each spliced value.

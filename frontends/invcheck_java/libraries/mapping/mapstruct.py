@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
-from invcheck_ir.data import frozen
 from invcheck_java.index.annotations import elements, flag, text
 from invcheck_java.index.classes import JavaClass, Kind, Method
 from invcheck_java.interpreter import overloads
@@ -33,7 +32,7 @@ _Source = tuple[Value, Typed]
 _Rules = Mapping[str, "_Rule"]  # By the path of the target property.
 
 
-@frozen
+@dataclass(frozen=True)
 class _Rule:
     """One `@Mapping`."""
 

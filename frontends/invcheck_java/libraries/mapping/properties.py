@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
+from dataclasses import dataclass
 
-from invcheck_ir.data import frozen
 from invcheck_java.index.classes import Field, JavaClass, Kind, Method
 from invcheck_java.interpreter.calls import Calls
 from invcheck_java.interpreter.values import BOXES, Instance, Value, scalar_type
@@ -13,7 +13,7 @@ from invcheck_java.syntax import tree
 _GETTER, _SETTER = re.compile(r"(?:get|is)([^a-z].*)"), re.compile(r"set([^a-z].*)")
 
 
-@frozen
+@dataclass(frozen=True)
 class Typed:
     """A type, with the class in which its name is to be resolved."""
 
@@ -59,7 +59,7 @@ def type_of(cls: JavaClass) -> Typed:
     return Typed(tree.TypeName(cls.name), cls)
 
 
-@frozen
+@dataclass(frozen=True)
 class Property:
     type: Typed
     member: Method | Field

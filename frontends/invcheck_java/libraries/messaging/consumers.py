@@ -1,8 +1,8 @@
 """Finds the code that consumes messages by a means that is not modelled, such as a `KafkaConsumer`."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
-from invcheck_ir.data import frozen
 from invcheck_ir.source import Diagnostic
 from invcheck_java.entries.entry import Entry
 from invcheck_java.index.classes import Classes, JavaClass
@@ -24,7 +24,7 @@ _ROUTES = r"\bextends\s+RouteBuilder\b|\b(Command|DomainEvent)HandlersBuilder\b"
 _DATA_ACCESS = r"(?i)persistence|jdbc|batis|jooq"
 
 
-@frozen
+@dataclass(frozen=True)
 class _Consumer:
     cls: JavaClass
     place: tree.Node

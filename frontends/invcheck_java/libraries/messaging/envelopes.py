@@ -1,10 +1,9 @@
 """A message with its headers, and how a listener's parameters are filled from one."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import TRUE, Expr
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import JavaClass
@@ -97,7 +96,7 @@ def _use_message(call: Call, message: Envelope) -> Value:
 # A listener's parameters.
 
 
-@frozen
+@dataclass(frozen=True)
 class Source:
     """Where a message comes from: it gives the payload as some type, and the headers."""
 

@@ -3,10 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from invcheck_ir.data import frozen
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import Classes, JavaClass, Method
 from invcheck_java.libraries.messaging.topologies import topology
@@ -29,7 +28,7 @@ _HANDLERS = ("KafkaHandler", "RabbitHandler")
 _QUOTED = re.compile(r"#\{\s*'([^']*)'(\.split\(.*\))?\s*\}")
 
 
-@frozen
+@dataclass(frozen=True)
 class Listener:
     name: str
     application: Application

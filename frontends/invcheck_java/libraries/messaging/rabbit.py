@@ -1,10 +1,9 @@
 """RabbitMQ: its exchanges, bindings and queues, and `RabbitTemplate`."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
-from invcheck_ir.data import mutable
 from invcheck_ir.expr import TRUE
 from invcheck_java.interpreter import links
 from invcheck_java.interpreter.calls import Calls
@@ -31,7 +30,7 @@ _UNKNOWN = "${...}"
 register_sender(MODELS, "RabbitTemplate AmqpTemplate RabbitOperations RabbitMessagingTemplate")
 
 
-@mutable
+@dataclass(eq=False)
 class _Named(Object):
     """A queue or an exchange, or the builder of one."""
 
@@ -43,7 +42,7 @@ class _Named(Object):
     kind = "Declarable"
 
 
-@mutable
+@dataclass(eq=False)
 class _Binding(Object):
     target: _Named
     exchange: _Named | None = None

@@ -4,10 +4,9 @@ State stores are not modelled: the other side of a join, and an aggregate so far
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
-from invcheck_ir.data import frozen, mutable
 from invcheck_ir.expr import FALSE, TRUE, Expr
 from invcheck_ir.program import Origin
 from invcheck_ir.values import Type
@@ -30,21 +29,21 @@ _OPTIONS = (
 )
 
 
-@frozen
+@dataclass(frozen=True)
 class _Record:
     when: Expr
     key: Value
     value: Value
 
 
-@mutable
+@dataclass(eq=False)
 class _Builder(Object):
     topic: str
     record: _Record
     kind = BUILDER
 
 
-@mutable
+@dataclass(eq=False)
 class _Stream(Object):
     records: Sequence[_Record]
     table: bool = False
@@ -52,7 +51,7 @@ class _Stream(Object):
     reaches_database = True
 
 
-@mutable
+@dataclass(eq=False)
 class _Pair(Object):
     key: Value
     value: Value

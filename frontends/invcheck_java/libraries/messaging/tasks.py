@@ -6,10 +6,9 @@ forms: it runs beside the code that started it, or it runs to its end at once. W
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
-from invcheck_ir.data import mutable
 from invcheck_ir.expr import FALSE, TRUE, Expr, Select
 from invcheck_ir.program import Body, End, Execute, Instruction, Origin, Send, executions, instructions
 from invcheck_ir.values import Type
@@ -34,7 +33,7 @@ _EXECUTORS = (
 _USES_FUTURE = re.compile(r"(\.|::)(get\(\s*(\)|\w+\s*,)|join\b|then[A-Z]|allOf|handle|whenComplete|exceptionally)")
 
 
-@mutable
+@dataclass(eq=False)
 class Future(Object):
     value: Value = NULL
     error: Value = NULL

@@ -1,9 +1,9 @@
 """Finds the methods that build a Kafka Streams topology, and the topics that it reads."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import lru_cache
 
-from invcheck_ir.data import frozen
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import JavaClass, Method
 from invcheck_java.libraries.spring.context.application import Application
@@ -15,14 +15,14 @@ SOURCES = ("stream", "table", "globalTable")
 _LISTS = ("of", "asList", "singleton", "singletonList")
 
 
-@frozen
+@dataclass(frozen=True)
 class Source:
     topic: str
     method: Method
     types: tuple[tree.TypeName, ...]  # Of its keys and values.
 
 
-@frozen
+@dataclass(frozen=True)
 class Topology:
     methods: tuple[Method, ...] = ()
     sources: tuple[Source, ...] = ()

@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from xml.etree.ElementTree import Element
 
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import FALSE, Expr
 from invcheck_java.interpreter.calls import Calls
 from invcheck_java.interpreter.values import Value, boolean, integer, string
@@ -21,7 +20,7 @@ _ASSIGNED = re.compile(r"\s*,?\s*([\w.`\"]+)\s*=\s*$")
 _MOST_SEPARATE_ASSIGNMENTS = 2
 
 
-@frozen
+@dataclass(frozen=True)
 class Template:
     definitions: Definitions
     namespace: str

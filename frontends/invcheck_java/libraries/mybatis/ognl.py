@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from invcheck_ir.build import const
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import Expr, Op
 from invcheck_ir.source import UnreadableError
 from invcheck_ir.values import Type
@@ -40,7 +39,7 @@ _TOKEN = re.compile(rf"""'([^']*)'|"[^"]*"|(?<![\w.])({"|".join(_WORDS)})\b""")
 _NUMBERS = (Type.INT, Type.DECIMAL)
 
 
-@frozen
+@dataclass(frozen=True)
 class Names:
     """What the names in a statement stand for."""
 

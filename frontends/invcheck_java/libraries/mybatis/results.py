@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from xml.etree.ElementTree import Element
 
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import TRUE, Expr
 from invcheck_java.index.classes import JavaClass
 from invcheck_java.interpreter.calls import Calls
@@ -35,7 +34,7 @@ def element_type(m: Calls, typed: Typed) -> Typed:
     return typed.argument() if several and typed.name.name != "byte" else typed
 
 
-@frozen
+@dataclass(frozen=True)
 class Shape:
     """A result map, with those that it extends."""
 

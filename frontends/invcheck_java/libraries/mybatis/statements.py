@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from xml.etree.ElementTree import Element
 
 from invcheck_ir.build import const
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import FALSE, TRUE, Op
 from invcheck_java.index.annotations import text
 from invcheck_java.index.classes import JavaClass, Method
@@ -90,7 +90,7 @@ def _lone(m: Calls, value: Value, name: str = "list") -> Names:
     return Names(m, {"_parameter": value}, value)
 
 
-@frozen
+@dataclass(frozen=True)
 class _Statement:
     definitions: Definitions
     namespace: str

@@ -1,10 +1,10 @@
 """HTTP's vocabulary in Spring: statuses, headers, entities, and the exceptions of its clients."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from http import HTTPStatus
 
 from invcheck_ir.build import const
-from invcheck_ir.data import frozen, mutable
 from invcheck_ir.expr import FALSE, TRUE, Expr, Op
 from invcheck_ir.program import Origin
 from invcheck_ir.values import Type
@@ -216,7 +216,7 @@ def _entity_part(call: Call, entity: Entity) -> Value:
 # What a client gets.
 
 
-@mutable
+@dataclass(eq=False)
 class Answer(Object):
     status: Expr
     failed: Expr  # There is no answer, or its status is that of an error.
@@ -236,7 +236,7 @@ def any_answer(m: Calls, label: str) -> Value:
     return m.select(fails, Answer(error, TRUE, Unknown(f"the error of {label}", m.span)), Answer(success, FALSE, body))
 
 
-@frozen
+@dataclass(frozen=True)
 class Family:
     """The exceptions of one client library."""
 

@@ -5,10 +5,10 @@ The method and the path decide. The host only narrows the search, since it is of
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import PurePosixPath
 
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import Select
 from invcheck_ir.program import Cut, Send, executions
 from invcheck_java.index.classes import JavaClass, Method
@@ -27,7 +27,7 @@ _INTERNAL_HOST = re.compile(r"[^.]*|[\d.]+|.*\.(local|localhost|internal|svc|con
 _ANY = "**"  # Any number of segments.
 
 
-@frozen
+@dataclass(frozen=True)
 class Request:
     verb: str
     uri: Uri
@@ -37,7 +37,7 @@ class Request:
     declared: tuple[Method, ...] = ()  # The method of a client interface.
 
 
-@frozen
+@dataclass(frozen=True)
 class _Endpoint:
     application: Application
     route: mvc.Route

@@ -1,11 +1,10 @@
 """The callee's side of a call: binds a request to a controller's parameters, and makes an answer of how it ends."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from invcheck_ir.build import const
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import FALSE, TRUE, Expr
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import JavaClass, Kind, Method
@@ -38,7 +37,7 @@ _STATUSES: Mapping[Kind, int] = {
 _BINDINGS = ("PathVariable", "RequestParam", "RequestHeader", "RequestBody", "ModelAttribute")
 
 
-@frozen
+@dataclass(frozen=True)
 class Incoming:
     variables: Mapping[str, Value]  # Of the path.
     query: Parameters

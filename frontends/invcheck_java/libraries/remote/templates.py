@@ -1,10 +1,9 @@
 """The calls of `RestTemplate` and `RestClient`, and of `WebClient`, which makes its own when it is subscribed to."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
-from invcheck_ir.data import mutable
 from invcheck_java.interpreter.calls import Calls
 from invcheck_java.interpreter.models import Call, Models, UnmodelledError
 from invcheck_java.interpreter.values import NULL, Cell, Object, Unknown, Value, string
@@ -107,7 +106,7 @@ def _describe(call: Call, request: _Request) -> Value:
     return request
 
 
-@mutable
+@dataclass(eq=False)
 class _Retrieved(Object):
     client: Client
     answers: Callable[[], Value]

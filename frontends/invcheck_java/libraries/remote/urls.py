@@ -5,12 +5,12 @@ A URL is a text. Its parts that are known only at run time stay terms, and show 
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from urllib.parse import unquote
 
 from invcheck_ir.build import const
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import TRUE, Apply, Const, Expr, Op
 from invcheck_ir.values import Type
 from invcheck_java.interpreter.arrays import Container
@@ -30,7 +30,7 @@ _PARTS = re.compile(r"(?:[^/?]*://(?P<host>[^/?]*))?(?P<path>[^?#]*)(?:\?(?P<que
 Parameters = tuple[tuple[Expr, str, Value], ...]  # Of a query, or headers: when each is there, its name and its value.
 
 
-@frozen
+@dataclass(frozen=True)
 class Spelling:
     """One form that a text can have."""
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 
 from invcheck_ir.build import const
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import TRUE, Expr
 from invcheck_ir.source import UnreadableError
 from invcheck_java.interpreter.calls import Calls
@@ -19,27 +19,27 @@ from invcheck_java.libraries.spring.tx import transactions
 from invcheck_java.limits import MOST_SPELLINGS
 
 
-@frozen
+@dataclass(frozen=True)
 class Bound:
     """A `?` with its value."""
 
     value: Value
 
 
-@frozen
+@dataclass(frozen=True)
 class Spliced:
     """Text that is not known until run time."""
 
     text: Expr
 
 
-@frozen
+@dataclass(frozen=True)
 class When:
     condition: Expr
     parts: Script
 
 
-@frozen
+@dataclass(frozen=True)
 class Trim:
     """Nothing if its parts are blank. Otherwise they lose a `leading` and a `trailing` word, and are wrapped."""
 
@@ -51,7 +51,7 @@ class Trim:
     needed: bool = False  # Without it the statement is likely to be malformed, as with `IN ()`.
 
 
-@frozen
+@dataclass(frozen=True)
 class _Missing:
     """Stands where a needed `Trim` came out blank."""
 

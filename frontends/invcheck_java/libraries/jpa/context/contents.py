@@ -1,10 +1,9 @@
 """Notices changes within a value that has one column, such as a list behind a converter or a JSON object."""
 
 import re
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Any
 
-from invcheck_ir.data import mutable
 from invcheck_ir.expr import FALSE, Expr
 from invcheck_java.interpreter.values import Choice, Instance, Object, Slot, Unknown, Value
 from invcheck_java.libraries.jdk.collections import Collection
@@ -59,7 +58,7 @@ class _Shapes(Slot[dict[object, Value]]):
             self.watch.add(each)
 
 
-@mutable
+@dataclass(eq=False)
 class Opaque(Unknown):
     """What a column holds whose Java type is not a scalar, such as bytes or JSON."""
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
 from invcheck_ir.build import const, null
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import FALSE, TRUE, Expr
 from invcheck_java.index.classes import Field, JavaClass
 from invcheck_java.interpreter.arrays import Entries
@@ -87,7 +87,7 @@ class LazyCollection(Collection):
         return TRUE
 
 
-@frozen
+@dataclass(frozen=True)
 class Link:
     """An element of an association."""
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 from invcheck_ir import schema
 from invcheck_ir.build import const, is_null_literal
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import TRUE, Expr, Op, Select
 from invcheck_ir.program import Execute
 from invcheck_ir.schema import Dialect
@@ -30,7 +30,7 @@ _RESERVED = re.compile(
 )
 
 
-@frozen
+@dataclass(frozen=True)
 class Lock:
     """A `LockModeType`, with the lock timeout that a hint gives it."""
 

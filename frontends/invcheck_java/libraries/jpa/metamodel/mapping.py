@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from enum import Enum, auto
 
-from invcheck_ir.data import frozen
 from invcheck_ir.source import Span
 from invcheck_ir.values import Type
 from invcheck_java.index.classes import Field, JavaClass, Kind
 
 
-@frozen
+@dataclass(frozen=True)
 class Column:
     name: str
     type: Type
@@ -33,7 +33,7 @@ class Column:
 Place = tuple[str, str]  # A table and one of its columns.
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Basic:
     field: Field
     kind: Kind
@@ -43,14 +43,14 @@ class Basic:
     stored_as: Kind = "String"  # What the converter gives.
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Embedded:
     field: Field
     cls: JavaClass
     attributes: tuple[Attribute, ...]
 
 
-@frozen(eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Association:
     field: Field
     eager: bool
@@ -59,7 +59,7 @@ class Association:
     deletes_in_database: bool = False  # Its foreign key has ON DELETE CASCADE.
 
 
-@frozen(eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class ToOne(Association):
     """The side of an association that holds the foreign key."""
 
@@ -78,7 +78,7 @@ class Holding(Enum):
     OWN_TABLE = auto()  # The owner, in a join table or a collection table.
 
 
-@frozen(eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Linked(Association):
     """An attribute whose rows point at the owner: any collection, or the inverse side of a one-to-one."""
 
@@ -98,7 +98,7 @@ class Linked(Association):
         return self.owner_columns[0].table
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Unmapped:
     """An attribute that is not modelled. Code that touches it is not analyzed."""
 
@@ -115,7 +115,7 @@ class Generation(Enum):
     EARLY = auto()  # By a sequence, a table or a UUID generator, before the INSERT.
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Entity:
     cls: JavaClass
     name: str

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from invcheck_ir.data import frozen
 from invcheck_java.index.annotations import Constant, constants
 from invcheck_java.index.classes import Field, JavaClass, Kind, Method
 from invcheck_java.syntax import tree
 
 
-@frozen
+@dataclass(frozen=True)
 class Mark:
     """An annotation. One that is absent is false, and has no arguments."""
 
@@ -46,7 +45,7 @@ class Mark:
         return value.elements if isinstance(value, tree.NewArray) else (value,) if value else ()
 
 
-@frozen
+@dataclass(frozen=True)
 class Marks:
     """The annotations on a declaration."""
 
@@ -81,7 +80,7 @@ def field_marks(field: Field) -> Marks:
     return Marks((*field.declaration.modifiers.annotations, *inherited), field.owner)
 
 
-@frozen
+@dataclass(frozen=True)
 class Resolved:
     """A type whose names have been looked up, and whose variables have been replaced."""
 

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NoReturn
 
-from invcheck_ir.data import frozen
 from invcheck_ir.source import Diagnostic, UnreadableError
 from invcheck_ir.values import Type
 from invcheck_java.index.classes import Classes, Field, JavaClass
@@ -55,7 +54,7 @@ _TEMPORALS = {"DATE": Type.DATE, "TIME": Type.TIME}
 _MONEY_SCALE = 2  # Of a BigDecimal column that names no precision.
 
 
-@frozen
+@dataclass(frozen=True)
 class _Site:
     """Where the attributes of a class are being mapped."""
 

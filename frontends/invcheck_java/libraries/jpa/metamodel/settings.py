@@ -1,8 +1,8 @@
 """What a service's configuration and build file say about Hibernate."""
 
 import re
+from dataclasses import dataclass
 
-from invcheck_ir.data import frozen
 from invcheck_java.index.classes import Classes
 from invcheck_java.libraries.spring.context.application import application
 
@@ -11,7 +11,7 @@ _STRICT_MERGE = (3, 4)  # The first Spring Boot with Hibernate 6.6.
 _UNIQUE_ONE_TO_ONE = (3, 1)  # And the first with Hibernate 6.2.
 
 
-@frozen
+@dataclass(frozen=True)
 class Hibernate:
     underscores: bool  # Names go from camel case to snake case.
     updates_schema: bool  # It adds the columns that the DDL lacks.

@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 
-from invcheck_ir.data import frozen, mutable
 from invcheck_ir.schema import Dialect
 from invcheck_ir.source import Diagnostic, Span, UnreadableError
 from invcheck_ir.values import Type, show_value
@@ -26,7 +25,7 @@ from invcheck_java.libraries.jpa.metamodel.reading import Mappings
 _TYPES = {Type.BOOL: "boolean", Type.INT: "bigint", Type.DECIMAL: "float", Type.TEXT: "text"}
 
 
-@frozen
+@dataclass(frozen=True)
 class EntityTable:
     name: str
     service: str
@@ -51,7 +50,7 @@ def entity_tables(files: Mapping[str, str], settings: Settings) -> tuple[list[En
     return [replace(table, service=each or "") for table, services in spelled for each in services], warnings
 
 
-@mutable
+@dataclass(eq=False)
 class _Draft:
     name: str
     cls: JavaClass

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import count
 
-from invcheck_ir.data import frozen
 from invcheck_java.libraries.jpa.metamodel.mapping import Attribute, Embedded, Entity, Linked, ToOne
 from invcheck_java.libraries.jpa.metamodel.reading import Mappings
 
@@ -38,7 +38,7 @@ _WITH_NULL = {
 }
 
 
-@frozen
+@dataclass(frozen=True)
 class Derived:
     action: str  # "find", "count", "exists" or "delete".
     jpql: str

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 from itertools import pairwise
 
-from invcheck_ir.data import frozen, mutable
 from invcheck_ir.values import Type, show_value
 from invcheck_java.index.classes import JavaClass
 from invcheck_java.libraries.jpa.context.statements import Database, Source
@@ -41,7 +40,7 @@ _LOCAL = {"date": "current_date", "time": "current_time", "datetime": "current_t
 _UNMODELLED = ("type", "treat", "key", "value", "index", "union", "intersect", "except", "insert")
 
 
-@frozen
+@dataclass(frozen=True)
 class Selected:
     """An item of the select list: an entity, an attribute, a new object, or else a plain value."""
 
@@ -53,7 +52,7 @@ class Selected:
     arguments: tuple[Selected, ...] = ()
 
 
-@frozen
+@dataclass(frozen=True)
 class Translation:
     pieces: Sequence[Piece]
     selected: Sequence[Selected] = ()  # Empty for native SQL and for writes.
@@ -62,7 +61,7 @@ class Translation:
     outer: bool = False
 
 
-@frozen
+@dataclass(frozen=True)
 class _Path:
     columns: Sequence[str]
     source: Source | None = None  # The entity that it is, or that holds its attribute.
@@ -73,7 +72,7 @@ class _Path:
         return self.source.spell(column) if self.source else f"{self.table}.{database.quoted(column.name)}"
 
 
-@mutable
+@dataclass(eq=False)
 class _Scope:
     parent: _Scope | None = None
     variables: dict[str, _Path] = field(default_factory=dict)

@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 from functools import partial
 
 from invcheck_ir.build import const
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import FALSE, TRUE, Expr, Op, Select
 from invcheck_ir.program import Execute, Origin
 from invcheck_ir.source import Diagnostic, UnreadableError
@@ -44,7 +43,7 @@ _USUAL_KINDS = {
 _SPEL_PATH = re.compile(r"[:?]#\{\s*(?:#(\w+)|\[(\d+)\])((?:\.\w+(?:\(\))?)*)\s*\}")
 
 
-@frozen
+@dataclass(frozen=True)
 class Query:
     text: str
     context: JavaClass  # Where the names in it are resolved.

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
-from invcheck_ir.data import frozen
 from invcheck_java.libraries.jpa.metamodel.mapping import Basic, Embedded
 
 _TOKEN = re.compile(
@@ -19,7 +19,7 @@ class QueryError(Exception):
     """A query that is not understood."""
 
 
-@frozen
+@dataclass(frozen=True)
 class Token:
     space: str
     text: str
@@ -34,13 +34,13 @@ class Token:
         return bool(re.fullmatch(r"\?\d+|:\w+|[:?]#\{.*", self.text, re.DOTALL))
 
 
-@frozen
+@dataclass(frozen=True)
 class Parameter:
     name: str  # ":name", "?1" or a SpEL expression.
     like: Basic | Embedded | None = None  # The attribute that it is compared with or assigned to.
 
 
-@frozen
+@dataclass(frozen=True)
 class Among:
     """`operand IN :elements`, which has a `?` for each element."""
 

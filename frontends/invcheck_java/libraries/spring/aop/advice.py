@@ -6,9 +6,9 @@ where that can, and is otherwise a gap.
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import lru_cache
 
-from invcheck_ir.data import frozen
 from invcheck_ir.source import Diagnostic, Span, UnreadableError
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import JavaClass, Kind, Method
@@ -36,7 +36,7 @@ _WRITING, _REWRITING = "might write to the database", "might change the argument
 _HINT = "move its work into the methods that it applies to"
 
 
-@frozen
+@dataclass(frozen=True)
 class _Advice:
     method: Method
     pointcut: str

@@ -3,12 +3,11 @@
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
 
 from invcheck_ir.build import const
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import FALSE, TRUE, Expr, Op
 from invcheck_ir.program import Origin
 from invcheck_ir.values import Type
@@ -39,7 +38,7 @@ _DEFAULT = frozenset({"Default"})
 _LISTS = ("List", "Set", "Collection", "Map")
 
 
-@frozen
+@dataclass(frozen=True)
 class Validator:
     m: Calls
     groups: frozenset[str] = _DEFAULT

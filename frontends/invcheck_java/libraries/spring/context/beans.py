@@ -8,9 +8,8 @@ clear of the constructors that it does not depend on.
 import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from invcheck_ir.data import frozen
 from invcheck_ir.expr import TRUE
 from invcheck_ir.program import Origin
 from invcheck_ir.source import UnreadableError
@@ -109,7 +108,7 @@ def produce(m: Calls, factory: Method) -> Value:
     return once(m, ("produced", factory, owner.service), create)
 
 
-@frozen
+@dataclass(frozen=True)
 class Candidate:
     source: JavaClass | Method
     declared: tree.TypeName

@@ -6,12 +6,11 @@ analysis time, and only how it ends differs by path. One that the code begins by
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import field
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import partial
 
 from invcheck_ir.build import const
-from invcheck_ir.data import frozen, mutable
 from invcheck_ir.expr import FALSE, TRUE, Expr, Op, Select
 from invcheck_ir.program import Execute, Isolation
 from invcheck_ir.schema import Dialect
@@ -40,7 +39,7 @@ class Propagation(Enum):
     NESTED = 6
 
 
-@frozen
+@dataclass(frozen=True)
 class Definition:
     propagation: Propagation = Propagation.REQUIRED
     isolation: Isolation | None = None
@@ -69,7 +68,7 @@ class Resource:
 Resources = dict[Hashable, Resource]
 
 
-@mutable
+@dataclass(eq=False)
 class Transaction:
     definition: Definition
     connection: int
@@ -90,7 +89,7 @@ class Transaction:
         m.write(self.rollback_only, boolean(TRUE))
 
 
-@mutable
+@dataclass(eq=False)
 class Thread:
     """What Spring binds to the thread that serves a request or a message."""
 

@@ -1,10 +1,9 @@
 """Request mappings, and how a controller serves a request."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
-from invcheck_ir.data import frozen
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import JavaClass, Method
 from invcheck_java.interpreter.calls import Calls
@@ -20,7 +19,7 @@ _SHORTCUTS = {f"{verb.title()}{kind}": verb for verb in _VERBS for kind in ("Map
 _GENERAL = ("RequestMapping", "HttpExchange")
 
 
-@frozen
+@dataclass(frozen=True)
 class Route:
     controller: JavaClass
     method: Method

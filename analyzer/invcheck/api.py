@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from invcheck.project import Overrides, Project, load
+from invcheck.replay.servers import open_scratch
 from invcheck.results import Interrupted, Report
-from invcheck.runtime import Dispatcher, companion
+from invcheck.runtime import Dispatcher
 from invcheck.runtime.cache import opened
 from invcheck.search.assumptions import model_assumptions
 from invcheck.search.confirm import Confirmer
@@ -50,11 +51,8 @@ def analyze(
     prepare_solver()
     with opened(cache) as kept:
         project = load(Path(app), None if config is None else Path(config), overrides, kept, jobs)
-        companion.begin_next_chore()  # It has read the SQL, and has nothing to do during the search.
         system, focus = project.system, focus_on(project, invariants, functionalities)
         if replay_on is not None:
-            from invcheck.replay.servers import open_scratch
-
             with open_scratch(replay_on, {}, system.dialect):  # A wrong URL should not cost the whole search.
                 pass
 

@@ -3,7 +3,7 @@
 from invcheck_java.codebase import Codebase
 from invcheck_java.entries.entry import Entry
 from invcheck_java.index.settings import Settings
-from invcheck_java.libraries.frameworks import entity_tables
+from invcheck_java.libraries.jpa import entity_tables
 from invcheck_java.syntax.parser import parse
 
 __all__ = ["Codebase", "Entry", "Settings", "entity_tables", "parse"]

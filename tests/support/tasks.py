@@ -4,8 +4,6 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from invcheck.runtime.companion import delegated
-
 
 @dataclass(frozen=True)
 class Fatal:
@@ -26,13 +24,3 @@ class Fatal:
 
     def undecided(self, reason):
         return reason
-
-
-@delegated
-def whereabouts(divisor):
-    return os.getpid(), 1 / divisor
-
-
-@delegated
-def identify(argument):
-    return id(argument)

@@ -15,7 +15,6 @@ from invcheck.report.markdown import render_markdown
 from invcheck.report.sarif import render_sarif
 from invcheck.report.text import report_lines
 from invcheck.results import Interrupted
-from invcheck.runtime import companion
 from invcheck_ir.program import Isolation
 
 EXAMPLES = options.examples(
@@ -88,8 +87,6 @@ def analyze(
 
     Exit status: 0 all hold, 1 a violation, 2 bad input, 3 something unknown, 4 an internal error, 130 Ctrl-C.
     """
-    if jobs == 1:
-        companion.dismiss()
     level, allowed = options.read_isolation(isolation), options.read_faults(faults)
     with console.reporting_bad_input():
         accepted = read_baseline(baseline) if baseline else ()

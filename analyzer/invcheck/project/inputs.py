@@ -20,14 +20,13 @@ from invcheck.project.files import (
 from invcheck.project.invariants import read_rules, unowned, with_local_keys
 from invcheck.project.manifest import BOUND_LIMITS, Manifest, out_of_bounds, read_manifest
 from invcheck.project.services import share_tables
-from invcheck.project.sql import rule_warnings
 from invcheck.project.tables import gather_tables, schema_paths
 from invcheck.runtime.cache import Cache, call
 from invcheck_ir.program import Isolation
 from invcheck_ir.schema import Dialect, Schema
 from invcheck_ir.source import Diagnostic, InputError, Span
 from invcheck_ir.system import Bounds, Fault, Service, System
-from invcheck_sql import Catalog, suggest
+from invcheck_sql import Catalog, rule_warnings, suggest
 
 _USUAL_ISOLATION = {
     Dialect.GENERIC: Isolation.SERIALIZABLE,

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from invcheck.project.document import Document
 from invcheck.project.manifest import Manifest
-from invcheck.project.sql import read_rule
 from invcheck_ir.build import and_, apply, const, not_
 from invcheck_ir.expr import TRUE, ColumnRef, Exists, Moment, Op, Output, Select, Source
 from invcheck_ir.schema import Dialect, ForeignKey, Schema, Table
@@ -13,6 +12,7 @@ from invcheck_ir.show import show
 from invcheck_ir.source import Diagnostic, InputError, Span
 from invcheck_ir.system import Invariant, Kind, Rule
 from invcheck_ir.walk import tables_in
+from invcheck_sql import read_rule
 
 _MOMENTS = {Kind.ABSOLUTE: frozenset(Moment), Kind.EVENTUAL: frozenset({Moment.INITIAL})}
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from invcheck.project.files import has_suffix
 from invcheck.project.inputs import Inputs
-from invcheck.project.sql import Reader
 from invcheck.runtime.cache import Cache
 from invcheck.runtime.forks import map_on_cores
 from invcheck_ir.cut import cut_transactions
@@ -14,6 +13,7 @@ from invcheck_ir.program import Functionality
 from invcheck_ir.source import Diagnostic, InputError
 from invcheck_ir.width import Capacity
 from invcheck_java import Codebase, Entry, Settings
+from invcheck_sql import Reader
 
 
 @dataclass(frozen=True)

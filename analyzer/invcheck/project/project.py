@@ -7,14 +7,13 @@ from pathlib import Path
 
 from invcheck.project.inputs import Inputs, Overrides, read_inputs
 from invcheck.project.lowerings import Lowerings
-from invcheck.project.sql import read_condition
 from invcheck.runtime.cache import Cache, call
 from invcheck_ir.build import and_
 from invcheck_ir.program import Functionality, Send, instructions
 from invcheck_ir.source import Diagnostic, InputError
 from invcheck_ir.width import Capacity
 from invcheck_java import Codebase, Entry, Settings, parse
-from invcheck_sql import suggest
+from invcheck_sql import read_condition, suggest
 
 _NO_OVERRIDES = Overrides()
 

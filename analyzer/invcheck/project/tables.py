@@ -7,12 +7,11 @@ from pathlib import Path, PurePosixPath
 from invcheck.project.document import Document
 from invcheck.project.files import has_suffix, lies_under
 from invcheck.project.manifest import Manifest
-from invcheck.project.sql import read_schema
 from invcheck.runtime.cache import Cache, call
 from invcheck_ir.schema import Dialect
 from invcheck_ir.source import Diagnostic, InputError, Span
 from invcheck_java import Settings, entity_tables
-from invcheck_sql import Catalog, ImpliedTable, suggest
+from invcheck_sql import Catalog, ImpliedTable, read_schema, suggest
 
 _VENDORS = ("postgres", "postgresql", "mysql", "mariadb", "h2", "hsqldb", "oracle", "sqlserver", "mssql", "sqlite")
 

@@ -7,6 +7,7 @@ from invcheck.replay.edges import find_edges
 from invcheck.replay.engine import Database, Engine, LeftOutError, ReplayError, contents, identify
 from invcheck.replay.machine import Machine
 from invcheck.replay.rules import History, find_breach
+from invcheck.replay.servers import ServerEngine, open_scratch
 from invcheck.replay.sqlite import Sqlite, StatementError
 from invcheck.replay.statements import check_scale, run_statement
 from invcheck.replay.versions import SqliteEngine
@@ -28,8 +29,6 @@ def replay(system: System, invariant: Invariant, witness: Witness, url: str | No
         model = SqliteEngine(sqlite, system.dialect, initial)
         engine: Engine = model
         if url is not None:
-            from invcheck.replay.servers import ServerEngine, open_scratch
-
             engine = ServerEngine(stack.enter_context(open_scratch(url, system.schema, system.dialect)), model)
         judge = _Judge(sqlite, invariant, engine)
         machine = Machine(system, witness, engine, judge.after_commit)

@@ -5,9 +5,10 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+import pygraphviz
+
 from invcheck.explain.terminal import Tone, printable
 from invcheck.runtime.cache import Cache
-from invcheck.runtime.companion import delegated
 from invcheck.runtime.forks import map_on_cores
 
 FONT = "Courier"  # It and its usual stand-ins are 0.6 em wide, so the size of a text is known.
@@ -41,10 +42,7 @@ def draw_all(dots: Sequence[str], jobs: int | None = None, cache: Cache | None =
     return [drawn[dot] for dot in dots]
 
 
-@delegated
 def draw_svg(dot: str) -> str:
-    import pygraphviz  # Slow to import.
-
     graph = pygraphviz.AGraph(string=dot)
     with _hushed():
         svg: str = graph.draw(format="svg", prog=graph.graph_attr["layout"]).decode()

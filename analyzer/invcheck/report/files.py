@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 
-from invcheck.explain.story import Story, tell
+from invcheck.explain.story import tell
 from invcheck.project.baseline import Review
 from invcheck.report.data import render_json
 from invcheck.report.drawing import draw_all
 from invcheck.report.folder import COMMENT, DATA, PAGE, file_names
+from invcheck.report.graph import render_dot
 from invcheck.report.markdown import render_markdown
 from invcheck.report.page import render_page
 from invcheck.report.page.services import render_map
@@ -24,7 +25,7 @@ def render_files(
 ) -> dict[str, str]:
     """Text by file name, with the executable `tests`. The files that refer to others come last."""
     stories = [tell(violation, verdict.invariant, review.report.system) for verdict, violation in review.findings]
-    dots = list(map(_graph, stories))
+    dots = list(map(render_dot, stories))
     services, *graphs = draw_all([render_map(review.report), *dots], jobs, cache)
     files = dict(tests or {})
     for story, dot, graph in zip(stories, dots, graphs, strict=True):
@@ -35,9 +36,3 @@ def render_files(
         PAGE: render_page(review, stories, files, services),
         DATA: render_json(review, isolation),
     }
-
-
-def _graph(story: Story) -> str:
-    from invcheck.report.graph import render_dot  # Slow to import, and not needed where everything holds.
-
-    return render_dot(story)

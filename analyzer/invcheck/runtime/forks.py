@@ -1,14 +1,14 @@
 """Spreads a loop over the cores, for work whose inputs are too tangled to send: a fork has them already."""
 
+import multiprocessing
 import os
 import signal
 import sys
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from typing import Any, TypeVar
-
-from invcheck.runtime import companion
 
 WARM_UP = 0.1  # Seconds of work done here first, so that a small input never pays for starting workers.
 CAN_FORK = sys.platform == "linux"  # It is not safe on macOS, and Windows cannot.
@@ -25,9 +25,6 @@ class Pool:
     """Worker processes that leave Ctrl-C to this one."""
 
     def __init__(self, count: int, inherit: Callable[[int], Any] | None = None) -> None:
-        import multiprocessing  # Slow to import.
-        from concurrent.futures import ProcessPoolExecutor
-
         self._children = multiprocessing.active_children
         self._strangers = self._children()
         context = multiprocessing.get_context("fork" if CAN_FORK else "spawn")
@@ -48,8 +45,7 @@ def map_on_cores(function: Callable[[Item], Result], items: Sequence[Item], jobs
     for done, item in enumerate(items):
         spent, left = time.monotonic() - start, len(items) - done
         pays = jobs > 1 and left > 1 and spent > WARM_UP and spent * left > 2 * WARM_UP * done
-        # Without the companion, one more item done here imports what every fork would have to.
-        if CAN_FORK and pays and not companion.dismiss():
+        if CAN_FORK and pays:
             return results + _in_forks(function, items[done:], min(jobs, left))
         results.append(function(item))
     return results

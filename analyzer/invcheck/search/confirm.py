@@ -5,6 +5,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from invcheck.explain.cycles import name_anomaly
+from invcheck.replay import ReplayError, replay
 from invcheck.results import Cause, Violation
 from invcheck_ir.program import Isolation
 from invcheck_ir.source import Diagnostic
@@ -23,10 +25,6 @@ class Confirmer:
         self, invariant: Invariant, finding: Finding, number: int, minimal: bool, vanishes_at: Isolation | None
     ) -> Violation | Diagnostic:
         """`number` counts the schedules of one set of requests."""
-        # Slow to import, and not needed where everything holds.
-        from invcheck.explain.cycles import name_anomaly
-        from invcheck.replay import ReplayError, replay
-
         others = {table: rows for table, rows in self.valid_rows.items() if table not in finding.tables}
         witness = replace(finding.witness, initial={**finding.witness.initial, **others})
         names = [request.functionality.name for request in witness.requests]

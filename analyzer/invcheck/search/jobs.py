@@ -8,6 +8,7 @@ from invcheck.runtime import Workspace, statements_in
 from invcheck_ir.program import Body, Execute, Functionality, Isolation, Send, executions
 from invcheck_ir.system import Invariant, Kind, System
 from invcheck_smt import Finding, Initial, NoRoomError, Question, Run, Terms, UndecidedError, kept_with_any_rows
+from invcheck_smt.questions.cycles import is_unserializable
 
 _LEVELS = list(Isolation)  # Weakest first.
 
@@ -57,8 +58,6 @@ class Job:
         findings: list[Finding] = []
         among = None
         if self.serial_correct and invariant.kind is Kind.EVENTUAL:
-            from invcheck_smt.questions.cycles import is_unserializable  # Slow to import.
-
             among = is_unserializable(run)
         try:
             for finding in Question(run, invariant, timeout, among).findings(self.every):

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import PurePosixPath
 
+import yaml
+
 from invcheck_ir.source import Diagnostic, Span
 
 _SUFFIXES = (".properties", ".yml", ".yaml")  # The first wins.
@@ -146,8 +148,6 @@ def _properties_file(text: str) -> list[dict[str, str]]:
 
 
 def _yaml_file(path: str, text: str, problems: dict[Diagnostic, None]) -> list[dict[str, str]]:
-    import yaml
-
     try:
         documents = yaml.load_all(_BUILD_VARIABLE.sub(r"${\1}", text), yaml.BaseLoader)  # It builds only text.
         return [dict(islice(_flatten("", each), _MOST_KEYS)) for each in documents]

@@ -1,18 +1,13 @@
-"""The frameworks that are modelled. Their models are slow to import, so code that needs only the JDK goes without."""
-
-from __future__ import annotations
+"""Lists the frameworks that are modelled. Code that needs only the JDK goes without them."""
 
 import re
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
-from invcheck_ir.source import Diagnostic
 from invcheck_java.index.settings import Settings
 from invcheck_java.interpreter.links import Harmless
 from invcheck_java.interpreter.models import Extension
-
-if TYPE_CHECKING:
-    from invcheck_java.libraries.jpa import EntityTable
+from invcheck_java.libraries import jpa, lombok, mapping, messaging, mybatis, remote, spring_jdbc
+from invcheck_java.libraries.spring.extension import Spring
 
 _PACKAGE = re.compile(r"\bpackage\s+([\w.]+)")
 _IMPORT = re.compile(r"\bimport\s+(?:static\s+)?([\w.]+)")
@@ -37,9 +32,6 @@ def extensions(plain: bool) -> tuple[Extension, ...]:
     """The first is asked first, and wraps a call outermost."""
     if plain:
         return (Harmless(),)
-    from invcheck_java.libraries import jpa, lombok, mapping, messaging, mybatis, remote, spring_jdbc
-    from invcheck_java.libraries.spring.extension import Spring
-
     return (
         Harmless(),
         lombok.EXTENSION,
@@ -51,12 +43,3 @@ def extensions(plain: bool) -> tuple[Extension, ...]:
         jpa.EXTENSION,
         Spring(),  # Last, since it stands between a bean's proxy and the bean.
     )
-
-
-def entity_tables(files: Mapping[str, str], settings: Settings) -> tuple[list[EntityTable], list[Diagnostic]]:
-    """The tables of the entity classes, and a warning for each entity that gives none."""
-    if not any("Entity" in text for text in files.values()):
-        return [], []
-    from invcheck_java.libraries import jpa
-
-    return jpa.entity_tables(files, settings)

@@ -90,16 +90,6 @@ def test_completion_installs_itself(tmp_path):
     assert "invcheck" in (tmp_path / ".bashrc").read_text()
 
 
-def test_a_small_analysis_imports_nothing_slow_that_it_can_do_without(case, tmp_path):
-    code = "import atexit, sys, invcheck.cli; atexit.register(lambda: print(*sys.modules)); invcheck.cli.run()"
-    command = [sys.executable, "-c", code, "analyze", case("stock-count-fixed"), "--jobs", "1"]
-    loaded = set(subprocess.run(command, capture_output=True, text=True, check=True, cwd=tmp_path).stdout.split())
-    assert "sqlglot" in loaded
-    assert (
-        not {"z3", "pydantic", "rich", "multiprocessing", "invcheck.replay", "invcheck_java.libraries.spring"} & loaded
-    )
-
-
 def test_starting_imports_no_solver_parser_or_graphviz():
     code = "import sys, invcheck.cli; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()

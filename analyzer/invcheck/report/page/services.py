@@ -1,26 +1,19 @@
 """The map: each service with its tables, and between them the invariants that no one service can keep."""
 
-from collections.abc import Sequence
+import graphviz
 
 from invcheck.explain.scope import scope_of
 from invcheck.explain.terminal import Tone
 from invcheck.explain.wording import STATUS_TONES, shortened
 from invcheck.report.drawing import FONT, GREY, INK, label_text
 from invcheck.results import Report, Status
-from invcheck.runtime.companion import delegated
-from invcheck_ir.system import Invariant, Service, System
+from invcheck_ir.system import Service
 
 _NAME_WIDTH = 60
 
 
 def render_map(report: Report) -> str:
-    return _dot(report.system, [(each.invariant, each.status) for each in report.verdicts])
-
-
-@delegated
-def _dot(system: System, verdicts: Sequence[tuple[Invariant, Status]]) -> str:
-    import graphviz  # Slow to import.
-
+    system = report.system
     graph = graphviz.Graph(
         "services",
         graph_attr={"layout": "dot", "rankdir": "LR", "nodesep": "0.12", "ranksep": "0.7", "pad": "0.15"},
@@ -31,7 +24,8 @@ def _dot(system: System, verdicts: Sequence[tuple[Invariant, Status]]) -> str:
         tables = [table for members in service.aggregates.values() for table in members]
         ports |= {table: (number, f"service{number}:table{tables.index(table)}") for table in tables}
         graph.node(f"service{number}", label=_service(service, tables), shape="plain")
-    for number, (invariant, status) in enumerate(verdicts):
+    for number, verdict in enumerate(report.verdicts):
+        invariant, status = verdict.invariant, verdict.status
         scope = scope_of(invariant, system)
         if len(scope.services) > 1:
             node, tone = f"invariant{number}", STATUS_TONES[status]

@@ -1,8 +1,5 @@
 """What a lowering depends on, and what plain JDBC code does not import."""
 
-import subprocess
-import sys
-
 import pytest
 
 from invcheck_ir.schema import Dialect
@@ -37,10 +34,3 @@ def test_a_lowering_depends_on_what_it_names_and_what_implements_that():
 def test_code_beyond_the_jdk_gets_the_frameworks(code):
     assert is_plain(FILES, Settings())
     assert not is_plain(FILES | {"A.java": code}, Settings())
-
-
-def test_plain_code_imports_no_framework():
-    script = f"""import sys, invcheck_java as j
-j.Codebase({FILES!r}, j.Settings()).discover(); j.entity_tables({FILES!r}, j.Settings())
-print([name for name in sys.modules if name.startswith(("invcheck_java.libraries.spring", "invcheck_java.libraries.jpa", "yaml"))])"""
-    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"

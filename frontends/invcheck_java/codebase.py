@@ -13,7 +13,7 @@ from invcheck_ir.source import Diagnostic, InputError, Span, UnreadableError
 from invcheck_ir.statements import SqlReader
 from invcheck_ir.width import Capacity
 from invcheck_java.entries import discovery
-from invcheck_java.entries.entry import Entry
+from invcheck_java.entries.entry import Entry, Framework
 from invcheck_java.index.classes import Classes, JavaClass, Method
 from invcheck_java.index.settings import Settings
 from invcheck_java.interpreter.machine import Environment
@@ -38,6 +38,7 @@ class Codebase:
         """`files` holds text by app-relative path. `parse` may be one that keeps its results."""
         self._settings, self._plain = settings, extensions is None and frameworks.is_plain(files, settings)
         self._extensions = frameworks.extensions(self._plain) if extensions is None else extensions
+        self._frameworks = [each for each in self._extensions if isinstance(each, Framework)]
         self._models = Models(JDK, *(extension.models for extension in self._extensions))
         self._index = partial(Classes, files, settings, JDK.parents, self._synthesize, parse)
         self._classes = self._index()
@@ -101,7 +102,7 @@ class Codebase:
         return self._classes.reachable(entry.span.path, searches) if self._plain else sorted(self._classes.files)
 
     def _adopt(self, entry: Entry, cls: JavaClass) -> Entry:
-        return reduce(lambda so_far, extension: extension.adopt(so_far, cls), self._extensions, entry)
+        return reduce(lambda so_far, extension: extension.adopt(so_far, cls), self._frameworks, entry)
 
     @cached_property
     def _framework_entries(self) -> dict[str, Entry]:
@@ -118,10 +119,10 @@ class Codebase:
                 self._classes.unreadable |= unreadable | dict([stranded])
 
     def _find_in_frameworks(self) -> list[Entry]:
-        found = [entry for extension in self._extensions for entry in extension.discover(self._classes)]
+        found = [entry for extension in self._frameworks for entry in extension.discover(self._classes)]
         entries = [self._adopt(each, each.parts[0].owner) if each.parts else each for each in found]
         for service in self._without(entries):
-            entries += (e for each in self._extensions for e in each.discover_otherwise(self._classes, service))
+            entries += (e for each in self._frameworks for e in each.discover_otherwise(self._classes, service))
         return discovery.with_distinct_names(entries, self._with_service)
 
     def _with_service(self, entry: Entry) -> str:

@@ -9,9 +9,10 @@ from invcheck_ir.program import Body, Choose, Functionality, Gap, instructions
 from invcheck_ir.source import Diagnostic, UnreadableError
 from invcheck_java.entries.entry import Entry, request_of
 from invcheck_java.index.classes import Method
+from invcheck_java.interpreter import java
 from invcheck_java.interpreter.calls import TooDeepError
-from invcheck_java.interpreter.machine import Environment
-from invcheck_java.interpreter.statements import Interpreter
+from invcheck_java.interpreter.machine import Environment, Machine
+from invcheck_java.interpreter.statements import LANGUAGE
 from invcheck_java.interpreter.symbols import Request, Symbols
 from invcheck_java.interpreter.values import Scope, Value, class_scope, default_value
 from invcheck_java.limits import TooLargeError
@@ -23,7 +24,7 @@ def lower(entry: Entry, environment: Environment) -> Functionality:
         return Functionality(entry.name, entry.name, (), (), entry.span, gaps=(Gap(entry.problem, None),))
     m = _interpret(entry, environment, frozenset())
     request = request_of(m)
-    body = m.finish(each.variable.name for each in request.inputs)
+    body = java.finish(m, (each.variable.name for each in request.inputs))
     _note_unknowns(m, body)
     return Functionality(
         entry.name,
@@ -40,9 +41,9 @@ def lower(entry: Entry, environment: Environment) -> Functionality:
     )
 
 
-def _interpret(entry: Entry, environment: Environment, bounded: frozenset[Method]) -> Interpreter:
+def _interpret(entry: Entry, environment: Environment, bounded: frozenset[Method]) -> Machine:
     """Recursion is unfolded in full where it ends. Where it does not, the work starts again with it as a loop."""
-    m = Interpreter(environment, entry.parts[0], bounded)
+    m = Machine(environment, LANGUAGE, entry.parts[0], bounded)
     try:
         _run_parts(m, entry, entry.parts, {}, request_of(m))
     except TooDeepError as error:
@@ -58,7 +59,7 @@ def _interpret(entry: Entry, environment: Environment, bounded: frozenset[Method
     return m
 
 
-def _note_unknowns(m: Interpreter, body: Body) -> None:
+def _note_unknowns(m: Machine, body: Body) -> None:
     chosen = {each.label for each in instructions(body) if isinstance(each, Choose)}
     for label, span in m.unknowns.items():
         if any(each.startswith(label) for each in chosen):
@@ -66,7 +67,7 @@ def _note_unknowns(m: Interpreter, body: Body) -> None:
 
 
 def _run_parts(
-    m: Interpreter, entry: Entry, parts: Sequence[Method], earlier: Mapping[str, Value], request: Request
+    m: Machine, entry: Entry, parts: Sequence[Method], earlier: Mapping[str, Value], request: Request
 ) -> None:
     part = parts[0]
     scope = class_scope(part.owner)
@@ -82,20 +83,20 @@ def _run_parts(
             if entry.run:
                 entry.run(m, arguments)
             else:
-                scope.this = None if part.static else m.component(part.owner)
-                m.call(part, scope.this, arguments, scope)
+                scope.this = None if part.static else java.component_of(m, part.owner)
+                java.call_method(m, part, scope.this, arguments, scope)
         except UnreadableError as error:
             m.gap(error)
 
     m.terms.span = part.declaration.span
-    m.complete(run)
+    java.complete(m, run)
     if parts[1:] and m.guard != FALSE:
         rest = partial(_run_parts, m, entry, parts[1:], {**earlier, **_last_values(m, part, scope)}, request)
         m.terms.span = parts[1].declaration.span
-        m.send(parts[1].declaration.name, rest, next_part=True)
+        java.send(m, parts[1].declaration.name, rest, next_part=True)
 
 
-def _last_values(m: Interpreter, part: Method, scope: Scope) -> dict[str, Value]:
+def _last_values(m: Machine, part: Method, scope: Scope) -> dict[str, Value]:
     """What a part's parameters and top-level variables hold at its end: zero, false or null if never reached."""
     statements = part.declaration.body.statements if part.declaration.body else ()
     values = {each.name: default_value(each.type) for each in statements if isinstance(each, tree.Variable)}

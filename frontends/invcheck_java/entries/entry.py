@@ -1,30 +1,30 @@
 """Where requests enter the application."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from invcheck_ir.expr import TRUE
 from invcheck_ir.source import Diagnostic, Span
-from invcheck_java.index.classes import JavaClass, Method
-from invcheck_java.interpreter.objects import Objects
-from invcheck_java.interpreter.statements import Interpreter
+from invcheck_java.index.classes import Classes, JavaClass, Method
+from invcheck_java.interpreter.machine import Machine
+from invcheck_java.interpreter.models import Extension
 from invcheck_java.interpreter.symbols import Request, Symbols
 from invcheck_java.interpreter.values import Value
 from invcheck_java.syntax import tree
 
 
-def any_input(m: Interpreter, parameter: tree.Variable, symbols: Symbols) -> Value:
+def any_input(m: Machine, parameter: tree.Variable, symbols: Symbols) -> Value:
     """An entry point's argument: what a framework passes, or else any value of its type."""
     assert symbols.context
     provided = (extension.provide(m, parameter, symbols.context) for extension in m.environment.extensions)
     return next(filter(None, provided), None) or symbols.value(parameter.type)
 
 
-def request_of(m: Objects) -> Request:
+def request_of(m: Machine) -> Request:
     return m.shared("request", Request)
 
 
-def further_input(m: Objects, path: tuple[str | int, ...], declared: tree.TypeName, context: JavaClass) -> Value:
+def further_input(m: Machine, path: tuple[str | int, ...], declared: tree.TypeName, context: JavaClass) -> Value:
     """An input that is not a parameter, such as the current user."""
 
     def create() -> Value:
@@ -41,6 +41,22 @@ class Entry:
     parts: tuple[Method, ...]  # One method, or numbered parts in their order. None if the file does not parse.
     problem: Diagnostic | None = None  # Why there are no parts.
     redeliverable: bool = False
-    argument: Callable[[Interpreter, tree.Variable, Symbols], Value] = field(default=any_input, compare=False)
+    argument: Callable[[Machine, tree.Variable, Symbols], Value] = field(default=any_input, compare=False)
     # How a framework calls it with its arguments. Without that, it is called on the one instance of its class.
-    run: Callable[[Interpreter, Sequence[Value]], Value] | None = field(default=None, compare=False)
+    run: Callable[[Machine, Sequence[Value]], Value] | None = field(default=None, compare=False)
+
+
+class Framework(Extension):
+    """An extension that also starts requests."""
+
+    def discover(self, classes: Classes) -> Iterable[Entry]:
+        """The entry points that the framework calls. Where a service has any, its public methods are not entries."""
+        return ()
+
+    def discover_otherwise(self, classes: Classes, service: str | None) -> Iterable[Entry]:
+        """What stands for the entry points of a service in which no framework has found any."""
+        return ()
+
+    def adopt(self, entry: Entry, cls: JavaClass) -> Entry:
+        """An entry at a method of `cls`, as the framework would call it."""
+        return entry

@@ -4,20 +4,15 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING
 
 from invcheck_ir.build import const
 from invcheck_ir.expr import TRUE, Const, Expr, Op
 from invcheck_java.index.classes import JavaClass
+from invcheck_java.interpreter import conversions, loops
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.terms import ZERO
-from invcheck_java.interpreter.values import Object, Slot, Value, default_value, integer
+from invcheck_java.interpreter.values import Entries, Object, Slot, Value, default_value, integer
 from invcheck_java.syntax.tree import TypeName
-
-if TYPE_CHECKING:
-    from invcheck_java.interpreter.calls import Calls
-    from invcheck_java.interpreter.machine import Machine
-
-Entries = Sequence[tuple[Expr, Value]]  # Elements in order, each with the condition under which it is there.
 
 
 class Container(Object, ABC):
@@ -26,10 +21,10 @@ class Container(Object, ABC):
     mutable = True
 
     @abstractmethod
-    def entries(self, m: Calls) -> Entries: ...
+    def entries(self, m: Machine) -> Entries: ...
 
     @abstractmethod
-    def for_each(self, m: Calls, visit: Callable[[Value], None]) -> None:
+    def for_each(self, m: Machine, visit: Callable[[Value], None]) -> None:
         """Run the body of a for-each loop, which may change the container. It may jump to the loop's "break"."""
 
 
@@ -53,7 +48,7 @@ class Array(Container):
 
     def check(self, m: Machine, index: Expr) -> None:
         m.fail("ArrayIndexOutOfBoundsException", outside(m, index, self.length))
-        m.pass_over(self, index, self.length)
+        loops.pass_over(m, self, index, self.length)
 
     def get(self, m: Machine, index: Expr) -> Value:
         candidates = [
@@ -68,16 +63,16 @@ class Array(Container):
 
     def entries(self, m: Machine) -> Entries:
         entries = []
-        for index in map(const, range(m.bound(self.length, "this array"))):
+        for index in map(const, range(loops.size_bound(m, self.length, "this array"))):
             present = m.terms.apply(Op.LT, index, self.length)
             with m.under(m.terms.and_(m.guard, present)):
                 entries.append((present, self.get(m, index)))
         return entries
 
-    def for_each(self, m: Calls, visit: Callable[[Value], None]) -> None:
-        indices = map(const, range(m.bound(self.length, "this array")))
+    def for_each(self, m: Machine, visit: Callable[[Value], None]) -> None:
+        indices = map(const, range(loops.size_bound(m, self.length, "this array")))
         positions = [(m.terms.apply(Op.LT, index, self.length), integer(index)) for index in indices]
-        m.visit(positions, lambda index: visit(self.get(m, m.scalar(index).term)))
+        loops.visit_entries(m, positions, lambda index: visit(self.get(m, conversions.as_scalar(m, index).term)))
 
 
 def outside(m: Machine, index: Expr, length: Expr) -> Expr:

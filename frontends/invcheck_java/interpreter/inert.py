@@ -3,8 +3,9 @@
 import re
 
 from invcheck_java.index.classes import JavaClass
-from invcheck_java.interpreter.names import Names
-from invcheck_java.interpreter.objects import looks_like_database
+from invcheck_java.interpreter import expressions, names
+from invcheck_java.interpreter.guesses import looks_like_database
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.unresolved import RUNS_SQL, looks_like_sql
 from invcheck_java.interpreter.values import Object, Scope, reaches_database
 from invcheck_java.syntax import tree
@@ -14,14 +15,14 @@ _MUTATES = re.compile(r"add|put|remove|clear|compute|offer|push|poll|pop|retain|
 _MAY_PERSIST = re.compile(r"execute|save|insert|update|persist|merge|commit|rollback|query|send|publish|invoke")
 
 
-def is_inert(m: Names, code: tree.Lambda | tree.MethodReference, scope: Scope) -> bool:
+def is_inert(m: Machine, code: tree.Lambda | tree.MethodReference, scope: Scope) -> bool:
     """Whether it runs none of the application's code but getters, and holds nothing that it could change."""
     own = {each.name for each in tree.find(code, tree.Variable)}
     parameters = {each.name for inner in tree.find(code, tree.Lambda) for each in inner.parameters}
     return all(_is_inert(m, each, scope, own, parameters) for each in tree.find(code, tree.Node))
 
 
-def _is_inert(m: Names, node: tree.Node, scope: Scope, own: set[str], parameters: set[str]) -> bool:
+def _is_inert(m: Machine, node: tree.Node, scope: Scope, own: set[str], parameters: set[str]) -> bool:
     match node:
         case tree.Invoke(target, name) | tree.MethodReference(target, name):
             if target is None or name == "new" or RUNS_SQL.fullmatch(name) or _MAY_PERSIST.match(name):
@@ -32,9 +33,9 @@ def _is_inert(m: Names, node: tree.Node, scope: Scope, own: set[str], parameters
             named = m.environment.classes.mentioning(rf"\b({re.escape(name)}|{re.escape(field)})\b")
             return bool(_GETTER.match(name)) or not any(cls.methods_named(name) for cls in named)
         case tree.Name(name) if name not in own:
-            if kind := m.named_class(node, scope):
+            if kind := names.named_class(m, node, scope):
                 return kind.kind == "enum" if isinstance(kind, JavaClass) else not looks_like_database(kind, scope.cls)
-            return m.is_variable(name, scope) and _holds_nothing(m, node, scope)
+            return names.is_variable(m, name, scope) and _holds_nothing(m, node, scope)
         case tree.New(declared):
             return not isinstance(scope.cls.resolve(declared.name), JavaClass)
         case tree.Assign(_, target) | tree.Step(_, target):
@@ -46,7 +47,7 @@ def _is_inert(m: Names, node: tree.Node, scope: Scope, own: set[str], parameters
     return not isinstance(node, tree.This | tree.Super | tree.ClassDeclaration)
 
 
-def _holds_nothing(m: Names, name: tree.Name, scope: Scope) -> bool:
-    value = m.evaluate(name, scope)
+def _holds_nothing(m: Machine, name: tree.Name, scope: Scope) -> bool:
+    value = expressions.evaluate(m, name, scope)
     changeable = any(isinstance(each, Object) and each.mutable for _, each in m.options(value))
     return not changeable and not reaches_database([value])

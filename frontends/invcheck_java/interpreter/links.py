@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 
 from invcheck_java.index.classes import JavaClass, Kind, Method, name_of
-from invcheck_java.interpreter import overloads
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import conversions, overloads
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Extension
 from invcheck_java.interpreter.values import NULL, Instance, Unknown, Value
 
@@ -19,7 +19,7 @@ def is_named(cls: Kind, method: str, name: str) -> bool:
     return f".{cls.qualified}".endswith(f".{owner}") or owner == f"{cls.service}.{cls.name}"
 
 
-def linked(m: Calls, *innermost: Method) -> tuple[str, ...] | None:
+def linked(m: Machine, *innermost: Method) -> tuple[str, ...] | None:
     """The handlers that the manifest gives the nearest of the methods that led here."""
     for method in (*innermost, *_callers(m)):
         for name, handlers in m.settings.links.items():
@@ -28,7 +28,7 @@ def linked(m: Calls, *innermost: Method) -> tuple[str, ...] | None:
     return None
 
 
-def _callers(m: Calls) -> Iterator[Method]:
+def _callers(m: Machine) -> Iterator[Method]:
     """Innermost first, as far as the controller or the listener."""
     for frame in reversed(m.stack):
         yield frame.method
@@ -36,7 +36,7 @@ def _callers(m: Calls) -> Iterator[Method]:
             return
 
 
-def link_hint(m: Calls, *innermost: Method, destination: str | None = None) -> str:
+def link_hint(m: Machine, *innermost: Method, destination: str | None = None) -> str:
     key = destination or next(iter((*innermost, *_callers(m))), "Class.method")
     return f'name its handler in the manifest, or [] for none: "links": {{"{key}": ["Class.method"]}}'
 
@@ -65,4 +65,4 @@ def _skipped(call: Call, method: Method | None) -> Value | None:
     if method is None:
         return result
     declared = method.declaration.result
-    return NULL if declared.name == "void" else m.coerce(result, declared, method.owner)
+    return NULL if declared.name == "void" else conversions.coerce(m, result, declared, method.owner)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence, Set
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from fractions import Fraction
@@ -12,21 +12,23 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from invcheck_ir import build
 from invcheck_ir.expr import FALSE, TRUE, Const, Expr, Op, Var
-from invcheck_ir.program import Assume, Choose, End, Execute, Gap, Isolation, Origin, Send
+from invcheck_ir.program import Assume, Choose, Gap, Origin
 from invcheck_ir.schema import Schema
 from invcheck_ir.source import Diagnostic, Span, UnreadableError
-from invcheck_ir.statements import Sql, SqlReader
+from invcheck_ir.statements import SqlReader
 from invcheck_ir.values import Type
-from invcheck_ir.width import Capacity, width
-from invcheck_java.index.classes import Classes, JavaClass, Kind, name_of
+from invcheck_ir.width import Capacity
+from invcheck_java.index.classes import Classes, JavaClass, Kind, Method, name_of
 from invcheck_java.index.settings import Settings
+from invcheck_java.interpreter.coverage import Coverage
 from invcheck_java.interpreter.terms import Terms
 from invcheck_java.interpreter.values import (
     NULL,
     Cell,
     Choice,
-    Null,
+    Instance,
     Scalar,
+    Scope,
     Single,
     Slot,
     Thrown,
@@ -35,7 +37,7 @@ from invcheck_java.interpreter.values import (
     boolean,
     boxed,
 )
-from invcheck_java.limits import MOST_ROUNDS, MOST_STATEMENTS, TooLargeError
+from invcheck_java.syntax import tree
 
 if TYPE_CHECKING:
     from invcheck_java.interpreter.models import Extension, Models
@@ -69,6 +71,26 @@ class Round:
 
 
 @dataclass(frozen=True)
+class Frame:
+    method: Method
+    this: Instance | None
+    arguments: Sequence[Value]
+
+
+@dataclass(frozen=True)
+class Language:
+    """The ways back up into the interpreter. Java's constructs nest, and this lets their modules stay in layers."""
+
+    evaluate: Callable[[Machine, tree.Expression, Scope, tree.TypeName | None], Value]
+    execute: Callable[[Machine, tree.Statement, Scope], None]
+    switch: Callable[[Machine, tree.Switch, Scope], Value]
+    construct: Callable[[Machine, Kind, Sequence[Value], Instance | None], Value]
+    as_scalar: Callable[[Machine, Value, Kind | None], Scalar]
+    text_of: Callable[[Machine, Value], Expr]
+    require: Callable[[Machine, Value], Value]
+
+
+@dataclass(frozen=True)
 class Environment:
     classes: Classes
     settings: Settings
@@ -80,10 +102,19 @@ class Environment:
 
 
 class Machine:
-    def __init__(self, environment: Environment, span: Span) -> None:
+    def __init__(self, environment: Environment, language: Language, entry: Method, bounded: Set[Method]) -> None:
+        """The recursion of the `bounded` methods counts as a loop."""
         self.environment = environment
+        self.language = language
         self.settings = environment.settings
-        self.terms = Terms(span)
+        self.terms = Terms(entry.declaration.span)
+        self.context = entry.owner  # The class whose code made the current call.
+        self.stack: list[Frame] = []
+        self.steps = 0  # The Java statements executed so far.
+        self.coverage = Coverage()
+        self.recursive: set[Method] = set()  # Those that have called themselves deeper than the loop bound.
+        self.bounded = bounded
+        self.cut_off: set[Method] = set()  # The bounded methods whose deeper runs were left out.
         self.guard: Expr = TRUE
         self.exits: list[Exit] = []
         self.callers: list[Span] = []
@@ -98,12 +129,12 @@ class Machine:
         self.first_row_only: set[str] = set()  # The names of queries of which the code has seen no other row.
         self.rounds: tuple[Round, ...] = ()  # The current round of each loop that is running.
         self.last_checks: dict[Hashable, Action] = {}  # They run at the end, and only warn.
-        self._serial = count(1)
-        self._statements = count(1)
-        self._journal: list[tuple[Slot[Any], Any]] = []
-        self._shared: dict[Hashable, Any] = {}
-        self._local: dict[Hashable, Any] = {}
-        self._connections: set[int] = set()
+        self.serial = count(1)
+        self.statement_numbers = count(1)
+        self.journal: list[tuple[Slot[Any], Any]] = []
+        self.singletons: dict[Hashable, Any] = {}
+        self.per_thread: dict[Hashable, Any] = {}
+        self.open_connections: set[int] = set()
 
     @property
     def span(self) -> Span:
@@ -142,7 +173,7 @@ class Machine:
     # Instructions.
 
     def choose(self, kind: Type, origin: Origin, label: str, guard: Expr | None = None) -> Var:
-        variable, guard = Var(f"%choice{next(self._serial)}", kind), guard or self.guard
+        variable, guard = Var(f"%choice{next(self.serial)}", kind), guard or self.guard
         self.terms.body.append(Choose(variable, guard, origin, label, self.span))
         if guard == TRUE:
             self.terms.declare(variable)
@@ -156,87 +187,10 @@ class Machine:
         if holds != TRUE:
             self.terms.body.append(Assume(holds, self.span, loop))
 
-    def bound(self, size: Expr, what: str) -> int:
-        """The most that a size can be. Where that is not known, runs that go past the loop bound are left out."""
-        if (cases := self.terms.values(size, self.guard)) is not None:
-            most = max((each for each in cases if isinstance(each, int)), default=0)
-            if most > MOST_ROUNDS:
-                self.unreadable(f"{what} has more than {MOST_ROUNDS} elements", "use a smaller size", "too-large")
-            return most
-        most = self.settings.loop
-        self.assume(self.terms.apply(Op.LE, size, build.const(most)), loop=True)
-        self.note("loop-bound", f"{what} has at most {most} elements", "raise the bound with --loop")
-        return most
-
-    def run_sql(
-        self, sql: Sql, arguments: Sequence[Expr], connection: int = 0, isolation: Isolation | None = None
-    ) -> Execute:
-        """Emit a statement. The caller decides what its failure throws."""
-        rows = width(sql.statement, self.environment.schema, self.environment.capacity)
-        if (number := next(self._statements)) > MOST_STATEMENTS:
-            raise TooLargeError(f"it runs more than {MOST_STATEMENTS:,} SQL statements")
-        name, callers = f"sql{number}", tuple(self.callers)
-        execute = Execute(name, self.guard, sql, tuple(arguments), rows, self.span, connection, isolation, callers)
-        self.terms.body.append(execute)
-        self.terms.declare(execute.failure)
-        self._connections.add(connection)
-        return execute
-
-    def end_transaction(self, connection: int, commit: bool, when: Expr = TRUE, reason: str = "") -> None:
-        guard = self.terms.and_(self.guard, when)
-        if guard != FALSE and connection in self._connections:
-            self.terms.body.append(End(guard, commit, self.span, connection, reason))
-
-    def release(self, connection: int) -> None:
-        """Learn that no path has a transaction open on a connection."""
-        self._connections.discard(connection)
-
-    def complete(self, action: Action) -> None:
-        """Run a request or a message to its end, and close its transactions. Only the paths that return go on."""
-        span, terms = self.span, self.terms
-        self.attempt(action)
-        uncaught: dict[str, list[tuple[Expr, Span]]] = {}
-        for thrown in self.take(0, lambda _: True):
-            self.guard = thrown.guard
-            for when, exception in self.options(thrown.value or NULL):
-                name = "exception" if isinstance(exception, Null) else name_of(exception.kind)
-                uncaught.setdefault(name, []).append((terms.and_(thrown.guard, when), thrown.span))
-        self.guard, failures = TRUE, []
-        for name, places in uncaught.items():
-            terms.span = places[0][1] if len(places) == 1 else span
-            failures.append(terms.or_(*(guard for guard, _ in places)))
-            for connection in sorted(self._connections):
-                self.end_transaction(connection, False, failures[-1], f"uncaught {name}")
-        terms.span = span
-        self.guard = terms.not_(terms.or_(*failures))
-        for connection in sorted(self._connections):
-            self.end_transaction(connection, True)
-        self._connections = set()
-
-    def send(self, handler: str, action: Action, **delivery: Any) -> None:
-        """Emit a message whose body is `action`. It sees the objects as they are now, and its changes stay its own.
-
-        `delivery` holds the optional fields of `Send`.
-        """
-        guard, span, mark = self.guard, self.span, len(self._journal)
-        saved = self.exits, self.callers, self._shared, self._local, self._connections
-        self.exits, self.callers, self._shared, self._local, self._connections = [], [], dict(self._shared), {}, set()
-        self.guard = TRUE
-        try:
-            with self.terms.nested() as body:
-                self.complete(action)
-        finally:
-            self.exits, self.callers, self._shared, self._local, self._connections = saved
-        while len(self._journal) > mark:
-            slot, content = self._journal.pop()
-            slot.content = content
-        self.guard, self.terms.span = guard, span
-        self.terms.body.append(Send(f"message{next(self._serial)}", guard, handler, tuple(body), span, **delivery))
-
     # State.
 
     def store(self, slot: Slot[_Content], content: _Content) -> None:
-        self._journal.append((slot, slot.content))
+        self.journal.append((slot, slot.content))
         slot.content = content
 
     def write(self, cell: Cell, value: Value) -> None:
@@ -248,16 +202,16 @@ class Machine:
 
     def shared(self, key: Hashable, create: Callable[[], _Content]) -> _Content:
         """Something that exists once, such as a singleton."""
-        if key not in self._shared:
-            self._shared[key] = create()
-        content: _Content = self._shared[key]
+        if key not in self.singletons:
+            self.singletons[key] = create()
+        content: _Content = self.singletons[key]
         return content
 
     def local(self, key: Hashable, create: Callable[[], _Content]) -> _Content:
         """Something that each request and each message has its own of, as a thread would."""
-        if key not in self._local:
-            self._local[key] = create()
-        content: _Content = self._local[key]
+        if key not in self.per_thread:
+            self.per_thread[key] = create()
+        content: _Content = self.per_thread[key]
         return content
 
     def shape(self, unknown: Unknown, key: object, create: Callable[[], Value]) -> Value:
@@ -274,20 +228,6 @@ class Machine:
         fact = self.shape(unknown, ("is", about), lambda: boolean(self.choose(Type.BOOL, Origin.UNKNOWN, label)))
         assert isinstance(fact, Scalar)
         return fact.term
-
-    def measure(self, what: Hashable, remaining: int | Fraction) -> None:
-        """Report how far something finite is from its end. A loop runs on, past its bound, while that keeps falling."""
-        if self.progress is not None and remaining >= 0:
-            self.progress.setdefault(what, remaining)
-
-    def pass_over(self, what: Hashable, index: Expr, size: Expr) -> None:
-        """Report the use of an element. A loop runs on, past its bound, while it keeps moving towards either end."""
-        if not self.rounds:
-            return
-        places, sizes = ([value for _, value in self.cases(each) or ()] for each in (index, size))
-        for each in self.rounds if places and sizes else ():
-            for end, left in enumerate((max(sizes) - min(places), max(places))):
-                each.elements_left[what, end] = min(left, each.elements_left.get((what, end), left))
 
     # Values that differ by path.
 
@@ -370,14 +310,6 @@ class Machine:
             yield
         finally:
             self.guard = saved
-
-    @contextmanager
-    def new_round(self) -> Iterator[None]:
-        saved, self.rounds = self.rounds, (*self.rounds, Round())
-        try:
-            yield
-        finally:
-            self.rounds = saved
 
     def attempt(self, action: Action) -> list[Arrival]:
         """Run an action, and give the paths that reach its end."""

@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from invcheck_ir.expr import Expr
-from invcheck_java.index.classes import Classes, Field, JavaClass, Kind, Method
+from invcheck_java.index.classes import Field, JavaClass, Kind, Method
 from invcheck_java.interpreter.terms import Terms
 from invcheck_java.interpreter.values import NULL, Instance, Scalar, Value
 from invcheck_java.syntax import tree
 
 if TYPE_CHECKING:
-    from invcheck_java.entries.entry import Entry
-    from invcheck_java.interpreter.calls import Calls
-    from invcheck_java.interpreter.objects import Objects
-    from invcheck_java.interpreter.symbols import Symbols
+    from invcheck_java.interpreter.machine import Machine
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -27,7 +24,7 @@ class UnmodelledError(Exception):
 
 @dataclass(frozen=True)
 class Call:
-    m: Calls
+    m: Machine
     kind: Kind  # The receiver's class, or the class named in a static call.
     name: str
     arguments: Sequence[Value]
@@ -44,14 +41,14 @@ class Call:
 
     def scalar(self, index: int, kind: Kind | None = None) -> Scalar:
         """An argument as a scalar. Throws NullPointerException where it is null."""
-        return self.m.scalar(self[index], kind)
+        return self.m.language.as_scalar(self.m, self[index], kind)
 
     def number(self, index: int) -> Expr:
         return self.scalar(index, "long").term
 
     def text(self, index: int) -> Expr:
-        self.m.require(self[index])
-        return self.m.text(self[index])
+        self.m.language.require(self.m, self[index])
+        return self.m.language.text_of(self.m, self[index])
 
     def constant(self, index: int) -> Any:
         """An argument that the model must know at analysis time."""
@@ -79,8 +76,8 @@ class Models:
         self.statics: dict[tuple[Kind, str], Model] = {}
         self.constants: dict[tuple[Kind, str], Value] = {}
         self.parents: dict[str, tuple[str, ...]] = {}
-        self.providers: dict[Kind, Callable[[Objects], Value]] = {}
-        self.shapes: dict[Kind, Callable[[Symbols, tree.TypeName], Value]] = {}
+        self.providers: dict[Kind, Callable[[Machine], Value]] = {}
+        self.shapes: dict[Kind, Callable[..., Value]] = {}
         for models in included:
             for name, table in vars(models).items():
                 getattr(self, name).update(table)
@@ -142,19 +139,7 @@ class Extension:
         """The class with the members that an annotation processor adds."""
         return declaration
 
-    def discover(self, classes: Classes) -> Iterable[Entry]:
-        """The entry points that the framework calls. Where a service has any, its public methods are not entries."""
-        return ()
-
-    def discover_otherwise(self, classes: Classes, service: str | None) -> Iterable[Entry]:
-        """What stands for the entry points of a service in which no framework has found any."""
-        return ()
-
-    def adopt(self, entry: Entry, cls: JavaClass) -> Entry:
-        """An entry at a method of `cls`, as the framework would call it."""
-        return entry
-
-    def provide(self, m: Objects, variable: tree.Variable, owner: JavaClass) -> Value | None:
+    def provide(self, m: Machine, variable: tree.Variable, owner: JavaClass) -> Value | None:
         """What is injected into a component's constructor parameter or unset field, or passed to an entry point."""
         return None
 
@@ -166,5 +151,5 @@ class Extension:
         """Wrap a call to the application's method, as a proxy does. `caller` is `this` at the call, if any."""
         return proceed()
 
-    def before_access(self, m: Objects, instance: Instance, field: Field) -> None:
+    def before_access(self, m: Machine, instance: Instance, field: Field) -> None:
         """Runs before a field is read or written, so that it can be loaded lazily."""

@@ -8,6 +8,7 @@ from invcheck_ir.expr import Expr, Op
 from invcheck_ir.program import Origin
 from invcheck_ir.values import Type
 from invcheck_java.index.classes import Kind
+from invcheck_java.interpreter import loops
 from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.terms import ONE, ZERO
 from invcheck_java.interpreter.values import BOXES, PRIMITIVES, SCALARS, WIDENING, Scalar, boolean, integer, string
@@ -119,8 +120,8 @@ def measure_distance(m: Machine, left: Expr, right: Expr) -> None:
     lefts, rights = ([each for each in side if isinstance(each, int | Fraction)] for side in codes)
     if lefts and rights:
         rising, falling = max(rights) - min(lefts), max(lefts) - min(rights)
-        m.measure((m.span, True), rising)
-        m.measure((m.span, False), falling)
+        loops.measure(m, (m.span, True), rising)
+        loops.measure(m, (m.span, False), falling)
 
 
 def scalar_text(m: Machine, value: Scalar) -> Expr:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from itertools import combinations
-from typing import TYPE_CHECKING
 
 from invcheck_ir import build
 from invcheck_ir.expr import Const, Expr, Op, Var
@@ -12,12 +11,11 @@ from invcheck_ir.program import Assume, Input, Origin
 from invcheck_ir.values import DAY, Type
 from invcheck_ir.values import Value as Constant
 from invcheck_java.index.classes import Field, JavaClass, Kind
+from invcheck_java.interpreter import objects
 from invcheck_java.interpreter.arrays import Array
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.values import Cell, Instance, Scalar, Unknown, Value, scalar_type
 from invcheck_java.syntax.tree import GENERATED, TypeName
-
-if TYPE_CHECKING:
-    from invcheck_java.interpreter.objects import Objects
 
 _DEEPEST_OBJECTS = 5
 
@@ -32,7 +30,7 @@ class Request:
 class Symbols:
     """A place in a value under construction."""
 
-    m: Objects
+    m: Machine
     context: JavaClass | None  # Where the names of types are resolved; a scalar needs none.
     path: tuple[str | int, ...]
     request: Request | None = None  # Takes the scalars as its inputs. Without it they are unknowns.
@@ -67,7 +65,7 @@ class Symbols:
             inner = replace(self, within=(*self.within, kind))
             instances = [inner.at(cls.name)._instance(cls, declared) for cls in classes]
             return m.merge(list(zip(conditions, instances, strict=True)))
-        return m.provide(declared, self.context, self.label)
+        return objects.provide(m, declared, self.context, self.label)
 
     def scalar(self, kind: Kind) -> Scalar:
         held = scalar_type(kind) or Type.TEXT
@@ -132,7 +130,7 @@ class Symbols:
         }
         instance = Instance(cls, shared=False)
         if self.request and (taken := _taken_by_constructor(cls)):  # It may refuse or change the values.
-            self.m.construct(cls, [fields.pop(each) for each in taken], instance)
+            self.m.language.construct(self.m, cls, [fields.pop(each) for each in taken], instance)
             fields = {each: value for each, value in fields.items() if "final" not in each.declaration.modifiers}
         instance.fields |= {each: Cell(value) for each, value in fields.items()}
         return instance

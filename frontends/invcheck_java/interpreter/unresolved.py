@@ -6,9 +6,10 @@ from invcheck_ir.expr import FALSE, TRUE, Apply, Const, Expr, Op
 from invcheck_ir.program import Origin
 from invcheck_ir.values import Type
 from invcheck_java.index.classes import JavaClass, Kind, Method, name_of
+from invcheck_java.interpreter import calls, conversions
+from invcheck_java.interpreter.guesses import looks_like_database
 from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call
-from invcheck_java.interpreter.objects import looks_like_database
 from invcheck_java.interpreter.values import Closure, Instance, Object, Scalar, Unknown, Value, reaches_database
 from invcheck_java.syntax import tree
 
@@ -42,7 +43,7 @@ def unresolved(call: Call, abstract: Method | None = None) -> Value:
     if source and source.excused:
         return Unknown(source.label, source.span, nullable=False, excused=True)
     if source and _gives_connection(source, abstract):
-        return m.invoke_static("DriverManager", "getConnection")
+        return calls.invoke_static(m, "DriverManager", "getConnection")
     owner = source.label if source else name_of(call.kind)
     label = f"new {owner}()" if call.name == "new" else f"{owner}.{call.name}()"
     database = _might_reach_database(call)
@@ -61,8 +62,8 @@ def unresolved(call: Call, abstract: Method | None = None) -> Value:
     if call.name == "new":
         result.kind, result.external = call.kind, m.setting_up and not from_jdk and _is_client(call.kind)
     if call.name in ("stream", "lines") and not (abstract or database):
-        return m.invoke(result, "stream")
-    return m.coerce(result, abstract.declaration.result, abstract.owner) if abstract else result
+        return calls.invoke(m, result, "stream")
+    return conversions.coerce(m, result, abstract.declaration.result, abstract.owner) if abstract else result
 
 
 def _gives_connection(source: Unknown, abstract: Method | None) -> bool:

@@ -104,6 +104,7 @@ class Choice:
 
 Single = Scalar | Null | Object
 Value = Single | Choice
+Entries = Sequence[tuple[Expr, Value]]  # Elements in order, each with the condition under which it is there.
 
 
 class Slot(Generic[_Content]):

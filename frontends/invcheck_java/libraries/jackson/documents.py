@@ -13,12 +13,14 @@ from invcheck_ir.expr import FALSE, TRUE, Apply, Const, Expr, Op
 from invcheck_ir.values import Type
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import Field, JavaClass, Kind, Method, name_of
-from invcheck_java.interpreter.arrays import Container, Entries
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java
+from invcheck_java.interpreter.arrays import Container
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.values import (
     BOXES,
     NULL,
     ClassObject,
+    Entries,
     Instance,
     Null,
     Scalar,
@@ -96,7 +98,7 @@ def _inferred(token: JavaClass) -> tree.TypeName:
 # Writing.
 
 
-def write(m: Calls, value: Value, within: Sequence[JavaClass] = ()) -> Value:
+def write(m: Machine, value: Value, within: Sequence[JavaClass] = ()) -> Value:
     """The document for a value. `within` has the classes of the objects that it is part of."""
 
     def one(single: Single) -> Value:
@@ -107,11 +109,11 @@ def write(m: Calls, value: Value, within: Sequence[JavaClass] = ()) -> Value:
         if isinstance(single, Optional):
             return write(m, single.value, within)
         if isinstance(single, Map):
-            members = _mapped(m, m.entries(single), partial(_write_entry, m, within))
+            members = _mapped(m, java.entries_of(m, single), partial(_write_entry, m, within))
             return Document(members, single.origin) if isinstance(single, Document) else Map("LinkedHashMap", members)
         if isinstance(single, Container):
             array = _Distinct if "Set" in m.lineage(single.kind) else Collection
-            return array("ArrayList", _mapped(m, m.entries(single), lambda each: write(m, each, within)))
+            return array("ArrayList", _mapped(m, java.entries_of(m, single), lambda each: write(m, each, within)))
         if not isinstance(single, Instance) or single.cls in within:  # An object graph is cut where it recurs.
             return Unknown(f"the JSON of a {name_of(single.kind)}", m.span)
         inner = (*within, single.cls)
@@ -123,25 +125,25 @@ def write(m: Calls, value: Value, within: Sequence[JavaClass] = ()) -> Value:
     return m.each(value, one)
 
 
-def _whole_values(m: Calls, instance: Instance) -> Iterator[Value]:
+def _whole_values(m: Machine, instance: Instance) -> Iterator[Value]:
     """What a @JsonValue puts in the place of the object."""
     for field in instance.cls.instance_fields:
         if field.declaration.modifiers.annotation("JsonValue"):
             yield _field_value(m, instance, field)
     for method in (each for owner in instance.cls.lineage for each in owner.methods):
         if method.declaration.modifiers.annotation("JsonValue"):
-            yield m.invoke(instance, method.declaration.name)
+            yield java.invoke(m, instance, method.declaration.name)
 
 
-def _write_entry(m: Calls, within: Sequence[JavaClass], entry: Value) -> Value:
-    return MapEntry(m.invoke(entry, "getKey"), write(m, m.invoke(entry, "getValue"), within))
+def _write_entry(m: Machine, within: Sequence[JavaClass], entry: Value) -> Value:
+    return MapEntry(java.invoke(m, entry, "getKey"), write(m, java.invoke(m, entry, "getValue"), within))
 
 
-def _mapped(m: Calls, entries: Entries, change: Callable[[Value], Value]) -> Entries:
+def _mapped(m: Machine, entries: Entries, change: Callable[[Value], Value]) -> Entries:
     return [(when, m.when(when, partial(change, each))) for when, each in entries]
 
 
-def _properties(m: Calls, instance: Instance) -> Iterator[tuple[str, Callable[[], Value]]]:
+def _properties(m: Machine, instance: Instance) -> Iterator[tuple[str, Callable[[], Value]]]:
     """The name of each property, and how to get it. A later one takes the place of an earlier one."""
     cls = instance.cls
     getters = {name: each for owner in reversed(cls.lineage) for each in owner.methods if (name := _gets(each))}
@@ -152,11 +154,14 @@ def _properties(m: Calls, instance: Instance) -> Iterator[tuple[str, Callable[[]
         if visible and "transient" not in modifiers:
             yield from ((key, partial(_field_value, m, instance, field)) for key in _keys(m, cls, name, "WRITE")[:1])
     for name, getter in getters.items():
-        yield from ((key, partial(m.call, getter, instance, ())) for key in _keys(m, cls, name, "WRITE")[:1])
+        yield from (
+            (key, partial(partial(java.call_method, m), getter, instance, ()))
+            for key in _keys(m, cls, name, "WRITE")[:1]
+        )
 
 
-def _field_value(m: Calls, instance: Instance, field: Field) -> Value:
-    return m.read(m.field_cell(instance, field))
+def _field_value(m: Machine, instance: Instance, field: Field) -> Value:
+    return m.read(java.field_cell(m, instance, field))
 
 
 def _gets(method: Method) -> str | None:
@@ -175,7 +180,7 @@ def _accessors(cls: JavaClass, name: str, *prefixes: str) -> list[Method]:
     return [each for prefix in prefixes for each in cls.methods_named(prefix + name[0].upper() + name[1:])]
 
 
-def _keys(m: Calls, cls: JavaClass, name: str, direction: str, *parameter: tree.Variable) -> list[str]:
+def _keys(m: Machine, cls: JavaClass, name: str, direction: str, *parameter: tree.Variable) -> list[str]:
     """A property's key in JSON, and then its aliases. None if it is ignored in this direction, "READ" or "WRITE"."""
     members = (cls.field(name), *_accessors(cls, name, "get", "is", "set"))
     declarations: list[tree.Variable | tree.Method] = [*parameter, *(each.declaration for each in members if each)]
@@ -198,7 +203,7 @@ def _keys(m: Calls, cls: JavaClass, name: str, direction: str, *parameter: tree.
 # Reading.
 
 
-def read(m: Calls, document: Value, target: tree.TypeName, context: JavaClass) -> Value:
+def read(m: Machine, document: Value, target: tree.TypeName, context: JavaClass) -> Value:
     """An object of a qualified type. Throws `MISMATCH` where the document has another shape."""
     if target.name in ("void", "Void"):
         return NULL
@@ -207,10 +212,10 @@ def read(m: Calls, document: Value, target: tree.TypeName, context: JavaClass) -
     return m.each(document, lambda one: _read(m, one, target, context))
 
 
-def _read(m: Calls, document: Single, target: tree.TypeName, context: JavaClass) -> Value:
+def _read(m: Machine, document: Single, target: tree.TypeName, context: JavaClass) -> Value:
     kind = "[]" if target.dimensions else context.resolve(target.name)
     if isinstance(document, Unknown):
-        return m.coerce(document, target, context)
+        return java.coerce(m, document, target, context)
     if isinstance(document, Null):
         return default_value(target)
     if isinstance(document, Scalar) and scalar_type(kind):
@@ -220,11 +225,11 @@ def _read(m: Calls, document: Single, target: tree.TypeName, context: JavaClass)
     if isinstance(document, Map) and isinstance(kind, JavaClass) and kind.kind != "enum":
         return _read_object(m, document, _implementation(m, kind, document), target)
     if isinstance(document, Map) and "Map" in m.lineage(kind):
-        return Map("LinkedHashMap", _mapped(m, m.entries(document), partial(_read_entry, m, target, context)))
+        return Map("LinkedHashMap", _mapped(m, java.entries_of(m, document), partial(_read_entry, m, target, context)))
     listed = kind == "[]" or (isinstance(kind, str) and "Iterable" in m.lineage(kind))
     if listed and isinstance(document, Collection) and not isinstance(document, Map):
         element = target.array(-1) if target.dimensions else target.argument(0)
-        entries = _mapped(m, m.entries(document), lambda each: read(m, each, element, context))
+        entries = _mapped(m, java.entries_of(m, document), lambda each: read(m, each, element, context))
         if kind == "[]":
             return to_array(m, entries, element)
         container = "LinkedHashSet" if "Set" in m.lineage(kind) else "ArrayList"
@@ -233,7 +238,11 @@ def _read(m: Calls, document: Single, target: tree.TypeName, context: JavaClass)
         return document
     if isinstance(document, Scalar) and isinstance(kind, JavaClass) and (creator := _delegating_creator(kind)):
         given = read(m, document, qualified(creator.declaration.parameters[0].type, kind), kind)
-        make = partial(m.call, creator, None) if creator.static else partial(m.construct, kind)
+        make = (
+            partial(partial(java.call_method, m), creator, None)
+            if creator.static
+            else partial(partial(java.construct, m), kind)
+        )
         return m.when(document.null, lambda: NULL, partial(make, [given]))
     if listed or isinstance(kind, JavaClass) or scalar_type(kind):
         m.warn(
@@ -252,12 +261,12 @@ def _delegating_creator(cls: JavaClass) -> Method | None:
     return next((each for each in (*factories, *cls.constructors) if len(each.declaration.parameters) == 1), None)
 
 
-def _read_entry(m: Calls, target: tree.TypeName, context: JavaClass, entry: Value) -> Value:
-    key = read(m, m.invoke(entry, "getKey"), target.argument(0), context)
-    return MapEntry(key, read(m, m.invoke(entry, "getValue"), target.argument(1), context))
+def _read_entry(m: Machine, target: tree.TypeName, context: JavaClass, entry: Value) -> Value:
+    key = read(m, java.invoke(m, entry, "getKey"), target.argument(0), context)
+    return MapEntry(key, read(m, java.invoke(m, entry, "getValue"), target.argument(1), context))
 
 
-def _read_scalar(m: Calls, value: Scalar, kind: Kind) -> Value:
+def _read_scalar(m: Machine, value: Scalar, kind: Kind) -> Value:
     terms, held = m.terms, scalar_type(kind)
     assert held
     absent = default_value(tree.TypeName(name_of(kind)))
@@ -275,7 +284,7 @@ def _read_scalar(m: Calls, value: Scalar, kind: Kind) -> Value:
     return m.select(value.null, absent, Scalar(term, kind)) if kind in BOXES else Scalar(term, kind, value.null)
 
 
-def _before_printing(m: Calls, text: Expr) -> tuple[Expr, Expr]:
+def _before_printing(m: Machine, text: Expr) -> tuple[Expr, Expr]:
     """The value that a text was printed from, which spares the solver its digits, and when it printed as "null"."""
     match m.terms.definition(text):
         case Apply(Op.CAST, (inner,)) if text.type is Type.TEXT:
@@ -287,7 +296,7 @@ def _before_printing(m: Calls, text: Expr) -> tuple[Expr, Expr]:
     return text, FALSE
 
 
-def _implementation(m: Calls, cls: JavaClass, document: Map) -> JavaClass:
+def _implementation(m: Machine, cls: JavaClass, document: Map) -> JavaClass:
     """A type header, or @JsonTypeInfo, leads to the subclass that is named like the class that was written."""
     written = document.origin.name if isinstance(document, Document) else cls.name
     if cls.concrete and written == cls.name:
@@ -298,10 +307,10 @@ def _implementation(m: Calls, cls: JavaClass, document: Map) -> JavaClass:
     return next(iter(namesakes), cls)
 
 
-def member(m: Calls, document: Map, keys: Sequence[str]) -> tuple[Expr, Value]:
+def member(m: Machine, document: Map, keys: Sequence[str]) -> tuple[Expr, Value]:
     """Whether an object has one of these keys, and its value or null."""
     found = [
-        (m.terms.and_(when, m.equal(string(key), entry.key)), m.read(entry.value))
+        (m.terms.and_(when, java.equal(m, string(key), entry.key)), m.read(entry.value))
         for when, entry in document.held.content
         for key in keys
         if isinstance(entry, MapEntry)
@@ -309,7 +318,7 @@ def member(m: Calls, document: Map, keys: Sequence[str]) -> tuple[Expr, Value]:
     return m.terms.or_(*(when for when, _ in found)), m.merge([*found, (TRUE, NULL)])
 
 
-def _read_object(m: Calls, document: Map, cls: JavaClass, target: tree.TypeName) -> Value:
+def _read_object(m: Machine, document: Map, cls: JavaClass, target: tree.TypeName) -> Value:
     bound = dict.fromkeys(cls.written.type_parameters, tree.OBJECT)
     bound |= zip(cls.written.type_parameters, target.arguments, strict=False)
 
@@ -319,13 +328,15 @@ def _read_object(m: Calls, document: Map, cls: JavaClass, target: tree.TypeName)
     def assign(field: Field, found: Value) -> None:
         name, value = field.declaration.name, property_value(field.declaration, field.owner, found)
         if setters := [each for each in _accessors(cls, name, "set") if each.declaration.accepts(1)]:
-            m.invoke(instance, setters[0].declaration.name, value)
+            java.invoke(m, instance, setters[0].declaration.name, value)
         else:
-            m.write(m.field_cell(instance, field), value)
+            m.write(java.field_cell(m, instance, field), value)
 
     parameters, instance = _creator(cls), Instance(cls, shared=False)
     given = [member(m, document, _keys(m, cls, each.name, "READ", each))[1] for each in parameters]
-    m.construct(cls, [property_value(p, cls, found) for p, found in zip(parameters, given, strict=True)], instance)
+    java.construct(
+        m, cls, [property_value(p, cls, found) for p, found in zip(parameters, given, strict=True)], instance
+    )
     for field in cls.instance_fields:
         if all(each.name != field.declaration.name for each in parameters):
             present, found = member(m, document, _keys(m, cls, field.declaration.name, "READ"))
@@ -349,26 +360,26 @@ def _creator(cls: JavaClass) -> Sequence[tree.Variable]:
 Source = Callable[[tree.TypeName, JavaClass], Value]
 
 
-def remember_text(m: Calls, text: Expr, source: Source) -> None:
+def remember_text(m: Machine, text: Expr, source: Source) -> None:
     """Say what reading a text as some type gives."""
     _sources(m)[text] = source
 
 
-def _sources(m: Calls) -> dict[Expr, Source]:
+def _sources(m: Machine) -> dict[Expr, Source]:
     return m.shared("JSON texts", dict)
 
 
-def as_text(m: Calls, document: Value) -> Scalar:
-    text = m.scalar(Unknown("a JSON text", m.span, nullable=False), "String")
+def as_text(m: Machine, document: Value) -> Scalar:
+    text = java.as_scalar(m, Unknown("a JSON text", m.span, nullable=False), "String")
     remember_text(m, text.term, partial(read, m, document))
     return text
 
 
-def is_json_text(m: Calls, value: Value) -> bool:
+def is_json_text(m: Machine, value: Value) -> bool:
     return isinstance(value, Scalar) and value.term in _sources(m)
 
 
-def read_text(m: Calls, text: Expr, target: tree.TypeName, context: JavaClass) -> Value:
+def read_text(m: Machine, text: Expr, target: tree.TypeName, context: JavaClass) -> Value:
     if source := _sources(m).get(text):
         return source(target, context)
     match m.terms.definition(text):
@@ -381,10 +392,10 @@ def read_text(m: Calls, text: Expr, target: tree.TypeName, context: JavaClass) -
             return NULL
     unknown = m.shared(("JSON", text), lambda: Unknown("the content of a JSON text", m.span, nullable=False))
     m.fail("JsonProcessingException", m.unknown_fact(unknown, "malformed"))
-    return m.coerce(unknown, target, context)
+    return java.coerce(m, unknown, target, context)
 
 
-def read_body(m: Calls, body: Value, target: tree.TypeName, context: JavaClass) -> Value:
+def read_body(m: Machine, body: Value, target: tree.TypeName, context: JavaClass) -> Value:
     """`read`, for the body of a request or a message. A String is sent as it is, so it may hold a document."""
 
     def one(single: Single) -> Value:

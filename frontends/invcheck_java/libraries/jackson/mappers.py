@@ -1,7 +1,7 @@
 """Jackson's `ObjectMapper` and its tree model, and Gson."""
 
 from invcheck_ir.expr import FALSE, TRUE
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java
 from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Models, UnmodelledError
 from invcheck_java.interpreter.values import (
@@ -79,7 +79,7 @@ def _parse(call: Call, target: TypeName) -> Value:
     m = call.m
     m.fail("IllegalArgumentException", FALSE if isinstance(call[0], Unknown) else m.is_null(call[0]))
     text = call[0] if isinstance(call[0], Scalar) else Unknown("some JSON", m.span, nullable=False)
-    return documents.read_text(m, m.scalar(text, "String").term, target, m.context)
+    return documents.read_text(m, java.as_scalar(m, text, "String").term, target, m.context)
 
 
 @MODELS.method("ObjectMapper", "convertValue/2 treeToValue/2")
@@ -94,7 +94,7 @@ def _tree(call: Call, mapper: _Mapper) -> Value:
     return _Node(_parse(call, OBJECT) if call.name == "readTree" else documents.write(call.m, call[0]))
 
 
-def _child(m: Calls, document: Single, key: Value) -> Value:
+def _child(m: Machine, document: Single, key: Value) -> Value:
     if isinstance(document, Unknown) and isinstance(key, Scalar):
         return m.shape(document, key, lambda: Unknown(f"{document.label}.{key.constant}", m.span))
     if isinstance(document, Map):

@@ -11,7 +11,8 @@ from invcheck_ir.program import Execute, Isolation, Origin
 from invcheck_ir.source import UnreadableError
 from invcheck_ir.statements import Insert
 from invcheck_ir.values import Type
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.terms import ZERO
 from invcheck_java.interpreter.values import NULL, Cell, Null, Object, Scalar, Unknown, Value, integer
 from invcheck_java.libraries.jdbc.connections import Connection
@@ -56,7 +57,7 @@ class Outcome(Object):
         self.count, self.rows, self.keys = count, rows, keys
 
 
-def run(m: Calls, connection: Connection, command: Command, in_batch: bool = False) -> Value:
+def run(m: Machine, connection: Connection, command: Command, in_batch: bool = False) -> Value:
     """Run SQL and throw where it fails. Gives an `Outcome`."""
     if m.setting_up:
         m.note(
@@ -75,7 +76,7 @@ def run(m: Calls, connection: Connection, command: Command, in_batch: bool = Fal
 
 
 def _run_with_list(
-    m: Calls, connection: Connection, command: Command, index: int, array: SqlArray, in_batch: bool
+    m: Machine, connection: Connection, command: Command, index: int, array: SqlArray, in_batch: bool
 ) -> Value:
     """`= ANY (?)` with an array is `IN` with a `?` for each element."""
     texts, count = m.cases(command.text) or [], m.environment.reader.count_parameters
@@ -88,7 +89,7 @@ def _run_with_list(
         # No value is in an empty array, as none is in an empty subquery.
         test = f"{'' if match[0][0] == '=' else ' NOT'} IN ({', '.join('?' * size) or 'SELECT NULL WHERE 1 = 0'})"
         parameters = {at + (size - 1) * (at > index): each for at, each in command.parameters.items() if at != index}
-        parameters |= {index + at: m.invoke(array.elements, "get", integer(at)) for at in range(size)}
+        parameters |= {index + at: java.invoke(m, array.elements, "get", integer(at)) for at in range(size)}
         spelled = const(text[: match.start()] + test + text[match.end() :])
         return run(m, connection, Command(spelled, parameters, command.keys), in_batch)
 
@@ -96,7 +97,7 @@ def _run_with_list(
 
 
 def _run_one(
-    m: Calls, connection: Connection, command: Command, spelling: Spelling, level: Isolation | None, in_batch: bool
+    m: Machine, connection: Connection, command: Command, spelling: Spelling, level: Isolation | None, in_batch: bool
 ) -> Outcome:
     reader, keys = m.environment.reader, command.keys
     if connection.control(m, spelling.text):
@@ -113,7 +114,7 @@ def _run_one(
     except UnreadableError as error:
         unknown = m.gap(error)
         return Outcome(unknown, unknown, unknown)
-    execute = m.run_sql(sql, arguments, connection.number, level)
+    execute = java.run_sql(m, sql, arguments, connection.number, level)
     outcome = _outcome(m, execute, keys is not None)
     connection.after_statement(m)
     throw_if_failed(m, execute, in_batch)
@@ -122,22 +123,22 @@ def _run_one(
     return outcome
 
 
-def _last_key(m: Calls, connection: Connection) -> Cell:
+def _last_key(m: Machine, connection: Connection) -> Cell:
     earlier = Unknown("the connection's last generated key", m.span, nullable=False)
     return m.local(("last key", connection.number), lambda: Cell(earlier))
 
 
-def _with_last_key(m: Calls, connection: Connection, text: str, arguments: list[Expr]) -> tuple[str, list[Expr]]:
+def _with_last_key(m: Machine, connection: Connection, text: str, arguments: list[Expr]) -> tuple[str, list[Expr]]:
     """The key that the connection generated last is known here, so it is bound in place of the function."""
     while match := re.search(_LAST_KEY, text, re.IGNORECASE):
         before = text[: match.start()]
-        key = m.scalar(m.read(_last_key(m, connection)), "long").term
+        key = java.as_scalar(m, m.read(_last_key(m, connection)), "long").term
         arguments.insert(m.environment.reader.count_parameters(before), key)
         text = f"{before}?{text[match.end() :]}"
     return text, arguments
 
 
-def _outcome(m: Calls, execute: Execute, wants_keys: bool) -> Outcome:
+def _outcome(m: Machine, execute: Execute, wants_keys: bool) -> Outcome:
     statement, rows = execute.sql.statement, ResultSet(m, execute, wants_keys)
     if isinstance(statement, Select):
         return Outcome(integer(-1), rows)
@@ -149,7 +150,7 @@ def _outcome(m: Calls, execute: Execute, wants_keys: bool) -> Outcome:
     return Outcome(count, NULL, rows) if wants_keys or not rows.labels else Outcome(count, rows)
 
 
-def _arguments(m: Calls, command: Command, spelling: Spelling) -> list[Expr]:
+def _arguments(m: Machine, command: Command, spelling: Spelling) -> list[Expr]:
     total = m.environment.reader.count_parameters(spelling.text)
     wanted = total - len(spelling.spliced)
     for index in sorted({*command.parameters, *range(1, wanted + 1)}):
@@ -163,7 +164,7 @@ def _arguments(m: Calls, command: Command, spelling: Spelling) -> list[Expr]:
     return [spelling.spliced.get(position) or next(bound) for position in range(total)]
 
 
-def _unique_if_fresh(m: Calls, text: Expr) -> Expr:
+def _unique_if_fresh(m: Machine, text: Expr) -> Expr:
     """A text with a random UUID in it is as unlike every other as the UUID is."""
 
     def is_fresh(term: Expr) -> bool:
@@ -177,13 +178,13 @@ def _unique_if_fresh(m: Calls, text: Expr) -> Expr:
     return m.shared(("fresh", text), lambda: m.choose(Type.TEXT, Origin.FRESH, "a text with a random UUID", TRUE))
 
 
-def _as_term(m: Calls, value: Value) -> Expr:
+def _as_term(m: Machine, value: Value) -> Expr:
     if m.terms.implies(m.guard, m.holds(value, lambda one: FALSE if isinstance(one, Unknown) else m.is_null(one))):
         return null(Type.TEXT)  # A literal, which is how an AUTO_INCREMENT column is asked for a key.
     terms: list[tuple[Expr, Expr]] = []
     for when, option in m.options(value):
         if isinstance(option, Unknown):
-            option = m.options(m.coerce(option, TypeName("String"), m.context))[0][1]
+            option = m.options(java.coerce(m, option, TypeName("String"), m.context))[0][1]
         if isinstance(option, Scalar):
             terms.append((when, _unique_if_fresh(m, option.term)))
         elif not isinstance(option, Null):

@@ -6,6 +6,7 @@ from invcheck_ir.build import const
 from invcheck_ir.expr import FALSE, TRUE, Expr, Op
 from invcheck_ir.program import Isolation
 from invcheck_ir.schema import Dialect
+from invcheck_java.interpreter import java
 from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Models
 from invcheck_java.interpreter.values import Cell, Object, Scalar, Unknown, Value, boolean, integer
@@ -61,7 +62,7 @@ class Connection(Object):
         self.end(m, True, m.terms.and_(_term(m, self.autocommit), m.terms.not_(_term(m, self.begun))))
 
     def end(self, m: Machine, commit: bool, when: Expr = TRUE, reason: str = "") -> None:
-        m.end_transaction(self.number, commit, when, reason)
+        java.end_transaction(m, self.number, commit, when, reason)
         if m.terms.possible(m.guard, when):
             with m.under(m.terms.and_(m.guard, when)):
                 m.write(self.begun, boolean(FALSE))
@@ -73,7 +74,7 @@ class Connection(Object):
         if match and match["end"]:
             self.end(m, match["end"] == "COMMIT", reason="ROLLBACK" * (match["end"] == "ROLLBACK"))
         if match and match["begin"]:
-            m.end_transaction(self.number, True, const(m.settings.dialect is Dialect.MYSQL))
+            java.end_transaction(m, self.number, True, const(m.settings.dialect is Dialect.MYSQL))
             m.write(self.begun, boolean(TRUE))
         if match and match["level"]:
             level = integer(_LEVEL_NAMES[match["level"].replace(" ", "_")])
@@ -151,7 +152,7 @@ def _end(call: Call, connection: Connection) -> None:
 
 @MODELS.method("Connection", "setAutoCommit")
 def _set_autocommit(call: Call, connection: Connection) -> None:
-    m, on = call.m, call.m.condition(call[0])
+    m, on = call.m, java.as_condition(call.m, call[0])
     connection.end(m, True, m.terms.and_(on, m.terms.not_(_term(m, connection.autocommit))))
     m.write(connection.autocommit, boolean(on))
     m.write(connection.manual, boolean(m.terms.not_(on)))
@@ -178,7 +179,7 @@ def _get_level(call: Call, connection: Connection) -> Value:
     if not terms.possible(m.guard, unchanged):
         return integer(level)
     own = m.shared("service level", lambda: Unknown("the service's isolation level", m.span, nullable=False))
-    shown = terms.if_(unchanged, m.scalar(own, "int").term, level)
+    shown = terms.if_(unchanged, java.as_scalar(m, own, "int").term, level)
     _saved_levels(m)[shown] = integer(level)
     return integer(shown)
 
@@ -192,7 +193,7 @@ def _close(call: Call, connection: Connection) -> None:
     m = call.m
     if connection.borrowed:
         abandoned = m.terms.and_(_term(m, connection.open), _term(m, connection.manual))
-        m.end_transaction(connection.number, False, abandoned, "closed without a commit")
+        java.end_transaction(m, connection.number, False, abandoned, "closed without a commit")
         m.write(connection.open, boolean(FALSE))
 
 

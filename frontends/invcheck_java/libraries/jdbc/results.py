@@ -11,6 +11,7 @@ from invcheck_ir.schema import Dialect, Schema
 from invcheck_ir.statements import Statement, outputs_of
 from invcheck_ir.values import Type
 from invcheck_java.index.classes import SQL_DATE
+from invcheck_java.interpreter import java
 from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Models, UnmodelledError
 from invcheck_java.interpreter.terms import ONE, ZERO
@@ -130,7 +131,7 @@ def _scale(value: Expr, statement: Statement, schema: Schema) -> int | None:
 
 def _position(call: Call, rows: ResultSet) -> Expr:
     rows.check_open(call.m)
-    return call.m.scalar(call.m.read(rows.position)).term
+    return java.as_scalar(call.m, call.m.read(rows.position)).term
 
 
 @MODELS.method("ResultSet", "next previous first last absolute beforeFirst afterLast")
@@ -152,7 +153,7 @@ def _move(call: Call, rows: ResultSet) -> Value:
     if reached != [1] or call.name not in ("next", "first") or later_rounds:
         m.first_row_only.discard(rows.execute.name)
     left = max(reached, default=0) if call.name == "previous" else rows.execute.width - min(reached, default=0)
-    m.measure(rows, left)
+    java.measure(m, rows, left)
     for each in later_rounds:
         each.rows_left[rows] = left
     return boolean(rows.on_row(m, position))
@@ -299,8 +300,8 @@ def _batch_keys(call: Call, keys: BatchKeys) -> Value:
         return NULL
     if call.name != "next":
         m.fail("SQLException", m.is_null(m.read(keys.current)))
-        return m.invoke(m.read(keys.current), call.name, *call.arguments)
-    position = m.terms.total((m.scalar(m.read(keys.moves)).term, ONE))
+        return java.invoke(m, m.read(keys.current), call.name, *call.arguments)
+    position = m.terms.total((java.as_scalar(m, m.read(keys.moves)).term, ONE))
     m.write(keys.moves, integer(position))
     m.write(keys.current, NULL)
     start = ZERO
@@ -310,7 +311,8 @@ def _batch_keys(call: Call, keys: BatchKeys) -> Value:
             m.write(rows.position, integer(within))
             m.write(keys.current, rows)
         start = m.terms.total((start, m.terms.if_(when, rows.size, ZERO)))
-    m.measure(
+    java.measure(
+        m,
         keys,
         sum(rows.execute.width for _, rows in keys.parts_run)
         - min((at for _, at in m.cases(position) or ()), default=0),

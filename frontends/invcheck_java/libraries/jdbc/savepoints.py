@@ -5,6 +5,7 @@ from invcheck_ir.expr import Expr, Op, Select
 from invcheck_ir.program import Execute
 from invcheck_ir.schema import Dialect
 from invcheck_ir.statements import Failure
+from invcheck_java.interpreter import java
 from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Models
 from invcheck_java.interpreter.values import Object, Value
@@ -37,7 +38,7 @@ def _roll_back(call: Call, connection: Connection) -> None:
             message = "rolling back to a savepoint is not modelled after a write, nor after an error on PostgreSQL"
             m.unreadable(message, "roll back the whole transaction, or use ON CONFLICT")
 
-    m.each_of(m.require(call[0]), _Savepoint, check)
+    m.each_of(java.require(m, call[0]), _Savepoint, check)
 
 
 def _leaves_trace(m: Machine, execute: Execute) -> Expr:

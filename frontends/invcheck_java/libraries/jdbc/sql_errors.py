@@ -10,6 +10,7 @@ from invcheck_ir.schema import Dialect, references_to
 from invcheck_ir.statements import Delete, Failure, Insert, Update
 from invcheck_ir.values import Type
 from invcheck_java.index.classes import Kind
+from invcheck_java.interpreter import java
 from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Models
 from invcheck_java.interpreter.values import NULL, Scalar, Thrown, Unknown, Value, integer, string
@@ -156,7 +157,7 @@ def _new(call: Call) -> Value:
     error = ApplicationSqlError(call.kind)
     details = []
     for argument in call.arguments:
-        if call.m.is_a(argument, "Throwable") != FALSE and not isinstance(argument, Scalar):
+        if java.is_a(call.m, argument, "Throwable") != FALSE and not isinstance(argument, Scalar):
             call.m.write(error.cause, argument)
         else:
             details.append(argument)

@@ -8,8 +8,9 @@ from invcheck_ir.build import const
 from invcheck_ir.expr import FALSE, TRUE, Expr, Op
 from invcheck_ir.schema import Dialect
 from invcheck_ir.source import Span, UnreadableError
+from invcheck_java.interpreter import java
 from invcheck_java.interpreter.arrays import Array
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Models
 from invcheck_java.interpreter.terms import ZERO
 from invcheck_java.interpreter.values import NULL, Cell, Object, Slot, Unknown, Value, boolean, integer
@@ -43,7 +44,7 @@ class Statement(Object):
         self.outcome = Cell(Outcome(integer(-1)))
         self.most_rows, self.closed = Cell(integer(0)), Cell(boolean(FALSE))
 
-    def close_results(self, m: Calls) -> None:
+    def close_results(self, m: Machine) -> None:
         def close(rows: ResultSet) -> None:
             m.write(rows.closed, boolean(TRUE))
 
@@ -65,7 +66,7 @@ def _keys(call: Call) -> Sequence[str] | None:
 
 def key_columns(call: Call, *arguments: Value) -> list[str]:
     """The column names in an array or in varargs."""
-    names = [call.known(call.m.scalar(each).term) for _, each in listed(call.m, arguments)]
+    names = [call.known(java.as_scalar(call.m, each).term) for _, each in listed(call.m, arguments)]
     return [name.lower() for name in names if isinstance(name, str)]
 
 
@@ -79,7 +80,7 @@ def _prepare(call: Call, connection: Connection) -> Value:
     return statement
 
 
-def _check_unused(m: Calls, texts: Sequence[str], span: Span, service: str | None) -> None:
+def _check_unused(m: Machine, texts: Sequence[str], span: Span, service: str | None) -> None:
     reader = m.environment.reader
     for text in texts:
         try:
@@ -102,7 +103,7 @@ def _bind(call: Call, statement: Statement) -> None:
     if call.name == "setBytes":
         value = Unknown("the bytes that are bound", m.span, nullable=False)
     if kind:
-        value = m.coerce(value, TypeName(kind), m.context)
+        value = java.coerce(m, value, TypeName(kind), m.context)
     indices = m.cases(call.number(0))
     if indices is None:
         m.unreadable("the parameter's position is not known until run time", "use a constant or a counter")
@@ -122,7 +123,7 @@ def _execute(call: Call, statement: Statement) -> Value:
     command = statement.command(call)
     m.last_checks.pop(statement, None)
     statement.close_results(m)
-    with m.where_written(command.text):
+    with java.where_written(m, command.text):
         outcome = run(m, statement.connection, command)
     m.write(statement.outcome, outcome)
 
@@ -131,7 +132,7 @@ def _execute(call: Call, statement: Statement) -> Value:
             one.rows.statement = statement
         if isinstance(one.rows, ResultSet) and one.rows.execute.width and one.count == integer(-1):
             m.first_row_only.add(one.rows.execute.name)  # Until the code moves further.
-            most = m.scalar(m.read(statement.most_rows)).term
+            most = java.as_scalar(m, m.read(statement.most_rows)).term
             capped = m.terms.and_(m.terms.apply(Op.GT, most, ZERO), m.terms.apply(Op.GT, one.rows.size, most))
             one.rows.size = m.terms.if_(capped, most, one.rows.size)
         if call.name == "execute":
@@ -209,12 +210,12 @@ def _execute_batch(call: Call, statement: Statement) -> Value:
     return counts
 
 
-def _report_counts(m: Calls, counts: Array, position: Expr, error: SqlError) -> None:
+def _report_counts(m: Machine, counts: Array, position: Expr, error: SqlError) -> None:
     """PostgreSQL's driver marks the whole batch as failed. The standard has a driver that stops list those before."""
     if m.settings.dialect is Dialect.GENERIC:
-        counts = Array.of(m, counts.element, None, [each for _, each in m.entries(counts)], position)
+        counts = Array.of(m, counts.element, None, [each for _, each in java.entries_of(m, counts)], position)
     elif m.settings.dialect is Dialect.POSTGRES:
-        failed = [integer(_CONSTANTS["EXECUTE_FAILED"]) for _ in m.entries(counts)]
+        failed = [integer(_CONSTANTS["EXECUTE_FAILED"]) for _ in java.entries_of(m, counts)]
         counts = Array.of(m, counts.element, None, failed, counts.length)
     error.counts = counts
 
@@ -264,4 +265,4 @@ def _tune(call: Call, statement: Statement) -> None:
 
 @MODELS.method("Connection", "createArrayOf")
 def _create_array(call: Call, connection: Connection) -> Value:
-    return SqlArray(Collection("ArrayList", call.m.entries(call[1])))
+    return SqlArray(Collection("ArrayList", java.entries_of(call.m, call[1])))

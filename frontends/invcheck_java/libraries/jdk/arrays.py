@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from invcheck_ir.build import const
 from invcheck_ir.expr import Expr, Op
+from invcheck_java.interpreter import java
 from invcheck_java.interpreter.arrays import Array, outside
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Models, UnmodelledError
 from invcheck_java.interpreter.terms import ONE, ZERO
 from invcheck_java.interpreter.values import NULL, Value, boolean, integer
@@ -16,7 +17,7 @@ MODELS = Models()
 
 
 def _array(call: Call, index: int) -> Array:
-    array = call.m.require(call[index])
+    array = java.require(call.m, call[index])
     if not isinstance(array, Array):
         raise UnmodelledError
     return array
@@ -24,21 +25,23 @@ def _array(call: Call, index: int) -> Array:
 
 @MODELS.method("[]", "clone")
 def _clone(call: Call, array: Array) -> Value:
-    return to_array(call.m, call.m.entries(array), array.element)
+    return to_array(call.m, java.entries_of(call.m, array), array.element)
 
 
 @MODELS.static("Arrays", "fill/2 sort/1 sort/2")
 def _rewrite(call: Call) -> None:
     m, array, argument = call.m, _array(call, 0), call[1] if call.arguments[1:] else NULL
-    entries = m.entries(array)
+    entries = java.entries_of(m, array)
     entries = in_order(m, entries, argument) if call.name == "sort" else [(when, argument) for when, _ in entries]
     for index, (_, value) in enumerate(entries):
-        array.set(m, const(index), m.coerce(value, array.element, array.context or m.context))
+        array.set(m, const(index), java.coerce(m, value, array.element, array.context or m.context))
 
 
-def _slice(m: Calls, array: Array, start: Expr, length: Expr) -> Sequence[Value]:
+def _slice(m: Machine, array: Array, start: Expr, length: Expr) -> Sequence[Value]:
     """Past its end, an array gives zero, false or null."""
-    return [array.get(m, m.terms.total((start, const(index)))) for index in range(m.bound(length, "this copy"))]
+    return [
+        array.get(m, m.terms.total((start, const(index)))) for index in range(java.size_bound(m, length, "this copy"))
+    ]
 
 
 @MODELS.static("Arrays", "copyOf/2 copyOfRange/3")
@@ -66,12 +69,14 @@ def _copy_into(call: Call) -> None:
 
 @MODELS.static("Arrays", "equals/2")
 def _equals(call: Call) -> Value:
-    return boolean(call.m.equal(*(Collection("ArrayList", call.m.entries(each)) for each in call.arguments)))
+    return boolean(
+        java.equal(call.m, *(Collection("ArrayList", java.entries_of(call.m, each)) for each in call.arguments))
+    )
 
 
 @MODELS.static("Arrays", "toString")
 def _to_string(call: Call) -> Value:
-    return call.m.invoke(Collection("ArrayList", call.m.entries(call[0])), "toString")
+    return java.invoke(call.m, Collection("ArrayList", java.entries_of(call.m, call[0])), "toString")
 
 
 @MODELS.static("Arrays", "setAll")
@@ -79,11 +84,17 @@ def _set_all(call: Call) -> None:
     m, array = call.m, _array(call, 0)
 
     def fill(index: Value) -> None:
-        array.set(m, m.scalar(index).term, m.coerce(m.apply(call[1], index), array.element, array.context or m.context))
+        array.set(
+            m,
+            java.as_scalar(m, index).term,
+            java.coerce(m, java.apply(m, call[1], index), array.element, array.context or m.context),
+        )
 
-    m.visit([(when, integer(index)) for index, (when, _) in enumerate(m.entries(array))], fill)
+    java.visit_entries(m, [(when, integer(index)) for index, (when, _) in enumerate(java.entries_of(m, array))], fill)
 
 
 @MODELS.static("Arrays", "stream/3")
 def _stream_range(call: Call) -> Value:
-    return call.m.invoke_static("Arrays", "stream", call.m.invoke_static("Arrays", "copyOfRange", *call.arguments))
+    return java.invoke_static(
+        call.m, "Arrays", "stream", java.invoke_static(call.m, "Arrays", "copyOfRange", *call.arguments)
+    )

@@ -3,6 +3,7 @@
 from invcheck_ir.build import const
 from invcheck_ir.expr import Expr, Op
 from invcheck_ir.values import DAY, Type
+from invcheck_java.interpreter import java
 from invcheck_java.interpreter.arrays import outside
 from invcheck_java.interpreter.models import Call, Models, UnmodelledError
 from invcheck_java.interpreter.operators import floor_divide
@@ -47,9 +48,9 @@ def _truncate(call: Call, value: Scalar) -> Value:
 
 @MODELS.method("LocalDate", "atTime")
 def _at_time(call: Call, day: Scalar) -> Value:
-    time = call[0] if len(call.arguments) == 1 else call.m.invoke_static("LocalTime", "of", *call.arguments)
+    time = call[0] if len(call.arguments) == 1 else java.invoke_static(call.m, "LocalTime", "of", *call.arguments)
     return from_millis(
-        call, call.terms.total(millis_of(call, each) for each in (day, call.m.scalar(time))), "LocalDateTime"
+        call, call.terms.total(millis_of(call, each) for each in (day, java.as_scalar(call.m, time))), "LocalDateTime"
     )
 
 
@@ -63,7 +64,7 @@ def _in_month(call: Call, value: Scalar) -> Value:
         return integer(length)
     if call.number(0) != ONE:
         m.fail("DateTimeException", outside(m, terms.apply(Op.SUB, call.number(0), ONE), length))
-    return m.invoke(value, "plusDays", integer(terms.apply(Op.SUB, call.number(0), number)))
+    return java.invoke(m, value, "plusDays", integer(terms.apply(Op.SUB, call.number(0), number)))
 
 
 @MODELS.method("Temporal", "getDayOfWeek")
@@ -93,8 +94,10 @@ def _with_field(call: Call, value: Scalar) -> Value:
     m, yearly = call.m, call.name == "withYear"
     if not yearly:
         m.fail("DateTimeException", outside(m, m.terms.apply(Op.SUB, call.number(0), ONE), const(12)))
-    old = m.scalar(m.invoke(value, "getYear" if yearly else "getMonthValue")).term
-    return m.invoke(value, "plusYears" if yearly else "plusMonths", integer(m.terms.apply(Op.SUB, call.number(0), old)))
+    old = java.as_scalar(m, java.invoke(m, value, "getYear" if yearly else "getMonthValue")).term
+    return java.invoke(
+        m, value, "plusYears" if yearly else "plusMonths", integer(m.terms.apply(Op.SUB, call.number(0), old))
+    )
 
 
 @MODELS.static("TemporalAdjusters", "firstDayOfMonth lastDayOfMonth firstDayOfNextMonth")
@@ -107,9 +110,9 @@ def _adjust(call: Call, value: Scalar) -> Value:
     m = call.m
     if not isinstance(call[0], Scalar) or call[0].kind != "TemporalAdjuster":
         raise UnmodelledError
-    name, first = call.constant(0), m.invoke(value, "withDayOfMonth", integer(1))
-    following = m.invoke(first, "plusMonths", integer(int(name != "firstDayOfMonth")))
-    return m.invoke(following, "minusDays", integer(int(name == "lastDayOfMonth")))
+    name, first = call.constant(0), java.invoke(m, value, "withDayOfMonth", integer(1))
+    following = java.invoke(m, first, "plusMonths", integer(int(name != "firstDayOfMonth")))
+    return java.invoke(m, following, "minusDays", integer(int(name == "lastDayOfMonth")))
 
 
 # A YearMonth is held as its first day.
@@ -118,16 +121,18 @@ def _adjust(call: Call, value: Scalar) -> Value:
 @MODELS.static("YearMonth", "now from of/2")
 def _year_month(call: Call) -> Value:
     m, given = call.m, call.arguments
-    day = m.invoke_static("LocalDate", call.name, *given, *([integer(1)] if call.name == "of" else ()))
-    return Scalar(m.scalar(m.invoke(day, "withDayOfMonth", integer(1)), "LocalDate").term, "YearMonth")
+    day = java.invoke_static(m, "LocalDate", call.name, *given, *([integer(1)] if call.name == "of" else ()))
+    return Scalar(java.as_scalar(m, java.invoke(m, day, "withDayOfMonth", integer(1)), "LocalDate").term, "YearMonth")
 
 
 @MODELS.method("YearMonth", "atDay atEndOfMonth toString")
 def _in_year_month(call: Call, month: Scalar) -> Value:
     m, first = call.m, Scalar(month.term, "LocalDate")
     if call.name == "toString":
-        return string(m.terms.apply(Op.SUBSTRING, m.text(first), ZERO, const(len("yyyy-mm"))))
-    return m.invoke(first, "withDayOfMonth", call[0] if call.arguments else m.invoke(first, "lengthOfMonth"))
+        return string(m.terms.apply(Op.SUBSTRING, java.text_of(m, first), ZERO, const(len("yyyy-mm"))))
+    return java.invoke(
+        m, first, "withDayOfMonth", call[0] if call.arguments else java.invoke(m, first, "lengthOfMonth")
+    )
 
 
 class _Calendar(Object):
@@ -162,31 +167,33 @@ def _new_calendar(call: Call) -> Value:
 
 @MODELS.method("Calendar", "get")
 def _get_field(call: Call, calendar: _Calendar) -> Scalar:
-    m, time, unit = call.m, call.m.scalar(call.m.read(calendar.time)), call.constant(0)
+    m, time, unit = call.m, java.as_scalar(call.m, call.m.read(calendar.time)), call.constant(0)
     if unit in ("HOUR", "MILLISECOND"):
         return integer(_cycle(call, millis_of(call, time), *((3_600_000, 12) if unit == "HOUR" else (1, 1000))))
     if unit not in _CALENDAR_FIELDS:
         raise UnmodelledError
-    field = m.scalar(m.invoke(time, _CALENDAR_FIELDS[unit])).term
+    field = java.as_scalar(m, java.invoke(m, time, _CALENDAR_FIELDS[unit])).term
     return integer(call.terms.apply(Op.SUB, field, const(int(unit == "MONTH"))))  # Its months count from 0.
 
 
 @MODELS.method("Calendar", "set/2")
 def _set_field(call: Call, calendar: _Calendar) -> None:
     old = _get_field(call, calendar).term
-    call.m.invoke(calendar, "add", call[0], integer(call.terms.apply(Op.SUB, call.number(1), old)))
+    java.invoke(call.m, calendar, "add", call[0], integer(call.terms.apply(Op.SUB, call.number(1), old)))
 
 
 @MODELS.method("Calendar", "before after compareTo")
 def _compare_calendars(call: Call, calendar: _Calendar) -> Value:
-    return call.m.invoke(call.m.invoke(calendar, "getTime"), call.name, call.m.invoke(call[0], "getTime"))
+    return java.invoke(
+        call.m, java.invoke(call.m, calendar, "getTime"), call.name, java.invoke(call.m, call[0], "getTime")
+    )
 
 
 @MODELS.method("Calendar", "getTime getTimeInMillis setTime setTimeInMillis add")
 def _use_calendar(call: Call, calendar: _Calendar) -> Value:
-    m, time = call.m, call.m.scalar(call.m.read(calendar.time))
+    m, time = call.m, java.as_scalar(call.m, call.m.read(calendar.time))
     if call.name == "add":
-        m.write(calendar.time, m.invoke(time, f"plus{_CALENDAR_UNITS[call.constant(0)]}", call[1]))
+        m.write(calendar.time, java.invoke(m, time, f"plus{_CALENDAR_UNITS[call.constant(0)]}", call[1]))
     elif call.arguments:
         m.write(calendar.time, from_millis(call, millis_of(call, call.scalar(0)), "Instant"))
     return Scalar(time.term, "Date") if call.name == "getTime" else integer(millis_of(call, time), "long")

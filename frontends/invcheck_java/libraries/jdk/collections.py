@@ -7,12 +7,25 @@ from typing import Any
 from invcheck_ir.build import const
 from invcheck_ir.expr import FALSE, TRUE, Expr, Op
 from invcheck_java.index.classes import JavaClass
-from invcheck_java.interpreter.arrays import Array, Container, Entries, outside
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java
+from invcheck_java.interpreter.arrays import Array, Container, outside
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Models
 from invcheck_java.interpreter.symbols import Symbols
 from invcheck_java.interpreter.terms import ONE, ZERO
-from invcheck_java.interpreter.values import NULL, Cell, Instance, Scalar, Slot, Unknown, Value, boolean, boxed, integer
+from invcheck_java.interpreter.values import (
+    NULL,
+    Cell,
+    Entries,
+    Instance,
+    Scalar,
+    Slot,
+    Unknown,
+    Value,
+    boolean,
+    boxed,
+    integer,
+)
 from invcheck_java.libraries.jdk.ordering import in_order
 from invcheck_java.syntax.tree import GENERATED, OBJECT, TypeName
 
@@ -39,7 +52,7 @@ class Collection(Container):
     def parts(self) -> Iterable[Value]:
         return (element for _, element in self.held.content)
 
-    def entries(self, m: Calls) -> Entries:
+    def entries(self, m: Machine) -> Entries:
         held = [each for each in self.held.content if m.terms.possible(m.guard, each[0])]
         if self.kind in _SORTED:
             return in_order(m, held, self.comparator, partial(self.key, m))
@@ -47,12 +60,12 @@ class Collection(Container):
             m.note("hash-order", f"a {self.kind} is taken to keep the order of insertion", "sort it if order matters")
         return held
 
-    def for_each(self, m: Calls, visit: Callable[[Value], None]) -> None:
-        entries, size = m.entries(self), self.size(m)
+    def for_each(self, m: Machine, visit: Callable[[Value], None]) -> None:
+        entries, size = java.entries_of(m, self), self.size(m)
         visited = Cell(integer(0))
 
         def checked(element: Value) -> None:
-            before, count = self.held.content, m.terms.total((m.scalar(m.read(visited)).term, ONE))
+            before, count = self.held.content, m.terms.total((java.as_scalar(m, m.read(visited)).term, ONE))
             m.write(visited, integer(count))
             visit(element)
             if self.held.content is not before and not str(self.kind).startswith(("Concurrent", "CopyOnWrite")):
@@ -62,37 +75,37 @@ class Collection(Container):
                 m.jump("break", when=m.terms.and_(changed, m.terms.apply(Op.EQ, count, end)))
                 m.fail("ConcurrentModificationException", changed)
 
-        m.visit(entries, checked)
+        java.visit_entries(m, entries, checked)
 
-    def key(self, m: Calls, element: Value) -> Value:
+    def key(self, m: Machine, element: Value) -> Value:
         """What finds an element, and sorts it."""
         return element
 
-    def shown(self, m: Calls, held: Value) -> Value:
+    def shown(self, m: Machine, held: Value) -> Value:
         """The element that something held stands for."""
         return held
 
-    def settle(self, m: Calls) -> None:
+    def settle(self, m: Machine) -> None:
         """Hold the elements in the order in which they are listed."""
         if self.kind in _SORTED:
             self.become(m, self.entries(m))
 
-    def replace(self, m: Calls, entries: Entries) -> None:
+    def replace(self, m: Machine, entries: Entries) -> None:
         if self.frozen:
             m.fail("UnsupportedOperationException")
         m.store(self.held, tuple(each for each in entries if each[0] != FALSE))
 
-    def become(self, m: Calls, entries: Entries) -> None:
+    def become(self, m: Machine, entries: Entries) -> None:
         """Change the contents on the current paths."""
         self.remove_where(m, lambda _: TRUE)
         self.replace(m, (*self.held.content, *((m.terms.and_(m.guard, when), each) for when, each in entries)))
 
-    def size(self, m: Calls) -> Expr:
+    def size(self, m: Machine) -> Expr:
         size = m.terms.count(TRUE if m.terms.implies(m.guard, when) else when for when, _ in self.held.content)
-        m.measure(self, max((count for _, count in m.cases(size) or ()), default=0))
+        java.measure(m, self, max((count for _, count in m.cases(size) or ()), default=0))
         return size
 
-    def where(self, m: Calls, test: Callable[[Value], Expr]) -> list[Expr]:
+    def where(self, m: Machine, test: Callable[[Value], Expr]) -> list[Expr]:
         """For each element held, whether it is there and passes a test."""
 
         def passes(present: Expr, element: Value) -> Expr:
@@ -102,30 +115,32 @@ class Collection(Container):
 
         return [passes(*each) for each in self.held.content]
 
-    def find(self, m: Calls, wanted: Value) -> list[Expr]:
+    def find(self, m: Machine, wanted: Value) -> list[Expr]:
         if self.comparator is not NULL:
-            order = partial(m.apply, self.comparator, wanted)
-            return self.where(m, lambda each: m.terms.apply(Op.EQ, m.scalar(order(self.key(m, each))).term, ZERO))
+            order = partial(partial(java.apply, m), self.comparator, wanted)
+            return self.where(
+                m, lambda each: m.terms.apply(Op.EQ, java.as_scalar(m, order(self.key(m, each))).term, ZERO)
+            )
         if "Hash" in str(self.kind) and isinstance(wanted, Instance) and _hashes_by_identity(wanted.cls):
             return self.where(m, lambda each: m.holds(self.key(m, each), lambda one: const(one is wanted)))
-        return self.where(m, lambda each: m.equal(wanted, self.key(m, each)))
+        return self.where(m, lambda each: java.equal(m, wanted, self.key(m, each)))
 
-    def add(self, m: Calls, element: Value) -> Expr:
+    def add(self, m: Machine, element: Value) -> Expr:
         new = m.terms.not_(m.terms.or_(*self.find(m, element))) if "Set" in m.lineage(self.kind) else TRUE
         self.replace(m, (*self.held.content, (m.terms.and_(m.guard, new), boxed(element))))
         return new
 
-    def remove(self, m: Calls, which: Sequence[Expr]) -> Expr:
+    def remove(self, m: Machine, which: Sequence[Expr]) -> Expr:
         gone = (m.terms.not_(m.terms.and_(m.guard, each)) for each in which)
         self.replace(
             m, [(m.terms.and_(when, kept), e) for (when, e), kept in zip(self.held.content, gone, strict=True)]
         )
         return m.terms.or_(*which)
 
-    def remove_where(self, m: Calls, test: Callable[[Value], Expr]) -> Expr:
+    def remove_where(self, m: Machine, test: Callable[[Value], Expr]) -> Expr:
         return self.remove(m, self.where(m, test))
 
-    def at(self, m: Calls, index: Expr) -> list[Expr]:
+    def at(self, m: Machine, index: Expr) -> list[Expr]:
         """For each element held, whether it is the one at an index."""
         position, found = ZERO, []
         for when, _ in self.held.content:
@@ -134,11 +149,11 @@ class Collection(Container):
             position = m.terms.total((position, m.terms.if_(when, ONE, ZERO)))
         return found
 
-    def pick(self, m: Calls, which: Sequence[Expr]) -> Value:
+    def pick(self, m: Machine, which: Sequence[Expr]) -> Value:
         candidates = ((when, element) for when, (_, element) in zip(which, self.held.content, strict=True))
         return m.merge([(when, self.shown(m, element)) for when, element in candidates if when != FALSE])
 
-    def insert(self, m: Calls, index: Expr, element: Value) -> None:
+    def insert(self, m: Machine, index: Expr, element: Value) -> None:
         last, element = m.terms.apply(Op.EQ, index, self.size(m)), boxed(element)
         entries: list[tuple[Expr, Value]] = []
         for here, entry in zip(self.at(m, index), self.held.content, strict=True):
@@ -152,7 +167,7 @@ def _hashes_by_identity(cls: JavaClass) -> bool:
     return written and not (cls.methods_named("hashCode") or cls.library_supertypes)
 
 
-def filled(m: Calls, kind: str, entries: Entries, frozen: bool = False) -> Collection:
+def filled(m: Machine, kind: str, entries: Entries, frozen: bool = False) -> Collection:
     collection = Collection(kind)
     for when, element in entries:
         m.when(when, partial(_add_one, m, collection, element))
@@ -160,25 +175,25 @@ def filled(m: Calls, kind: str, entries: Entries, frozen: bool = False) -> Colle
     return collection
 
 
-def _add_one(m: Calls, collection: Collection, element: Value) -> None:
+def _add_one(m: Machine, collection: Collection, element: Value) -> None:
     collection.add(m, element)
 
 
-def listed(m: Calls, arguments: Sequence[Value]) -> Entries:
+def listed(m: Machine, arguments: Sequence[Value]) -> Entries:
     """The arguments of a varargs method."""
     if len(arguments) == 1 and isinstance(arguments[0], Array):
-        return [(when, boxed(each)) for when, each in m.entries(arguments[0])]
+        return [(when, boxed(each)) for when, each in java.entries_of(m, arguments[0])]
     return [(TRUE, boxed(each)) for each in arguments]
 
 
-def by_position(m: Calls, entries: Entries) -> Entries:
+def by_position(m: Machine, entries: Entries) -> Entries:
     """The same elements with no holes between them, so that only their number says which are there."""
     held = Collection("ArrayList", entries)
     size, places = m.terms.count(when for when, _ in entries), map(const, range(len(entries)))
     return [(m.terms.apply(Op.GT, size, at), held.pick(m, held.at(m, at))) for at in places]
 
 
-def to_array(m: Calls, entries: Entries, element: TypeName = OBJECT) -> Array:
+def to_array(m: Machine, entries: Entries, element: TypeName = OBJECT) -> Array:
     array = Array(element, None, m.terms.count(when for when, _ in entries))
     for index, (when, value) in enumerate(entries):
         with m.under(m.terms.and_(m.guard, when)):
@@ -201,14 +216,14 @@ def _any_collection(symbols: Symbols, declared: TypeName) -> Value:
 def _new(call: Call) -> Value:
     if not call.arguments or isinstance(call[-1], Scalar):
         return Collection(str(call.kind))
-    if call.kind in _SORTED and call.m.is_a(call[-1], "Collection") == FALSE:
+    if call.kind in _SORTED and java.is_a(call.m, call[-1], "Collection") == FALSE:
         collection = Collection(str(call.kind))
         collection.comparator = call[-1]
         return collection
     result = Collection(str(call.kind))
     if call.kind in _SORTED and isinstance(call[0], Collection):
         result.comparator = call[0].comparator
-    call.m.iterate(call[0], partial(_add_one, call.m, result))
+    java.iterate(call.m, call[0], partial(_add_one, call.m, result))
     return result
 
 
@@ -216,7 +231,7 @@ def _new(call: Call) -> Value:
 @MODELS.static("Arrays", "asList")
 @MODELS.static("Collections", "emptyList emptySet singleton singletonList")
 def _of(call: Call) -> Value:
-    entries = call.m.entries(call[0]) if call.name == "copyOf" else listed(call.m, call.arguments)
+    entries = java.entries_of(call.m, call[0]) if call.name == "copyOf" else listed(call.m, call.arguments)
     if call.name.startswith("singleton"):
         entries = [(TRUE, call[0])]
     if call.kind in ("List", "Set"):
@@ -236,7 +251,7 @@ def _of(call: Call) -> Value:
 class Snapshot(Slot[Entries]):
     """The entries of a view, which cannot be read once what it views has changed."""
 
-    def __init__(self, m: Calls, content: Entries, source: Slot[Any]) -> None:
+    def __init__(self, m: Machine, content: Entries, source: Slot[Any]) -> None:
         self._m, self._source = m, source
         super().__init__(content)
 
@@ -254,11 +269,11 @@ class Snapshot(Slot[Entries]):
 class _ArrayView(Collection):
     """`Arrays.asList`, whose changes reach the array."""
 
-    def __init__(self, m: Calls, array: Array, entries: Entries) -> None:
+    def __init__(self, m: Machine, array: Array, entries: Entries) -> None:
         super().__init__("ArrayList")
         self._array, self.held = array, Snapshot(m, tuple(entries), array.writes)
 
-    def replace(self, m: Calls, entries: Entries) -> None:
+    def replace(self, m: Machine, entries: Entries) -> None:
         super().replace(m, entries)
         held = self.held.content
         for index, (when, element) in enumerate(by_position(m, held)):
@@ -270,7 +285,7 @@ class _ArrayView(Collection):
 def _copies(call: Call) -> Value:
     count = call.number(0)
     call.m.fail("IllegalArgumentException", call.terms.apply(Op.LT, count, ZERO))
-    indices = map(const, range(call.m.bound(count, "this list")))
+    indices = map(const, range(java.size_bound(call.m, count, "this list")))
     return Collection("ArrayList", [(call.terms.apply(Op.GT, count, at), boxed(call[1])) for at in indices], True)
 
 
@@ -281,7 +296,7 @@ def _unmodifiable(call: Call) -> Value:
         result.held, result.comparator = original.held, original.comparator
         return result
 
-    return call[0] if isinstance(call[0], Unknown) else call.m.each_of(call.m.require(call[0]), Collection, view)
+    return call[0] if isinstance(call[0], Unknown) else call.m.each_of(java.require(call.m, call[0]), Collection, view)
 
 
 @MODELS.method("Collection Map", "size isEmpty empty")
@@ -307,20 +322,20 @@ def _insert(call: Call, collection: Collection) -> Value:
 @MODELS.method("Collection", "addAll/1")
 def _add_all(call: Call, collection: Collection) -> Value:
     before = collection.size(call.m)
-    call.m.iterate(call[0], partial(_add_one, call.m, collection))
+    java.iterate(call.m, call[0], partial(_add_one, call.m, collection))
     return boolean(call.terms.apply(Op.NE, before, collection.size(call.m)))
 
 
 @MODELS.method("List", "addAll/2")
 def _insert_all(call: Call, collection: Collection) -> Value:
-    entries = call.m.entries(call[1])
-    call.m.visit(entries[::-1], lambda each: call.m.invoke(collection, "add", call[0], each))
+    entries = java.entries_of(call.m, call[1])
+    java.visit_entries(call.m, entries[::-1], lambda each: java.invoke(call.m, collection, "add", call[0], each))
     return boolean(call.terms.or_(*(when for when, _ in entries)))
 
 
 @MODELS.static("Collections", "addAll")
 def _add_each(call: Call) -> Value:
-    return call.m.invoke(call[0], "addAll", Collection("ArrayList", listed(call.m, call.arguments[1:])))
+    return java.invoke(call.m, call[0], "addAll", Collection("ArrayList", listed(call.m, call.arguments[1:])))
 
 
 @MODELS.method("Collection", "contains")
@@ -331,12 +346,12 @@ def _contains(call: Call, collection: Collection) -> Value:
 
 @MODELS.method("Collection", "containsAll")
 def _contains_all(call: Call, collection: Collection) -> Value:
-    others = Collection("ArrayList", call.m.entries(call[0]))
+    others = Collection("ArrayList", java.entries_of(call.m, call[0]))
     missing = others.where(call.m, lambda each: call.terms.not_(call.terms.or_(*collection.find(call.m, each))))
     return boolean(call.terms.not_(call.terms.or_(*missing)))
 
 
-def _first_only(m: Calls, which: Sequence[Expr]) -> list[Expr]:
+def _first_only(m: Machine, which: Sequence[Expr]) -> list[Expr]:
     return [m.terms.and_(each, m.terms.not_(m.terms.or_(*which[:index]))) for index, each in enumerate(which)]
 
 
@@ -356,7 +371,7 @@ def _by_index(call: Call, collection: Collection) -> Value:
     if call.name == "remove" and not indexed:
         return boolean(collection.remove(m, _first_only(m, collection.find(m, call[0]))))
     m.fail("IndexOutOfBoundsException", outside(m, call.number(0), collection.size(m)))
-    m.pass_over(collection, call.number(0), collection.size(m))
+    java.pass_over(m, collection, call.number(0), collection.size(m))
     which = collection.at(m, call.number(0))
     old = collection.pick(m, which)
     if call.name == "remove":
@@ -388,7 +403,7 @@ def _at_end(call: Call, collection: Collection) -> Value:
     which = collection.at(m, m.terms.apply(Op.SUB, size, ONE) if last else ZERO)
     element = m.select(empty, NULL, collection.pick(m, which))
     if name.startswith(("poll", "pop", "remove")):
-        m.pass_over(collection, ZERO, size)
+        java.pass_over(m, collection, ZERO, size)
         collection.remove(m, which)
     return element
 
@@ -397,8 +412,8 @@ def _at_end(call: Call, collection: Collection) -> Value:
 def _remove_many(call: Call, collection: Collection) -> Value:
     def doomed(element: Value) -> Expr:
         if call.name in ("clear", "removeIf"):
-            return call.m.test(call[0], element) if call.arguments else TRUE
-        contained = call.m.condition(call.m.invoke(call[0], "contains", element))
+            return java.satisfies(call.m, call[0], element) if call.arguments else TRUE
+        contained = java.as_condition(call.m, java.invoke(call.m, call[0], "contains", element))
         return contained if call.name == "removeAll" else call.terms.not_(contained)
 
     return boolean(collection.remove_where(call.m, doomed))
@@ -406,9 +421,9 @@ def _remove_many(call: Call, collection: Collection) -> Value:
 
 @MODELS.method("Iterable", "forEach")
 def _for_each(call: Call, source: Value) -> None:
-    call.m.iterate(source, lambda element: call.m.apply(call[0], element))
+    java.iterate(call.m, source, lambda element: java.apply(call.m, call[0], element))
 
 
 @MODELS.method("Collection", "toArray")
 def _to_array(call: Call, collection: Collection) -> Value:
-    return to_array(call.m, call.m.entries(collection))
+    return to_array(call.m, java.entries_of(call.m, collection))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from invcheck_ir.expr import FALSE, TRUE
 from invcheck_ir.program import Origin
 from invcheck_ir.values import Type
-from invcheck_java.interpreter import operators
+from invcheck_java.interpreter import java, operators
 from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Models
 from invcheck_java.interpreter.values import NULL, Cell, Closure, Object, Scalar, Value, boolean, integer
@@ -29,14 +29,14 @@ def _new_lock(call: Call) -> Value:
 
 @MODELS.method("Lock", "tryLock tryAcquire")
 def _try_lock(call: Call, lock: _Lock) -> Value:
-    call.m.note_lock(call.m.span)
+    java.note_lock(call.m, call.m.span)
     return boolean(call.terms.truth(call.m.choose(Type.BOOL, Origin.UNKNOWN, f"{call.name}() succeeds")))
 
 
 @MODELS.method("Lock", "lock lockInterruptibly acquire acquireUninterruptibly unlock release readLock writeLock")
 def _lock(call: Call, lock: _Lock) -> Value:
     if call.name.startswith(("lock", "acquire")):
-        call.m.note_lock(call.m.span)
+        java.note_lock(call.m, call.m.span)
     return lock
 
 
@@ -80,7 +80,7 @@ def _set(call: Call, box: _Box) -> Value:
     "AtomicInteger AtomicLong", "incrementAndGet getAndIncrement decrementAndGet getAndDecrement addAndGet getAndAdd"
 )
 def _add(call: Call, box: _Box) -> Value:
-    old = call.m.scalar(call.m.read(box.cell))
+    old = java.as_scalar(call.m, call.m.read(box.cell))
     step = call.scalar(0, old.kind) if call.arguments else integer(-1 if "decrement" in call.name.lower() else 1)
     new = operators.binary(call.m, "+", old, step)
     call.m.write(box.cell, new)
@@ -90,15 +90,15 @@ def _add(call: Call, box: _Box) -> Value:
 @MODELS.method(_BOXES, "compareAndSet")
 def _compare_and_set(call: Call, box: _Box) -> Value:
     m, old = call.m, call.m.read(box.cell)
-    same = m.equal(old, m.scalar(call[0], old.kind) if isinstance(old, Scalar) else call[0])
-    m.when(same, lambda: m.invoke(box, "set", call[1]))
+    same = java.equal(m, old, java.as_scalar(m, call[0], old.kind) if isinstance(old, Scalar) else call[0])
+    m.when(same, lambda: java.invoke(m, box, "set", call[1]))
     return boolean(same)
 
 
 @MODELS.method(_BOXES, "updateAndGet getAndUpdate accumulateAndGet getAndAccumulate")
 def _update(call: Call, box: _Box) -> Value:
     m = call.m
-    old = m.invoke(box, "getAndSet", m.apply(call[-1], m.read(box.cell), *call.arguments[:-1]))
+    old = java.invoke(m, box, "getAndSet", java.apply(m, call[-1], m.read(box.cell), *call.arguments[:-1]))
     return old if call.name.startswith("get") else m.read(box.cell)
 
 
@@ -120,7 +120,9 @@ def _use_thread_local(call: Call, variable: _ThreadLocal) -> Value:
     m = call.m
     value, is_set = m.local(variable, lambda: (Cell(NULL), Cell(boolean(FALSE))))
     if call.name == "get":
-        m.when(m.terms.not_(m.condition(m.read(is_set))), lambda: m.write(value, m.apply(variable.initial)))
+        m.when(
+            m.terms.not_(java.as_condition(m, m.read(is_set))), lambda: m.write(value, java.apply(m, variable.initial))
+        )
     elif call.name == "set":
         m.write(value, call[0])
     m.write(is_set, boolean(FALSE if call.name == "remove" else TRUE))

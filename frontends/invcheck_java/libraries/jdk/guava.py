@@ -2,6 +2,7 @@
 
 from invcheck_ir.build import const
 from invcheck_ir.expr import TRUE
+from invcheck_java.interpreter import java
 from invcheck_java.interpreter.arrays import Container
 from invcheck_java.interpreter.models import Call, Models
 from invcheck_java.interpreter.values import Cell, Object, Value, boolean, string
@@ -19,19 +20,19 @@ _FAILURES = {
 
 @MODELS.static("Preconditions Validate Verify", " ".join(_FAILURES))
 def _check(call: Call) -> None:
-    call.m.fail(_FAILURES[call.name], when=call.terms.not_(call.m.condition(call[0])))
+    call.m.fail(_FAILURES[call.name], when=call.terms.not_(java.as_condition(call.m, call[0])))
 
 
 @MODELS.static("Preconditions Validate", "checkNotNull notNull")
 def _check_present(call: Call) -> Value:
-    return call.m.require(call[0])
+    return java.require(call.m, call[0])
 
 
 @MODELS.static("Strings", "isNullOrEmpty nullToEmpty")
 def _null_as_empty(call: Call) -> Value:
     m = call.m
     text = m.select(m.is_null(call[0]), string(""), call[0])
-    return text if call.name == "nullToEmpty" else boolean(m.equal(text, string("")))
+    return text if call.name == "nullToEmpty" else boolean(java.equal(m, text, string("")))
 
 
 class _EqualsBuilder(Object):
@@ -52,8 +53,8 @@ def _compare_fields(call: Call, builder: _EqualsBuilder) -> Value:
     if not call.arguments:
         return so_far
     m.when(
-        m.condition(so_far),
-        lambda: m.write(builder.equal, boolean(m.equal(call[0], call[1])) if call.arguments[1:] else call[0]),
+        java.as_condition(m, so_far),
+        lambda: m.write(builder.equal, boolean(java.equal(m, call[0], call[1])) if call.arguments[1:] else call[0]),
     )
     return builder
 
@@ -61,12 +62,12 @@ def _compare_fields(call: Call, builder: _EqualsBuilder) -> Value:
 @MODELS.static("Lists Sets", "newArrayList newLinkedList newHashSet newLinkedHashSet")
 def _new_collection(call: Call) -> Value:
     single = len(call.arguments) == 1 and all(isinstance(each, Container) for _, each in call.m.options(call[0]))
-    return filled(call.m, call.name[3:], call.m.entries(call[0]) if single else listed(call.m, call.arguments))
+    return filled(call.m, call.name[3:], java.entries_of(call.m, call[0]) if single else listed(call.m, call.arguments))
 
 
 @MODELS.static("Lists ListUtils Iterables", "partition")
 def _partition(call: Call) -> Value:
-    size, entries = call.constant(1), by_position(call.m, call.m.entries(call[0]))
+    size, entries = call.constant(1), by_position(call.m, java.entries_of(call.m, call[0]))
     call.m.fail("IllegalArgumentException", const(size < 1))
     parts = (entries[start : start + size] for start in range(0, len(entries), size))
     return Collection("ArrayList", [(part[0][0], Collection("ArrayList", part)) for part in parts])
@@ -74,15 +75,15 @@ def _partition(call: Call) -> Value:
 
 @MODELS.static("Maps", "newHashMap newLinkedHashMap newTreeMap")
 def _new_map(call: Call) -> Value:
-    return call.m.construct(call.name[3:], call.arguments)
+    return java.construct(call.m, call.name[3:], call.arguments)
 
 
 @MODELS.static("ImmutableList ImmutableMap", "of copyOf")
 def _immutable(call: Call) -> Value:
-    return call.m.invoke_static(str(call.kind).removeprefix("Immutable"), call.name, *call.arguments)
+    return java.invoke_static(call.m, str(call.kind).removeprefix("Immutable"), call.name, *call.arguments)
 
 
 @MODELS.static("ImmutableSet", "of copyOf")
 def _immutable_set(call: Call) -> Value:
-    entries = call.m.entries(call[0]) if call.name == "copyOf" else listed(call.m, call.arguments)
+    entries = java.entries_of(call.m, call[0]) if call.name == "copyOf" else listed(call.m, call.arguments)
     return filled(call.m, "LinkedHashSet", entries, frozen=True)

@@ -1,10 +1,10 @@
 """Iterators, and the searches that sorted sets and maps offer."""
 
 from invcheck_ir.expr import FALSE, TRUE, Expr, Op
-from invcheck_java.interpreter.arrays import Entries
+from invcheck_java.interpreter import java
 from invcheck_java.interpreter.models import Call, Models, UnmodelledError
 from invcheck_java.interpreter.terms import ONE, ZERO
-from invcheck_java.interpreter.values import NULL, Cell, Object, Value, boolean, integer
+from invcheck_java.interpreter.values import NULL, Cell, Entries, Object, Value, boolean, integer
 from invcheck_java.libraries.jdk.collections import Collection
 from invcheck_java.libraries.jdk.ordering import compare
 
@@ -22,7 +22,7 @@ class _Iterator(Object):
 
 @MODELS.method("Collection", "iterator listIterator")
 def _iterator(call: Call, collection: Collection) -> Value:
-    iterator = _Iterator(collection, call.m.entries(collection))
+    iterator = _Iterator(collection, java.entries_of(call.m, collection))
     if call.arguments:
         iterator.position = Cell(call.scalar(0, "int"))
     return iterator
@@ -31,8 +31,8 @@ def _iterator(call: Call, collection: Collection) -> Value:
 @MODELS.method("Iterator", "hasPrevious previous")
 def _retreat(call: Call, iterator: _Iterator) -> Value:
     m = call.m
-    position = m.terms.apply(Op.SUB, m.scalar(m.read(iterator.position)).term, ONE)
-    m.measure((iterator, "back"), max((at for _, at in m.cases(position) or ()), default=-1))
+    position = m.terms.apply(Op.SUB, java.as_scalar(m, m.read(iterator.position)).term, ONE)
+    java.measure(m, (iterator, "back"), max((at for _, at in m.cases(position) or ()), default=-1))
     more = m.terms.apply(Op.GE, position, ZERO)
     if call.name == "hasPrevious":
         return boolean(more)
@@ -45,13 +45,15 @@ def _retreat(call: Call, iterator: _Iterator) -> Value:
 @MODELS.method("Iterator", "hasNext next")
 def _advance(call: Call, iterator: _Iterator) -> Value:
     m, terms = call.m, call.terms
-    position = m.scalar(m.read(iterator.position)).term
-    m.measure(iterator, len(iterator.snapshot.held.content) - min((at for _, at in m.cases(position) or ()), default=0))
+    position = java.as_scalar(m, m.read(iterator.position)).term
+    java.measure(
+        m, iterator, len(iterator.snapshot.held.content) - min((at for _, at in m.cases(position) or ()), default=0)
+    )
     more = terms.apply(Op.LT, position, iterator.snapshot.size(m))
     if call.name == "hasNext":
         return boolean(more)
     m.fail("NoSuchElementException", terms.not_(more))
-    m.pass_over(iterator, position, iterator.snapshot.size(m))
+    java.pass_over(m, iterator, position, iterator.snapshot.size(m))
     m.write(iterator.position, integer(terms.total((position, ONE))))
     return iterator.snapshot.pick(m, iterator.snapshot.at(m, position))
 
@@ -61,11 +63,11 @@ def _change(call: Call, iterator: _Iterator) -> None:
     m, source = call.m, iterator.source
     if iterator.turned:
         raise UnmodelledError
-    passed = m.terms.apply(Op.SUB, m.scalar(m.read(iterator.position)).term, ONE)
-    removed = m.scalar(m.read(iterator.removed)).term
+    passed = m.terms.apply(Op.SUB, java.as_scalar(m, m.read(iterator.position)).term, ONE)
+    removed = java.as_scalar(m, m.read(iterator.removed)).term
     index = m.terms.apply(Op.SUB, passed, removed)
     if call.name == "set":
-        m.invoke(source, "set", integer(index), call[0])
+        java.invoke(m, source, "set", integer(index), call[0])
         return
     source.settle(m)
     source.remove(m, source.at(m, index))
@@ -76,8 +78,11 @@ def _change(call: Call, iterator: _Iterator) -> None:
 def _for_each_remaining(call: Call, iterator: _Iterator) -> None:
     m = call.m
     for _ in iterator.snapshot.held.content:
-        with m.new_round():
-            m.when(m.condition(m.invoke(iterator, "hasNext")), lambda: m.apply(call[0], m.invoke(iterator, "next")))
+        with java.new_round(m):
+            m.when(
+                java.as_condition(m, java.invoke(m, iterator, "hasNext")),
+                lambda: java.apply(m, call[0], java.invoke(m, iterator, "next")),
+            )
 
 
 # What the element must be beside the argument, and whether the last such is wanted.
@@ -110,6 +115,6 @@ def _search(call: Call, collection: Collection) -> Value:
 @MODELS.method("TreeMap", "pollFirstEntry pollLastEntry")
 def _poll_entry(call: Call, table: Collection) -> Value:
     m = call.m
-    entry = m.invoke(table, call.name.removeprefix("poll").replace("First", "first").replace("Last", "last"))
-    m.when(m.terms.not_(m.is_null(entry)), lambda: m.invoke(table, "remove", m.invoke(entry, "getKey")))
+    entry = java.invoke(m, table, call.name.removeprefix("poll").replace("First", "first").replace("Last", "last"))
+    m.when(m.terms.not_(m.is_null(entry)), lambda: java.invoke(m, table, "remove", java.invoke(m, entry, "getKey")))
     return entry

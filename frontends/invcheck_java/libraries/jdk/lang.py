@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 
 from invcheck_ir.build import const
 from invcheck_ir.expr import FALSE, Expr, Op
 from invcheck_java.index.classes import JavaClass, Kind, name_of
-from invcheck_java.interpreter import operators
+from invcheck_java.interpreter import java, operators
 from invcheck_java.interpreter.arrays import Array, outside
 from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Models, UnmodelledError
@@ -65,7 +66,7 @@ def _equals(call: Call, receiver: Scalar | Object) -> Value:
         return boolean(m.holds(call[0], lambda other: const(other is receiver)))
 
     def same(other: Single) -> Expr:
-        other = m.scalar(other, receiver.kind) if isinstance(other, Unknown) else m.options(boxed(other))[0][1]
+        other = java.as_scalar(m, other, receiver.kind) if isinstance(other, Unknown) else m.options(boxed(other))[0][1]
         if not isinstance(other, Scalar) or not _same_class(receiver, other):
             return FALSE
         if None not in (receiver.scale, other.scale) and receiver.scale != other.scale:
@@ -92,7 +93,7 @@ def _to_string(call: Call, receiver: Scalar | Object) -> Value:
 
 @MODELS.method("Unknown", "toString")
 def _unknown_text(call: Call, receiver: Unknown) -> Value:
-    return call.m.scalar(receiver, "String")
+    return java.as_scalar(call.m, receiver, "String")
 
 
 @MODELS.method("Object", "hashCode")
@@ -106,7 +107,7 @@ def _hash_all(call: Call) -> Value:
 
 
 def _opaque(call: Call, kind: str) -> Value:
-    return call.m.scalar(Unknown(f"{name_of(call.kind)}.{call.name}()", call.m.span, nullable=False), kind)
+    return java.as_scalar(call.m, Unknown(f"{name_of(call.kind)}.{call.name}()", call.m.span, nullable=False), kind)
 
 
 @MODELS.method("Comparable", "compareTo")
@@ -123,7 +124,7 @@ def _compare_to(call: Call, receiver: Value) -> Value:
 
 @MODELS.method("Object", "getClass")
 def _get_class(call: Call, receiver: Scalar | Object) -> Value:
-    return call.m.class_object(receiver.kind)
+    return java.class_object(call.m, receiver.kind)
 
 
 @MODELS.method("Class", "getName getSimpleName")
@@ -134,7 +135,7 @@ def _class_name(call: Call, cls: ClassObject) -> Value:
 
 @MODELS.method("Class", "isInstance cast")
 def _is_instance(call: Call, cls: ClassObject) -> Value:
-    fits = call.m.is_a(call[0], cls.named)
+    fits = java.is_a(call.m, call[0], cls.named)
     if call.name == "isInstance":
         return boolean(fits)
     call.m.fail("ClassCastException", call.terms.not_(call.terms.or_(fits, call.m.is_null(call[0]))))
@@ -155,12 +156,12 @@ def _constructor(call: Call, cls: ClassObject) -> Value:
 
 @MODELS.method("Class Constructor", "newInstance/0")
 def _new_instance(call: Call, source: ClassObject | _Constructor) -> Value:
-    return call.m.construct((source.cls if isinstance(source, _Constructor) else source).named, ())
+    return java.construct(call.m, (source.cls if isinstance(source, _Constructor) else source).named, ())
 
 
 @MODELS.static("BeanUtils ReflectUtil", "instantiateClass/1 newInstance/1")
 def _instantiate(call: Call) -> Value:
-    return call.m.invoke(call[0], "newInstance")
+    return java.invoke(call.m, call[0], "newInstance")
 
 
 @MODELS.static("Class", "forName")
@@ -169,7 +170,7 @@ def _load_class(call: Call) -> Value:
 
 
 def _components(call: Call, record: Instance) -> list[Value]:
-    return [call.m.read(call.m.field_cell(record, field)) for field in record.cls.instance_fields]
+    return [call.m.read(java.field_cell(call.m, record, field)) for field in record.cls.instance_fields]
 
 
 @MODELS.method("Record", "equals")
@@ -177,7 +178,9 @@ def _record_equals(call: Call, record: Instance) -> Value:
     def same(other: Single) -> Value:
         if not isinstance(other, Instance) or other.cls is not record.cls:
             return boolean(FALSE)
-        return boolean(call.terms.and_(*map(call.m.equal, _components(call, record), _components(call, other))))
+        return boolean(
+            call.terms.and_(*map(partial(java.equal, call.m), _components(call, record), _components(call, other)))
+        )
 
     return call.m.each(call[0], same)
 
@@ -186,13 +189,15 @@ def _record_equals(call: Call, record: Instance) -> Value:
 def _record_text(call: Call, record: Instance) -> Value:
     parts: list[Expr] = [const(f"{record.cls.name}[")]
     for index, (field, value) in enumerate(zip(record.cls.instance_fields, _components(call, record), strict=True)):
-        parts += const(f"{', ' * bool(index)}{field.declaration.name}="), call.m.text(value)
+        parts += const(f"{', ' * bool(index)}{field.declaration.name}="), java.text_of(call.m, value)
     return string(call.terms.apply(Op.CONCAT, *parts, const("]")))
 
 
 @MODELS.method("Enum", "name toString")
 def _name(call: Call, constant: Value) -> Value:
-    return string(call.m.scalar(constant.constant or NULL if isinstance(constant, Instance) else constant).term)
+    return string(
+        java.as_scalar(call.m, constant.constant or NULL if isinstance(constant, Instance) else constant).term
+    )
 
 
 @MODELS.method("Enum", "ordinal")
@@ -200,8 +205,8 @@ def _ordinal(call: Call, constant: Scalar) -> Scalar:
     if not isinstance(constant.kind, JavaClass):
         raise UnmodelledError
     names = enumerate(constant.kind.constants)
-    return call.m.scalar(
-        call.m.merge([(call.terms.apply(Op.EQ, constant.term, const(n)), integer(at)) for at, n in names])
+    return java.as_scalar(
+        call.m, call.m.merge([(call.terms.apply(Op.EQ, constant.term, const(n)), integer(at)) for at, n in names])
     )
 
 
@@ -211,7 +216,7 @@ def _constants(call: Call) -> Value:
     if not isinstance(cls, JavaClass):
         raise UnmodelledError
     if call.name == "valueOf":
-        return call.m.enum_named(cls, call.text(-1))
+        return java.enum_named(call.m, cls, call.text(-1))
     return Array.of(call.m, TypeName(cls.name), cls, [Scalar(const(name), cls) for name in cls.constants])
 
 
@@ -250,7 +255,7 @@ def _init_cause(call: Call, thrown: Thrown) -> Value:
 
 @MODELS.static("Objects", "equals")
 def _objects_equal(call: Call) -> Value:
-    return boolean(call.m.equal(call[0], call[1]))
+    return boolean(java.equal(call.m, call[0], call[1]))
 
 
 @MODELS.static("Objects", "isNull nonNull")
@@ -261,19 +266,19 @@ def _is_null(call: Call) -> Value:
 
 @MODELS.static("Objects", "requireNonNull")
 def _require(call: Call) -> Value:
-    return call.m.require(call[0])
+    return java.require(call.m, call[0])
 
 
 @MODELS.static("Objects", "requireNonNullElse requireNonNullElseGet")
 def _require_else(call: Call) -> Value:
     m = call.m
-    fallback = (lambda: m.apply(call[1])) if call.name.endswith("Get") else (lambda: call[1])
-    return m.require(m.when(m.is_null(call[0]), fallback, lambda: call[0]))
+    fallback = (lambda: java.apply(m, call[1])) if call.name.endswith("Get") else (lambda: call[1])
+    return java.require(m, m.when(m.is_null(call[0]), fallback, lambda: call[0]))
 
 
 @MODELS.static("Objects", "toString")
 def _objects_text(call: Call) -> Value:
-    text = string(call.m.text(call[0]))
+    text = string(java.text_of(call.m, call[0]))
     return call.m.select(call.m.is_null(call[0]), call[1], text) if call.arguments[1:] else text
 
 
@@ -282,9 +287,9 @@ def _objects_text(call: Call) -> Value:
 def _apply(call: Call, function: Closure) -> Value:
     """The names of the interface and of its method tell which numbers are widened."""
     m, takes = call.m, next((each for each in ("Long", "Double") if name_of(function.kind).startswith(each)), None)
-    result = function.run([m.scalar(each, takes.lower()) if takes else each for each in call.arguments])
+    result = function.run([java.as_scalar(m, each, takes.lower()) if takes else each for each in call.arguments])
     gives = call.name.partition("As")[2].lower()
-    return m.scalar(result, gives) if gives else result
+    return java.as_scalar(m, result, gives) if gives else result
 
 
 @MODELS.method("Function", "andThen compose")
@@ -292,9 +297,9 @@ def _compose(call: Call, function: Closure) -> Value:
     first, second = (function, call[0]) if call.name == "andThen" else (call[0], function)
 
     def run(arguments: Sequence[Value]) -> Value:
-        result = call.m.apply(first, *arguments)
+        result = java.apply(call.m, first, *arguments)
         consumer = str(function.kind).endswith("Consumer")
-        return call.m.apply(second, *(arguments if consumer else (result,)))
+        return java.apply(call.m, second, *(arguments if consumer else (result,)))
 
     return Closure(run, function.kind)
 
@@ -304,11 +309,11 @@ def _combine(call: Call, predicate: Value) -> Value:
     m = call.m
 
     def run(arguments: Sequence[Value]) -> Value:
-        first = m.test(predicate, *arguments)
+        first = java.satisfies(m, predicate, *arguments)
         if call.name in ("negate", "not"):
             return boolean(m.terms.not_(first))
         undecided = first if call.name == "and" else m.terms.not_(first)
-        return m.when(undecided, lambda: m.apply(call[0], *arguments), lambda: boolean(first))
+        return m.when(undecided, lambda: java.apply(m, call[0], *arguments), lambda: boolean(first))
 
     return Closure(run)
 
@@ -381,7 +386,7 @@ def _clone(call: Call, original: Scalar | Object) -> Value:
         raise UnmodelledError
     copy = Instance(original.cls, m.setting_up)
     copy.enclosing = original.enclosing
-    copy.fields = {each: Cell(m.read(m.field_cell(original, each))) for each in original.cls.instance_fields}
+    copy.fields = {each: Cell(m.read(java.field_cell(m, original, each))) for each in original.cls.instance_fields}
     return copy
 
 
@@ -393,4 +398,4 @@ def _check_index(call: Call) -> Value:
 
 @MODELS.static("Objects", "compare")
 def _compare_with(call: Call) -> Value:
-    return call.m.apply(call[2], call[0], call[1])
+    return java.apply(call.m, call[2], call[0], call[1])

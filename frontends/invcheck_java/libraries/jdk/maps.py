@@ -5,11 +5,22 @@ from functools import partial
 
 from invcheck_ir.build import const
 from invcheck_ir.expr import FALSE, TRUE, Expr, Op
-from invcheck_java.interpreter.arrays import Entries
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Models
 from invcheck_java.interpreter.symbols import Symbols
-from invcheck_java.interpreter.values import NULL, Cell, ClassObject, Object, Scalar, Single, Value, boolean, boxed
+from invcheck_java.interpreter.values import (
+    NULL,
+    Cell,
+    ClassObject,
+    Entries,
+    Object,
+    Scalar,
+    Single,
+    Value,
+    boolean,
+    boxed,
+)
 from invcheck_java.libraries.jdk.collections import Collection
 from invcheck_java.syntax.tree import TypeName
 
@@ -33,30 +44,30 @@ class MapEntry(Object):
 
 
 class Map(Collection):
-    def key(self, m: Calls, element: Value) -> Value:
+    def key(self, m: Machine, element: Value) -> Value:
         """After a sort, which entry is in a place may differ by path."""
         return m.merge([(when, each.key) for when, each in m.options(element) if isinstance(each, MapEntry)])
 
-    def lookup(self, m: Calls, key: Value) -> tuple[Expr, Value]:
+    def lookup(self, m: Machine, key: Value) -> tuple[Expr, Value]:
         """Whether a key is there, and its value or null."""
         which = self.find(m, key)
         found = m.terms.or_(*which)
-        return found, m.when(found, lambda: m.invoke(self.pick(m, which), "getValue"), lambda: NULL)
+        return found, m.when(found, lambda: java.invoke(m, self.pick(m, which), "getValue"), lambda: NULL)
 
-    def put(self, m: Calls, key: Value, value: Value) -> None:
+    def put(self, m: Machine, key: Value, value: Value) -> None:
         which = self.find(m, key)
         found = m.terms.or_(*which)
-        m.when(found, lambda: m.invoke(self.pick(m, which), "setValue", value))
+        m.when(found, lambda: java.invoke(m, self.pick(m, which), "setValue", value))
         self.replace(m, (*self.held.content, (m.terms.and_(m.guard, m.terms.not_(found)), MapEntry(key, value))))
 
-    def update(self, m: Calls, key: Value, value: Value) -> Value:
+    def update(self, m: Machine, key: Value, value: Value) -> Value:
         """Put a value, or remove the key if it is null."""
         m.when(m.is_null(value), lambda: boolean(self.remove(m, self.find(m, key))), lambda: self.put(m, key, value))
         return boxed(value)
 
-    def merge(self, m: Calls, key: Value, value: Value, combine: Value) -> Value:
-        old, value = self.lookup(m, key)[1], boxed(m.require(value))
-        return self.update(m, key, m.when(m.is_null(old), lambda: value, lambda: m.apply(combine, old, value)))
+    def merge(self, m: Machine, key: Value, value: Value, combine: Value) -> Value:
+        old, value = self.lookup(m, key)[1], boxed(java.require(m, value))
+        return self.update(m, key, m.when(m.is_null(old), lambda: value, lambda: java.apply(m, combine, old, value)))
 
 
 @MODELS.shape("Map HashMap LinkedHashMap TreeMap ConcurrentMap ConcurrentHashMap")
@@ -76,7 +87,7 @@ def _new(call: Call) -> Value:
     result = Map(str(call.kind))
     if not call.arguments or isinstance(call[0], Scalar | ClassObject):
         return result
-    if call.kind == "TreeMap" and call.m.is_a(call[0], "Map") == FALSE:
+    if call.kind == "TreeMap" and java.is_a(call.m, call[0], "Map") == FALSE:
         result.comparator = call[0]
     else:
         result.comparator = call[0].comparator if call.kind == "TreeMap" and isinstance(call[0], Map) else NULL
@@ -88,12 +99,12 @@ def _new(call: Call) -> Value:
 @MODELS.static("Collections", "emptyMap singletonMap")
 def _of(call: Call) -> Value:
     if call.name == "copyOf":
-        return Map("HashMap", call.m.entries(call.m.invoke(call[0], "entrySet")), frozen=True)
+        return Map("HashMap", java.entries_of(call.m, java.invoke(call.m, call[0], "entrySet")), frozen=True)
     pairs = call.arguments if call.name == "ofEntries" else map(MapEntry, call.arguments[::2], call.arguments[1::2])
     result = Map("HashMap")
     for key, value in (_parts(call.m, each) for each in pairs):
         if call.kind == "Map":
-            key, value = call.m.require(key), call.m.require(value)
+            key, value = java.require(call.m, key), java.require(call.m, value)
             call.m.fail("IllegalArgumentException", call.terms.or_(*result.find(call.m, key)))
         result.replace(call.m, (*result.held.content, (TRUE, MapEntry(key, value))))
     result.frozen, result.mutable = True, False
@@ -128,7 +139,7 @@ def _access(call: Call, table: Map) -> Value:
 @MODELS.method("Map", "putAll")
 def _put_all(call: Call, table: Map) -> None:
     m = call.m
-    m.iterate(m.invoke(call[0], "entrySet"), lambda each: table.put(m, *_parts(m, each)))
+    java.iterate(m, java.invoke(m, call[0], "entrySet"), lambda each: table.put(m, *_parts(m, each)))
 
 
 @MODELS.method("Map", "merge")
@@ -142,7 +153,7 @@ def _compute(call: Call, table: Map) -> Value:
     absent = m.is_null(old)
     runs = {"compute": TRUE, "computeIfAbsent": absent, "computeIfPresent": m.terms.not_(absent)}[call.name]
     arguments = (call[0],) if call.name == "computeIfAbsent" else (call[0], old)
-    return m.when(runs, lambda: table.update(m, call[0], m.apply(call[1], *arguments)), lambda: old)
+    return m.when(runs, lambda: table.update(m, call[0], java.apply(m, call[1], *arguments)), lambda: old)
 
 
 class _View(Collection):
@@ -152,16 +163,20 @@ class _View(Collection):
         super().__init__("Collection" if name == "values" else "LinkedHashSet", frozen=table.frozen)
         self.held, self._table, self._name = table.held, table, name
 
-    def shown(self, m: Calls, held: Value) -> Value:
-        return held if self._name == "entrySet" else m.invoke(held, "getValue" if self._name == "values" else "getKey")
+    def shown(self, m: Machine, held: Value) -> Value:
+        return (
+            held
+            if self._name == "entrySet"
+            else java.invoke(m, held, "getValue" if self._name == "values" else "getKey")
+        )
 
-    def entries(self, m: Calls) -> Entries:
+    def entries(self, m: Machine) -> Entries:
         return [(when, m.when(when, partial(self.shown, m, each))) for when, each in self._table.entries(m)]
 
-    def settle(self, m: Calls) -> None:
+    def settle(self, m: Machine) -> None:
         self._table.settle(m)
 
-    def add(self, m: Calls, element: Value) -> Expr:
+    def add(self, m: Machine, element: Value) -> Expr:
         m.fail("UnsupportedOperationException")
         return FALSE
 
@@ -174,22 +189,22 @@ def _view(call: Call, table: Map) -> Value:
 @MODELS.method("Map", "replaceAll")
 def _replace_all(call: Call, table: Map) -> None:
     m = call.m
-    m.iterate(table, lambda each: m.invoke(each, "setValue", m.apply(call[0], *_parts(m, each))))
+    java.iterate(m, table, lambda each: java.invoke(m, each, "setValue", java.apply(m, call[0], *_parts(m, each))))
 
 
-def _parts(m: Calls, entry: Value) -> tuple[Value, Value]:
-    return m.invoke(entry, "getKey"), m.invoke(entry, "getValue")
+def _parts(m: Machine, entry: Value) -> tuple[Value, Value]:
+    return java.invoke(m, entry, "getKey"), java.invoke(m, entry, "getValue")
 
 
 @MODELS.method("Map", "remove/2")
 def _remove_pair(call: Call, table: Map) -> Value:
-    return boolean(table.remove_where(call.m, lambda each: call.m.equal(each, MapEntry(call[0], call[1]))))
+    return boolean(table.remove_where(call.m, lambda each: java.equal(call.m, each, MapEntry(call[0], call[1]))))
 
 
 @MODELS.method("Map", "replace/3")
 def _replace_pair(call: Call, table: Map) -> Value:
     found, old = table.lookup(call.m, call[0])
-    matches = call.terms.and_(found, call.m.equal(old, call[1]))
+    matches = call.terms.and_(found, java.equal(call.m, old, call[1]))
     call.m.when(matches, lambda: table.put(call.m, call[0], call[2]))
     return boolean(matches)
 
@@ -200,17 +215,17 @@ def _equals(call: Call, entry: MapEntry) -> Value:
 
     def same(other: Single) -> Value:
         pairs = zip(_parts(m, entry), _parts(m, other), strict=True) if isinstance(other, MapEntry) else None
-        return boolean(m.terms.and_(*(m.equal(*pair) for pair in pairs)) if pairs else FALSE)
+        return boolean(m.terms.and_(*(java.equal(m, *pair) for pair in pairs)) if pairs else FALSE)
 
     return m.each(call[0], same)
 
 
 @MODELS.method("Map", "containsValue")
 def _contains_value(call: Call, table: Map) -> Value:
-    return call.m.invoke(call.m.invoke(table, "values"), "contains", call[0])
+    return java.invoke(call.m, java.invoke(call.m, table, "values"), "contains", call[0])
 
 
 @MODELS.method("Map", "forEach")
 def _for_each(call: Call, table: Map) -> None:
     m = call.m
-    m.iterate(table, lambda entry: m.apply(call[0], *_parts(m, entry)))
+    java.iterate(m, table, lambda entry: java.apply(m, call[0], *_parts(m, entry)))

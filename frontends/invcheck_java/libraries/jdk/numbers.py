@@ -9,7 +9,7 @@ from invcheck_ir.build import const
 from invcheck_ir.expr import FALSE, TRUE, Expr, Op
 from invcheck_ir.program import Origin
 from invcheck_ir.values import Type
-from invcheck_java.interpreter import operators
+from invcheck_java.interpreter import java, operators
 from invcheck_java.interpreter.arrays import Array
 from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Models, UnmodelledError
@@ -83,8 +83,8 @@ def _unscaled(call: Call) -> Value:
 @MODELS.static("Boolean", "valueOf parseBoolean")
 def _make_boolean(call: Call) -> Value:
     if isinstance(call[0], Scalar) and call[0].primitive:
-        return Scalar(call.m.condition(call[0]), "Boolean")
-    return boolean(call.terms.apply(Op.EQ, call.terms.apply(Op.LOWER, call.m.text(call[0])), const("true")))
+        return Scalar(java.as_condition(call.m, call[0]), "Boolean")
+    return boolean(call.terms.apply(Op.EQ, call.terms.apply(Op.LOWER, java.text_of(call.m, call[0])), const("true")))
 
 
 @MODELS.method("Number Boolean", " ".join(f"{name}Value" for name in PRIMITIVES.values()))
@@ -107,7 +107,7 @@ def _text(call: Call) -> Value:
 
 @MODELS.method("BigDecimal", "toPlainString")
 def _plain_text(call: Call, number: Scalar) -> Value:
-    return string(call.m.text(number))
+    return string(java.text_of(call.m, number))
 
 
 @MODELS.static(f"{_BOXED} Boolean Character", "compare")
@@ -273,7 +273,9 @@ def _scale(call: Call, number: Scalar) -> Value:
 @MODELS.method(_BIG, "divideAndRemainder/1")
 def _divide_with_remainder(call: Call, number: Scalar) -> Value:
     names = "divide" if number.kind == "BigInteger" else "divideToIntegralValue", "remainder"
-    return Array.of(call.m, TypeName(str(number.kind)), None, [call.m.invoke(number, each, call[0]) for each in names])
+    return Array.of(
+        call.m, TypeName(str(number.kind)), None, [java.invoke(call.m, number, each, call[0]) for each in names]
+    )
 
 
 @MODELS.method("BigDecimal", "movePointLeft movePointRight scaleByPowerOfTen")
@@ -350,10 +352,10 @@ def _next(call: Call, generator: Value) -> Value:
 @MODELS.method("Random", "nextBytes")
 def _next_bytes(call: Call, generator: Value) -> None:
     def fill(array: Array) -> None:
-        for index in range(call.m.bound(array.length, "this array")):
+        for index in range(java.size_bound(call.m, array.length, "this array")):
             array.set(call.m, const(index), Scalar(call.m.choose(Type.INT, Origin.RANDOM, "a random byte"), "byte"))
 
-    call.m.each_of(call.m.require(call[0]), Array, fill)
+    call.m.each_of(java.require(call.m, call[0]), Array, fill)
 
 
 @MODELS.static("Math", "random")

@@ -6,12 +6,11 @@ from itertools import combinations
 
 from invcheck_ir.build import const
 from invcheck_ir.expr import FALSE, Expr, Op
-from invcheck_java.interpreter import operators
-from invcheck_java.interpreter.arrays import Entries
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java, operators
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Models
 from invcheck_java.interpreter.terms import ZERO
-from invcheck_java.interpreter.values import NULL, Closure, Object, Value, boolean, integer
+from invcheck_java.interpreter.values import NULL, Closure, Entries, Object, Value, boolean, integer
 
 MODELS = Models()
 MODELS.extends("Object", "Comparator")
@@ -27,17 +26,19 @@ MODELS.constants["String", "CASE_INSENSITIVE_ORDER"] = _IgnoringCase()
 
 @MODELS.method("IgnoringCase", "compare apply")
 def _ignoring_case(call: Call, comparator: Value) -> Value:
-    return call.m.invoke(call[0], "compareToIgnoreCase", call[1])
+    return java.invoke(call.m, call[0], "compareToIgnoreCase", call[1])
 
 
-def compare(m: Calls, comparator: Value, first: Value, second: Value) -> Expr:
+def compare(m: Machine, comparator: Value, first: Value, second: Value) -> Expr:
     """A null comparator is the natural order."""
-    result = m.invoke(first, "compareTo", second) if comparator is NULL else m.apply(comparator, first, second)
-    return m.scalar(result, "int").term
+    result = (
+        java.invoke(m, first, "compareTo", second) if comparator is NULL else java.apply(m, comparator, first, second)
+    )
+    return java.as_scalar(m, result, "int").term
 
 
 def in_order(
-    m: Calls, entries: Entries, comparator: Value, key: Callable[[Value], Value] = lambda each: each
+    m: Machine, entries: Entries, comparator: Value, key: Callable[[Value], Value] = lambda each: each
 ) -> Entries:
     """A stable sort. An element's rank is the number of those that come before it."""
     terms = m.terms
@@ -47,7 +48,9 @@ def in_order(
         return boolean(terms.apply(Op.GT, compare(m, comparator, key(first), key(second)), ZERO))
 
     for (left, (there, first)), (right, (also, second)) in combinations(enumerate(entries), 2):
-        after = m.condition(m.when(terms.and_(there, also), partial(swapped, first, second), lambda: boolean(FALSE)))
+        after = java.as_condition(
+            m, m.when(terms.and_(there, also), partial(swapped, first, second), lambda: boolean(FALSE))
+        )
         ahead[left].append(after)
         ahead[right].append(terms.and_(there, terms.not_(after)))
     size, ranks = terms.count(when for when, _ in entries), list(map(terms.count, ahead))
@@ -61,7 +64,9 @@ def in_order(
 
 def _by_key(call: Call) -> Closure:
     m, order = call.m, call[1] if call.arguments[1:] else NULL
-    return Closure(lambda pair: integer(compare(m, order, m.apply(call[0], pair[0]), m.apply(call[0], pair[1]))))
+    return Closure(
+        lambda pair: integer(compare(m, order, java.apply(m, call[0], pair[0]), java.apply(m, call[0], pair[1])))
+    )
 
 
 MODELS.static("Comparator", "comparing comparingInt comparingLong comparingDouble")(_by_key)
@@ -76,12 +81,12 @@ def _natural(call: Call) -> Value:
 @MODELS.static("Entry", "comparingByKey comparingByValue")
 def _by_entry(call: Call) -> Value:
     getter, order = call.name.replace("comparingBy", "get"), next(iter(call.arguments), NULL)
-    return Closure(lambda pair: integer(compare(call.m, order, *(call.m.invoke(each, getter) for each in pair))))
+    return Closure(lambda pair: integer(compare(call.m, order, *(java.invoke(call.m, each, getter) for each in pair))))
 
 
 @MODELS.method("Comparator", "reversed")
 def _reversed(call: Call, comparator: Value) -> Value:
-    return Closure(lambda pair: call.m.apply(comparator, pair[1], pair[0]))
+    return Closure(lambda pair: java.apply(call.m, comparator, pair[1], pair[0]))
 
 
 @MODELS.method("Comparator", "thenComparing thenComparingInt thenComparingLong thenComparingDouble")
@@ -92,7 +97,7 @@ def _then(call: Call, comparator: Value) -> Value:
 
     def run(pair: Sequence[Value]) -> Value:
         first = compare(m, comparator, pair[0], pair[1])
-        return m.when(m.terms.apply(Op.EQ, first, ZERO), lambda: m.apply(second, *pair), lambda: integer(first))
+        return m.when(m.terms.apply(Op.EQ, first, ZERO), lambda: java.apply(m, second, *pair), lambda: integer(first))
 
     return Closure(run)
 
@@ -104,7 +109,7 @@ def _with_nulls(call: Call) -> Value:
     def run(pair: Sequence[Value]) -> Value:
         nulls = [m.is_null(each) for each in pair]
         order = operators.sign_of_difference(m, *(nulls if call.name == "nullsLast" else nulls[::-1]))
-        return m.when(m.terms.or_(*nulls), lambda: integer(order), lambda: m.apply(call[0], *pair))
+        return m.when(m.terms.or_(*nulls), lambda: integer(order), lambda: java.apply(m, call[0], *pair))
 
     return Closure(run)
 

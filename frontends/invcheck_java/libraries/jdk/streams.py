@@ -6,9 +6,8 @@ from functools import partial
 
 from invcheck_ir.build import const
 from invcheck_ir.expr import FALSE, TRUE, Op
-from invcheck_java.interpreter import operators
-from invcheck_java.interpreter.arrays import Entries
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java, operators
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Models, UnmodelledError
 from invcheck_java.interpreter.symbols import Symbols
 from invcheck_java.interpreter.terms import ZERO
@@ -17,6 +16,7 @@ from invcheck_java.interpreter.values import (
     NULL,
     Cell,
     Closure,
+    Entries,
     Object,
     Scalar,
     Unknown,
@@ -57,7 +57,7 @@ def _any_optional(symbols: Symbols, declared: TypeName) -> Value:
 def _new_optional(call: Call) -> Value:
     if call.arguments and call.kind != "Optional":
         return Optional(call.scalar(0, str(call.kind).removeprefix("Optional").lower()))
-    return Optional(call.m.require(call[0]) if call.name == "of" else next(iter(call.arguments), NULL))
+    return Optional(java.require(call.m, call[0]) if call.name == "of" else next(iter(call.arguments), NULL))
 
 
 @MODELS.method("Optional", "isPresent isEmpty")
@@ -70,7 +70,7 @@ def _is_present(call: Call, optional: Optional) -> Value:
 def _equals(call: Call, optional: Optional) -> Value:
     m = call.m
     return m.each(
-        call[0], lambda one: boolean(m.equal(optional.value, one.value) if isinstance(one, Optional) else FALSE)
+        call[0], lambda one: boolean(java.equal(m, optional.value, one.value) if isinstance(one, Optional) else FALSE)
     )
 
 
@@ -83,12 +83,12 @@ def _or_else(call: Call, optional: Optional) -> Value:
             return boxed(call[0])
         if not call.arguments:
             m.fail("NoSuchElementException")
-        supplied = m.apply(call[0])
+        supplied = java.apply(m, call[0])
         m.jump("throw", supplied, when=const(call.name == "orElseThrow"))
         return supplied
 
     return m.when(
-        m.is_null(optional.value), fallback, lambda: optional if call.name == "or" else m.require(optional.value)
+        m.is_null(optional.value), fallback, lambda: optional if call.name == "or" else java.require(m, optional.value)
     )
 
 
@@ -97,14 +97,14 @@ def _transform(call: Call, optional: Optional) -> Value:
     m = call.m
 
     def present() -> Value:
-        value = m.require(optional.value)
-        result = m.apply(call[0], value)
+        value = java.require(m, optional.value)
+        result = java.apply(m, call[0], value)
         if call.name == "filter":
-            return Optional(m.select(m.condition(result), value, NULL))
+            return Optional(m.select(java.as_condition(m, result), value, NULL))
         return Optional(result) if call.name == "map" else result
 
     return m.when(
-        m.is_null(optional.value), lambda: m.apply(call[1]) if call.arguments[1:] else Optional(NULL), present
+        m.is_null(optional.value), lambda: java.apply(m, call[1]) if call.arguments[1:] else Optional(NULL), present
     )
 
 
@@ -115,28 +115,30 @@ class Stream(Object):
     def __init__(self, push: Callable[[_Sink], Value | None], numbers: str = "int") -> None:
         self.push, self.numbers = push, numbers
 
-    def drain(self, m: Calls) -> Entries:
+    def drain(self, m: Machine) -> Entries:
         result = Collection("ArrayList")
         self.push(lambda element: boolean(result.add(m, element)))
-        return m.entries(result)
+        return java.entries_of(m, result)
 
 
-def stream_of(m: Calls, entries: Entries) -> Stream:
-    return Stream(partial(m.iterate, Collection("ArrayList", entries)))
+def stream_of(m: Machine, entries: Entries) -> Stream:
+    return Stream(partial(partial(java.iterate, m), Collection("ArrayList", entries)))
 
 
 @MODELS.method("Collection Optional", "stream parallelStream")
 def _stream(call: Call, source: Value) -> Value:
     if isinstance(source, Optional):
         return stream_of(call.m, [(call.terms.not_(call.m.is_null(source.value)), source.value)])
-    return Stream(partial(call.m.iterate, source))
+    return Stream(partial(partial(java.iterate, call.m), source))
 
 
 @MODELS.static(_STREAMS, "of empty")
 @MODELS.static("Arrays", "stream/1")
 def _of(call: Call) -> Value:
-    stream = stream_of(call.m, call.m.entries(call[0]) if call.name == "stream" else listed(call.m, call.arguments))
-    return call.m.invoke(stream, f"as{call.kind}") if call.kind in ("LongStream", "DoubleStream") else stream
+    stream = stream_of(
+        call.m, java.entries_of(call.m, call[0]) if call.name == "stream" else listed(call.m, call.arguments)
+    )
+    return java.invoke(call.m, stream, f"as{call.kind}") if call.kind in ("LongStream", "DoubleStream") else stream
 
 
 @MODELS.static(_STREAMS, "ofNullable")
@@ -159,13 +161,13 @@ def _endless(call: Call) -> Value:
     m = call.m
 
     def push(sink: _Sink) -> None:
-        element = m.apply(call[0]) if call.name == "generate" else call[0]
+        element = java.apply(m, call[0]) if call.name == "generate" else call[0]
         for _ in range(_LONGEST_ENDLESS):
-            with m.new_round():
+            with java.new_round(m):
                 if call.arguments[2:]:
-                    m.jump("break", label=push, when=m.terms.not_(m.test(call[1], element)))
+                    m.jump("break", label=push, when=m.terms.not_(java.satisfies(m, call[1], element)))
                 sink(boxed(element))
-                element = m.apply(call[0]) if call.name == "generate" else m.apply(call[-1], element)
+                element = java.apply(m, call[0]) if call.name == "generate" else java.apply(m, call[-1], element)
         m.unreadable("this stream has no known end", "use a loop", "too-large")
 
     return Stream(lambda sink: m.until(("break",), partial(push, sink), (push,)))
@@ -175,7 +177,10 @@ def _endless(call: Call) -> Value:
 def _range(call: Call) -> Value:
     terms, start = call.terms, call.number(0)
     size = terms.total((terms.apply(Op.SUB, call.number(1), start), const(int(call.name == "rangeClosed"))))
-    kind, steps = "long" if call.kind == "LongStream" else "int", map(const, range(call.m.bound(size, "this range")))
+    kind, steps = (
+        "long" if call.kind == "LongStream" else "int",
+        map(const, range(java.size_bound(call.m, size, "this range"))),
+    )
     return stream_of(call.m, [(terms.apply(Op.GT, size, at), integer(terms.total((start, at)), kind)) for at in steps])
 
 
@@ -186,12 +191,12 @@ def _stage(call: Call, stream: Stream) -> Value:
     numeric = number in ("int", "long", "double")
 
     def step(sink: _Sink, element: Value) -> Value | None:
-        result = m.apply(call[0], element) if call.arguments else element
+        result = java.apply(m, call[0], element) if call.arguments else element
         if call.name == "filter":
-            return m.when(m.condition(result), lambda: sink(element))
+            return m.when(java.as_condition(m, result), lambda: sink(element))
         if call.name.startswith("flatMap"):
-            return m.invoke(result, "forEach", Closure(lambda inner: sink(inner[0]) or NULL))
-        return sink(boxed(m.scalar(result, number) if numeric else element if call.name == "peek" else result))
+            return java.invoke(m, result, "forEach", Closure(lambda inner: sink(inner[0]) or NULL))
+        return sink(boxed(java.as_scalar(m, result, number) if numeric else element if call.name == "peek" else result))
 
     return Stream(lambda sink: stream.push(partial(step, sink)), number if numeric else stream.numbers)
 
@@ -224,8 +229,11 @@ def _while(call: Call, stream: Stream) -> Value:
         passing = Cell(boolean(TRUE))
 
         def step(element: Value) -> None:
-            m.when(m.condition(m.read(passing)), lambda: m.write(passing, boolean(m.test(call[0], element))))
-            still = m.condition(m.read(passing))
+            m.when(
+                java.as_condition(m, m.read(passing)),
+                lambda: m.write(passing, boolean(java.satisfies(m, call[0], element))),
+            )
+            still = java.as_condition(m, m.read(passing))
             m.when(still if call.name == "takeWhile" else m.terms.not_(still), lambda: sink(element))
 
         stream.push(step)
@@ -235,7 +243,7 @@ def _while(call: Call, stream: Stream) -> Value:
 
 @MODELS.method("Stream", "iterator")
 def _iterator(call: Call, stream: Stream) -> Value:
-    return call.m.invoke(Collection("ArrayList", stream.drain(call.m)), "iterator")
+    return java.invoke(call.m, Collection("ArrayList", stream.drain(call.m)), "iterator")
 
 
 @MODELS.method("Stream", "sorted")
@@ -246,7 +254,7 @@ def _sorted(call: Call, stream: Stream) -> Value:
 
 @MODELS.method("Stream", "forEach forEachOrdered")
 def _for_each(call: Call, stream: Stream) -> None:
-    stream.push(partial(call.m.apply, call[0]))
+    stream.push(partial(partial(java.apply, call.m), call[0]))
 
 
 @MODELS.method("Stream", "findFirst findAny anyMatch allMatch noneMatch")
@@ -255,8 +263,8 @@ def _search(call: Call, stream: Stream) -> Value:
 
     def step(element: Value) -> None:
         if not call.arguments:
-            m.jump("break", m.require(element), label)
-        test = m.test(call[0], element)
+            m.jump("break", java.require(m, element), label)
+        test = java.satisfies(m, call[0], element)
         decides = m.terms.not_(test) if call.name == "allMatch" else test
         m.jump("break", boolean(const(call.name == "anyMatch")), label, decides)
 
@@ -268,7 +276,7 @@ def _search(call: Call, stream: Stream) -> Value:
     return result if call.arguments else Optional(result)
 
 
-def _fold(m: Calls, entries: Entries, start: Value, combine: Callable[[Value, Value], Value]) -> Value:
+def _fold(m: Machine, entries: Entries, start: Value, combine: Callable[[Value, Value], Value]) -> Value:
     """A null start is replaced by the first element."""
     total = Cell(boxed(start))
 
@@ -276,13 +284,15 @@ def _fold(m: Calls, entries: Entries, start: Value, combine: Callable[[Value, Va
         old = m.read(total)
         m.write(total, boxed(m.when(m.is_null(old), lambda: element, lambda: combine(old, element))))
 
-    m.iterate(Collection("ArrayList", entries), step)
+    java.iterate(m, Collection("ArrayList", entries), step)
     return m.read(total)
 
 
-def _sum(m: Calls, entries: Entries, kind: str) -> Scalar:
-    zero = m.scalar(integer(0), kind)
-    values = [(when, m.scalar(m.when(when, partial(m.scalar, each)))) for when, each in entries]
+def _sum(m: Machine, entries: Entries, kind: str) -> Scalar:
+    zero = java.as_scalar(m, integer(0), kind)
+    values = [
+        (when, java.as_scalar(m, m.when(when, partial(partial(java.as_scalar, m), each)))) for when, each in entries
+    ]
     kind = operators.promoted(zero, *(each for _, each in values))
     total = m.terms.total(m.terms.if_(when, each.term, ZERO) for when, each in values)
     return operators.convert(m, Scalar(total, "long"), kind)
@@ -305,7 +315,12 @@ def _finish(call: Call, stream: Stream) -> Value:
         case "toArray":
             return to_array(m, entries)
         case "reduce":
-            total = _fold(m, entries, call[0] if call.arguments[1:] else NULL, partial(m.apply, call.arguments[:2][-1]))
+            total = _fold(
+                m,
+                entries,
+                call[0] if call.arguments[1:] else NULL,
+                partial(partial(java.apply, m), call.arguments[:2][-1]),
+            )
             return total if call.arguments[1:] else Optional(total)
 
     def better(old: Value, new: Value) -> Value:
@@ -330,22 +345,24 @@ def _summarize(call: Call, stream: Stream) -> Value:
 @MODELS.method("SummaryStatistics", "getCount getSum getAverage getMin getMax")
 def _statistic(call: Call, statistics: _Statistics) -> Value:
     m, name = call.m, call.name.removeprefix("get").lower()
-    result = m.invoke(statistics.stream, name)
+    result = java.invoke(m, statistics.stream, name)
     if name in ("count", "sum"):
         return result
     top = m.environment.models.constants[BOXES[statistics.stream.numbers], "MAX_VALUE"]
-    empty = {"min": top, "max": operators.unary(m, "~", m.scalar(top))}.get(name, m.scalar(integer(0), "double"))
-    return m.invoke(result, "orElse", empty)
+    empty = {"min": top, "max": operators.unary(m, "~", java.as_scalar(m, top))}.get(
+        name, java.as_scalar(m, integer(0), "double")
+    )
+    return java.invoke(m, result, "orElse", empty)
 
 
 @MODELS.method("Iterable", "spliterator")
 def _spliterator(call: Call, source: Value) -> Value:
-    return Stream(partial(call.m.iterate, source))
+    return Stream(partial(partial(java.iterate, call.m), source))
 
 
 @MODELS.static("StreamSupport", "stream")
 def _of_spliterator(call: Call) -> Value:
-    return call[0] if call.m.is_a(call[0], "Stream") == TRUE else call.m.invoke(call[0], "stream")
+    return call[0] if java.is_a(call.m, call[0], "Stream") == TRUE else java.invoke(call.m, call[0], "stream")
 
 
 @MODELS.method("Stream", "close")
@@ -355,7 +372,9 @@ def _close(call: Call, stream: Stream) -> None:
 
 @MODELS.static("Collections", "min max")
 def _extreme(call: Call) -> Value:
-    return call.m.invoke(call.m.invoke(call.m.invoke(call[0], "stream"), call.name, *call.arguments[1:]), "get")
+    return java.invoke(
+        call.m, java.invoke(call.m, java.invoke(call.m, call[0], "stream"), call.name, *call.arguments[1:]), "get"
+    )
 
 
 @MODELS.method("Unknown", "stream forEach ifPresent ifPresentOrElse orElseThrow orElseGet")
@@ -364,4 +383,4 @@ def _on_unknown(call: Call, unknown: Unknown) -> Value:
     if unknown.reaches_database or unknown.kind != "Object":
         raise UnmodelledError
     declared = TypeName("List" if call.name in ("stream", "forEach") else "Optional")
-    return call.m.invoke(call.m.coerce(unknown, declared, call.m.context), call.name, *call.arguments)
+    return java.invoke(call.m, java.coerce(call.m, unknown, declared, call.m.context), call.name, *call.arguments)

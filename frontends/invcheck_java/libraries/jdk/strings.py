@@ -8,11 +8,12 @@ from itertools import pairwise
 from invcheck_ir.build import const
 from invcheck_ir.expr import TRUE, Apply, Const, Expr, Op
 from invcheck_ir.values import Type
-from invcheck_java.interpreter.arrays import Array, Entries, outside
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java
+from invcheck_java.interpreter.arrays import Array, outside
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Models, UnmodelledError
 from invcheck_java.interpreter.terms import ONE, ZERO
-from invcheck_java.interpreter.values import Cell, Object, Scalar, Unknown, Value, boolean, integer, string
+from invcheck_java.interpreter.values import Cell, Entries, Object, Scalar, Unknown, Value, boolean, integer, string
 from invcheck_java.libraries.jdk.collections import Collection, listed
 from invcheck_java.syntax.tokens import strip_indent
 from invcheck_java.syntax.tree import TypeName
@@ -27,17 +28,17 @@ _EMPTY = const("")
 _CONVERSION = re.compile(r"(%(?:\d+\$)?[-#+ 0,(.\d]*[a-zA-Z%])")
 
 
-def concat(m: Calls, *parts: Expr) -> Expr:
+def concat(m: Machine, *parts: Expr) -> Expr:
     kept = [part for part in parts if part != _EMPTY]
     return m.terms.apply(Op.CONCAT, *kept) if len(kept) > 1 else next(iter(kept), _EMPTY)
 
 
-def join(m: Calls, separator: Expr, entries: Entries) -> Expr:
+def join(m: Machine, separator: Expr, entries: Entries) -> Expr:
     pieces: list[Expr] = []
     started: list[Expr] = []
     for when, element in entries:
         lead = m.terms.if_(m.terms.or_(*started), separator, _EMPTY)
-        text = m.scalar(m.when(when, partial(m.invoke_static, "String", "valueOf", element)))
+        text = java.as_scalar(m, m.when(when, partial(partial(java.invoke_static, m), "String", "valueOf", element)))
         pieces.append(m.terms.if_(when, concat(m, lead, text.term), _EMPTY))
         started.append(when)
     return concat(m, *pieces)
@@ -51,7 +52,7 @@ class _Builder(Object):
 
 
 def _content(call: Call, sequence: Value) -> Expr:
-    return call.m.scalar(call.m.read(sequence.text) if isinstance(sequence, _Builder) else sequence).term
+    return java.as_scalar(call.m, call.m.read(sequence.text) if isinstance(sequence, _Builder) else sequence).term
 
 
 @MODELS.static("String", "valueOf/1 new/0 new/1")
@@ -59,14 +60,16 @@ def _value_of(call: Call) -> Value:
     if call.arguments and isinstance(call[0], Array):
         if call[0].element.name != "char":
             raise UnmodelledError
-        return string(join(call.m, _EMPTY, call.m.entries(call[0])))
-    return string(call.m.text(call[0]) if call.arguments else _EMPTY)
+        return string(join(call.m, _EMPTY, java.entries_of(call.m, call[0])))
+    return string(java.text_of(call.m, call[0]) if call.arguments else _EMPTY)
 
 
 @MODELS.static("String", "join")
 def _join(call: Call) -> Value:
     single = len(call.arguments) == 2 and not isinstance(call[1], Scalar)
-    return string(join(call.m, call.text(0), call.m.entries(call[1]) if single else listed(call.m, call.arguments[1:])))
+    return string(
+        join(call.m, call.text(0), java.entries_of(call.m, call[1]) if single else listed(call.m, call.arguments[1:]))
+    )
 
 
 def _format(call: Call, pattern: Value, arguments: Sequence[Value]) -> Value:
@@ -80,24 +83,24 @@ def _format(call: Call, pattern: Value, arguments: Sequence[Value]) -> Value:
             if index % 2 == 0 or piece in ("%%", "%n"):
                 parts.append(const({"%%": "%", "%n": "\n"}.get(piece, piece)))
             elif numbered and int(numbered[1]) <= len(values):
-                parts.append(m.text(values[int(numbered[1]) - 1]))
+                parts.append(java.text_of(m, values[int(numbered[1]) - 1]))
             elif (value := next(remaining, None)) is None:
                 m.fail("IllegalArgumentException")
             elif piece in ("%s", "%d", "%b"):
-                parts.append(m.text(value))
+                parts.append(java.text_of(m, value))
             elif (padded := re.fullmatch(r"%0([1-9])d", piece)) and isinstance(value, Scalar):
-                parts.append(_zero_padded(m, m.scalar(value).term, int(padded[1])))
+                parts.append(_zero_padded(m, java.as_scalar(m, value).term, int(padded[1])))
             else:
-                parts.append(m.scalar(Unknown(f"a value formatted with {piece}", m.span, nullable=False)).term)
+                parts.append(java.as_scalar(m, Unknown(f"a value formatted with {piece}", m.span, nullable=False)).term)
         return string(concat(m, *parts))
 
-    patterns = m.cases(m.scalar(pattern).term)
+    patterns = m.cases(java.as_scalar(m, pattern).term)
     if patterns is None:
         raise UnmodelledError
     return m.branch((when, partial(spell, text)) for when, text in patterns)
 
 
-def _zero_padded(m: Calls, number: Expr, width: int) -> Expr:
+def _zero_padded(m: Machine, number: Expr, width: int) -> Expr:
     terms, negative = m.terms, m.terms.apply(Op.LT, number, ZERO)
     size = terms.if_(negative, terms.apply(Op.SUB, ZERO, number), number)
     room = terms.if_(negative, terms.apply(Op.MUL, size, const(10)), size)  # The sign takes the place of a digit.
@@ -120,7 +123,10 @@ def _message_format(call: Call) -> Value:
     if not plain or not all(isinstance(each, Scalar) and each.kind == "String" for each in values):
         raise UnmodelledError
     return string(
-        concat(call.m, *(call.m.text(values[int(each)]) if at % 2 else const(each) for at, each in enumerate(pieces)))
+        concat(
+            call.m,
+            *(java.text_of(call.m, values[int(each)]) if at % 2 else const(each) for at, each in enumerate(pieces)),
+        )
     )
 
 
@@ -135,7 +141,7 @@ def _strip_known(call: Call, text: Scalar) -> Value:
 @MODELS.method("String", "lines")
 def _lines(call: Call, text: Scalar) -> Value:
     lines = [(TRUE, string(each)) for each in call.known(text.term).splitlines()]
-    return call.m.invoke(Collection("ArrayList", lines), "stream")
+    return java.invoke(call.m, Collection("ArrayList", lines), "stream")
 
 
 @MODELS.method("String", "formatted")
@@ -173,7 +179,7 @@ def _change(call: Call, text: Scalar) -> Value:
 
 @MODELS.method("String", "equalsIgnoreCase")
 def _equals_ignoring_case(call: Call, text: Scalar) -> Value:
-    lowered = (call.terms.apply(Op.LOWER, each) for each in (text.term, call.m.text(call[0])))
+    lowered = (call.terms.apply(Op.LOWER, each) for each in (text.term, java.text_of(call.m, call[0])))
     return boolean(call.terms.and_(call.terms.not_(call.m.is_null(call[0])), call.terms.apply(Op.EQ, *lowered)))
 
 
@@ -223,7 +229,7 @@ def _substring(call: Call, sequence: Value) -> Value:
     return Scalar(_part(m, text, start, end), "char" if call.name == "charAt" else "String")
 
 
-def _part(m: Calls, text: Expr, start: Expr, end: Expr) -> Expr:
+def _part(m: Machine, text: Expr, start: Expr, end: Expr) -> Expr:
     """Cutting off a last separator keeps the text in pieces, so that SQL can still be recovered from it."""
     length = m.terms.apply(Op.LENGTH, text)
     if start == end or m.terms.distance(start, end) == 0:
@@ -233,7 +239,7 @@ def _part(m: Calls, text: Expr, start: Expr, end: Expr) -> Expr:
     return m.terms.apply(Op.SUBSTRING, text, start, end)
 
 
-def _chopped(m: Calls, text: Expr, count: int) -> Expr:
+def _chopped(m: Machine, text: Expr, count: int) -> Expr:
     terms = m.terms
     match terms.definition(text):
         case _ if count <= 0:
@@ -254,7 +260,7 @@ def _chopped(m: Calls, text: Expr, count: int) -> Expr:
 @MODELS.method("String", "compareToIgnoreCase")
 def _compare_ignoring_case(call: Call, text: Scalar) -> Value:
     first, second = (string(call.terms.apply(Op.LOWER, each)) for each in (text.term, call.text(0)))
-    return call.m.invoke(first, "compareTo", second)
+    return java.invoke(call.m, first, "compareTo", second)
 
 
 @MODELS.method("String", "split/1 matches replaceAll replaceFirst lastIndexOf/1")
@@ -307,7 +313,9 @@ def _change_character(call: Call) -> Value:
 def _repeat(call: Call, text: Scalar) -> Value:
     count = call.number(0)
     call.m.fail("IllegalArgumentException", call.terms.apply(Op.LT, count, ZERO))
-    rounds = (call.terms.apply(Op.GT, count, const(each)) for each in range(call.m.bound(count, "this repetition")))
+    rounds = (
+        call.terms.apply(Op.GT, count, const(each)) for each in range(java.size_bound(call.m, count, "this repetition"))
+    )
     return string(concat(call.m, *(call.terms.if_(when, text.term, _EMPTY) for when in rounds)))
 
 
@@ -326,14 +334,14 @@ def _new_builder(call: Call) -> Value:
 def _append(call: Call, builder: _Builder) -> Value:
     if isinstance(call[0], Array):
         return _scramble(call, builder)
-    call.m.write(builder.text, string(concat(call.m, _content(call, builder), call.m.text(call[0]))))
+    call.m.write(builder.text, string(concat(call.m, _content(call, builder), java.text_of(call.m, call[0]))))
     return builder
 
 
 @MODELS.method(_BUILDERS, "append/3 appendCodePoint reverse setCharAt")
 def _scramble(call: Call, builder: _Builder) -> Value:
     text = Unknown(f"the text after {builder.kind}.{call.name}()", call.m.span, nullable=False)
-    call.m.write(builder.text, call.m.scalar(text, "String"))
+    call.m.write(builder.text, java.as_scalar(call.m, text, "String"))
     return builder
 
 
@@ -344,7 +352,7 @@ def _edit(call: Call, builder: _Builder) -> Value:
     length, single = terms.apply(Op.LENGTH, text), call.name == "deleteCharAt"
     m.fail("StringIndexOutOfBoundsException", outside(m, start, length if single else terms.total((length, ONE))))
     ends = {"setLength": length, "deleteCharAt": terms.total((start, ONE)), "insert": start}
-    new = m.text(call[-1]) if call.name in ("insert", "replace") else _EMPTY
+    new = java.text_of(m, call[-1]) if call.name in ("insert", "replace") else _EMPTY
     rest = _part(m, text, ends.get(call.name) or call.number(1), length)
     m.write(builder.text, string(concat(m, _part(m, text, ZERO, start), new, rest)))
     return builder
@@ -352,14 +360,14 @@ def _edit(call: Call, builder: _Builder) -> Value:
 
 @MODELS.method(_BUILDERS, "lastIndexOf indexOf/2 chars")
 def _ask_builder(call: Call, builder: _Builder) -> Value:
-    return call.m.invoke(string(_content(call, builder)), call.name, *call.arguments)
+    return java.invoke(call.m, string(_content(call, builder)), call.name, *call.arguments)
 
 
 @MODELS.method("Collection Map", "toString")
 def _collection_text(call: Call, collection: Collection) -> Value:
-    entries = call.m.entries(collection)
+    entries = java.entries_of(call.m, collection)
     if not all(isinstance(each, Scalar) for _, each in entries):
-        return call.m.scalar(Unknown("a collection's text", call.m.span, nullable=False), "String")
+        return java.as_scalar(call.m, Unknown("a collection's text", call.m.span, nullable=False), "String")
     return joined(call.m, [const(", "), const("["), const("]")], entries)
 
 
@@ -367,7 +375,7 @@ class _Joiner(Collection):
     marks: Sequence[Expr]  # The separator, and perhaps a prefix and a suffix.
 
 
-def joined(m: Calls, marks: Sequence[Expr], entries: Entries) -> Value:
+def joined(m: Machine, marks: Sequence[Expr], entries: Entries) -> Value:
     return string(concat(m, *marks[1:2], join(m, marks[0] if marks else _EMPTY, entries), *marks[2:]))
 
 
@@ -381,6 +389,6 @@ def _new_joiner(call: Call) -> Value:
 @MODELS.method("StringJoiner", "add toString")
 def _use_joiner(call: Call, joiner: _Joiner) -> Value:
     if call.name == "toString":
-        return joined(call.m, joiner.marks, call.m.entries(joiner))
-    joiner.add(call.m, string(call.m.text(call[0])))
+        return joined(call.m, joiner.marks, java.entries_of(call.m, joiner))
+    joiner.add(call.m, string(java.text_of(call.m, call[0])))
     return joiner

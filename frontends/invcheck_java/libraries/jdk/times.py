@@ -5,6 +5,7 @@ from invcheck_ir.expr import Const, Expr, Op
 from invcheck_ir.program import Origin
 from invcheck_ir.values import DAY, Type
 from invcheck_java.index.classes import SQL_DATE
+from invcheck_java.interpreter import java
 from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Models, UnmodelledError
 from invcheck_java.interpreter.operators import floor_divide, measure_distance
@@ -110,12 +111,12 @@ def _convert_from(call: Call) -> Value:
 def _of(call: Call) -> Value:
     kind = str(call.kind)
     if call.scalar(0).kind == "LocalDate":
-        return call.m.invoke(call[0], "atTime", call[1])
+        return java.invoke(call.m, call[0], "atTime", call[1])
     if kind == "LocalDate" and any(call.scalar(index).constant is None for index in range(3)):
         return _date_of(call)
     fields = [call.constant(index) for index in range(len(call.arguments))]
     if call.scalar(1).kind == "Month":
-        fields[1] = call.known(call.m.scalar(call.m.invoke(call[1], "getValue")).term)
+        fields[1] = call.known(java.as_scalar(call.m, java.invoke(call.m, call[1], "getValue")).term)
     if not all(isinstance(each, int) for each in fields):
         raise UnmodelledError
     day, time = ([], fields) if kind == "LocalTime" else (fields[:3], fields[3:])
@@ -127,9 +128,11 @@ def _of(call: Call) -> Value:
 
 def _date_of(call: Call) -> Value:
     m = call.m
-    month = m.invoke(call[1], "getValue") if call.scalar(1).kind == "Month" else call[1]
-    first = m.invoke(m.invoke(MODELS.constants["LocalDate", "EPOCH"], "withYear", call[0]), "withMonth", month)
-    return m.invoke(first, "withDayOfMonth", call[2])
+    month = java.invoke(m, call[1], "getValue") if call.scalar(1).kind == "Month" else call[1]
+    first = java.invoke(
+        m, java.invoke(m, MODELS.constants["LocalDate", "EPOCH"], "withYear", call[0]), "withMonth", month
+    )
+    return java.invoke(m, first, "withDayOfMonth", call[2])
 
 
 @MODELS.method("Temporal Date", " ".join(_CONVERSIONS))
@@ -185,7 +188,7 @@ def _shift(call: Call, value: Scalar) -> Value:
     terms, kind, forwards = call.terms, value.term.type, call.name.startswith("plus")
     unit = call.name.removeprefix("plus").removeprefix("minus")
     if isinstance(period := call[0], _Period):
-        return call.m.invoke(value, call.name + period.unit, period.amount)
+        return java.invoke(call.m, value, call.name + period.unit, period.amount)
     if not unit and not call.arguments[1:] and not (isinstance(call[0], Scalar) and call[0].kind == "Duration"):
         raise UnmodelledError
     unit = unit or (call.constant(1).capitalize() if call.arguments[1:] else "Millis")
@@ -258,8 +261,8 @@ def _dates_until(call: Call, start: Scalar) -> Value:
     distance = m.terms.distance(end, start.term)
     days = m.terms.cast(m.terms.apply(Op.SUB, end, start.term), Type.INT) if distance is None else const(distance)
     m.fail("IllegalArgumentException", m.terms.apply(Op.LT, days, ZERO))
-    offsets = m.invoke_static("LongStream", "range", integer(0), integer(days))
-    return m.invoke(offsets, "mapToObj", Closure(lambda offset: m.invoke(start, "plusDays", *offset)))
+    offsets = java.invoke_static(m, "LongStream", "range", integer(0), integer(days))
+    return java.invoke(m, offsets, "mapToObj", Closure(lambda offset: java.invoke(m, start, "plusDays", *offset)))
 
 
 @MODELS.method("ChronoUnit", "between")
@@ -275,7 +278,7 @@ def _units_between(call: Call, unit: Scalar) -> Value:
 
 @MODELS.method("Temporal", "until/2")
 def _until(call: Call, start: Scalar) -> Value:
-    return call.m.invoke(call[1], "between", start, call[0])
+    return java.invoke(call.m, call[1], "between", start, call[0])
 
 
 @MODELS.method("Duration", " ".join((*(f"to{unit}" for unit in UNITS), "getSeconds")))
@@ -298,8 +301,10 @@ _DURATION_MATH = {"multipliedBy": "multiplyExact", "abs": "abs", "negated": "neg
 
 @MODELS.method("Duration", " ".join(_DURATION_MATH))
 def _scale_duration(call: Call, duration: Scalar) -> Value:
-    result = call.m.invoke_static("Math", _DURATION_MATH[call.name], integer(duration.term, "long"), *call.arguments)
-    return integer(call.m.scalar(result).term, "Duration")
+    result = java.invoke_static(
+        call.m, "Math", _DURATION_MATH[call.name], integer(duration.term, "long"), *call.arguments
+    )
+    return integer(java.as_scalar(call.m, result).term, "Duration")
 
 
 @MODELS.method("Duration", "isNegative isZero")

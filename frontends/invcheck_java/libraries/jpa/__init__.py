@@ -6,8 +6,8 @@ their queries go from a method's name (`derived`) through `jpql` to SQL, which `
 """
 
 from invcheck_java.index.classes import Field, JavaClass
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Extension, Models
-from invcheck_java.interpreter.objects import Objects
 from invcheck_java.interpreter.values import Instance, Unknown, Value
 from invcheck_java.libraries.jpa import events, manager, repositories
 from invcheck_java.libraries.jpa.context import errors
@@ -23,7 +23,7 @@ __all__ = ["EXTENSION", "EntityTable", "entity_tables"]
 class _Jpa(Extension):
     models = Models(criteria.MODELS, errors.MODELS, events.MODELS, paging.MODELS, manager.MODELS, queries.MODELS)
 
-    def provide(self, m: Objects, variable: tree.Variable, owner: JavaClass) -> Value | None:
+    def provide(self, m: Machine, variable: tree.Variable, owner: JavaClass) -> Value | None:
         return None if variable.type.dimensions else repositories.repository_of(owner.resolve(variable.type.name))
 
     def dispatch(self, call: Call) -> Value | None:
@@ -40,7 +40,7 @@ class _Jpa(Extension):
             return None
         return repositories.invoke(m, receiver, call.name, call.arguments)
 
-    def before_access(self, m: Objects, instance: Instance, field: Field) -> None:
+    def before_access(self, m: Machine, instance: Instance, field: Field) -> None:
         if isinstance(instance, Loaded):
             instance.on_access(field)
 

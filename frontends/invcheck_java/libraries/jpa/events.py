@@ -3,8 +3,9 @@
 from functools import partial
 
 from invcheck_ir.expr import TRUE
+from invcheck_java.interpreter import java
 from invcheck_java.interpreter.arrays import Container
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Models
 from invcheck_java.interpreter.values import NULL, Instance, Single, Value
 from invcheck_java.libraries.jdk.collections import Collection
@@ -20,7 +21,7 @@ def _new_root(call: Call) -> None:
     """Its events are kept beside the object, since Hibernate makes objects without running this."""
 
 
-def _registered(m: Calls, aggregate: Instance) -> Collection:
+def _registered(m: Machine, aggregate: Instance) -> Collection:
     return m.shared((_ROOT, aggregate), lambda: Collection("ArrayList"))
 
 
@@ -30,23 +31,23 @@ def inherited(call: Call, aggregate: Instance) -> Value | None:
         return None
     m, events = call.m, _registered(call.m, aggregate)
     if call.name in ("registerEvent", "andEvent"):
-        m.invoke(events, "add", call[0])
+        java.invoke(m, events, "add", call[0])
         return aggregate if call.name == "andEvent" else call[0]
     if call.name == "clearDomainEvents":
-        return m.invoke(events, "clear")
+        return java.invoke(m, events, "clear")
     return events if call.name == "domainEvents" else None
 
 
-def publish_from(m: Calls, given: Value) -> None:
+def publish_from(m: Machine, given: Value) -> None:
     """`given` is an aggregate, or several."""
 
     def from_one(one: Single) -> None:
         if isinstance(one, Container):
-            m.iterate(one, partial(publish_from, m))
+            java.iterate(m, one, partial(publish_from, m))
         elif isinstance(one, Instance) and (getter := _marked(one, "DomainEvents", "domainEvents")):
-            m.each(m.invoke(one, getter), partial(_publish_all, m))
+            m.each(java.invoke(m, one, getter), partial(_publish_all, m))
             if cleaner := _marked(one, "AfterDomainEventPublication", "clearDomainEvents"):
-                m.invoke(one, cleaner)
+                java.invoke(m, one, cleaner)
 
     m.each(given, from_one)
 
@@ -56,6 +57,8 @@ def _marked(aggregate: Instance, annotation: str, usual: str) -> str | None:
     return next((each.declaration.name for each in methods), usual * (_ROOT in aggregate.cls.library_supertypes))
 
 
-def _publish_all(m: Calls, events: Single) -> None:
+def _publish_all(m: Machine, events: Single) -> None:
     if events is not NULL:
-        m.visit(m.entries(events) if isinstance(events, Container) else [(TRUE, events)], partial(publish, m))
+        java.visit_entries(
+            m, java.entries_of(m, events) if isinstance(events, Container) else [(TRUE, events)], partial(publish, m)
+        )

@@ -8,10 +8,21 @@ from invcheck_ir.build import const
 from invcheck_ir.expr import Expr
 from invcheck_ir.source import UnreadableError
 from invcheck_java.index.classes import JavaClass, Kind
-from invcheck_java.interpreter.arrays import Entries
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Models, UnmodelledError
-from invcheck_java.interpreter.values import NULL, Cell, ClassObject, Object, Scalar, Single, Unknown, Value, boolean
+from invcheck_java.interpreter.values import (
+    NULL,
+    Cell,
+    ClassObject,
+    Entries,
+    Object,
+    Scalar,
+    Single,
+    Unknown,
+    Value,
+    boolean,
+)
 from invcheck_java.libraries.jdk.collections import Collection
 from invcheck_java.libraries.jdk.maps import Map
 from invcheck_java.libraries.jpa.context import errors
@@ -55,11 +66,11 @@ class _Query(Object):
 
 
 @MODELS.provider("EntityManager")
-def _provide(m: Calls) -> Value:
+def _provide(m: Machine) -> Value:
     return _Manager()
 
 
-def _in_session(m: Calls, action: Callable[[Session], Value | None]) -> Value:
+def _in_session(m: Machine, action: Callable[[Session], Value | None]) -> Value:
     """Spring translates the exceptions only for a @Repository."""
     run = partial(errors.dooming, m, partial(with_session, m, action))
     caught_here = not class_marks(m.context)("Repository")
@@ -70,7 +81,7 @@ def _lock(call: Call) -> Lock:
     modes = (each for each in call.arguments if isinstance(each, Scalar) and each.kind == "LockModeType")
     lock = next((Lock(call.known(each.term)) for each in modes), NO_LOCK)
     for _, hint in call[-1].held.content if call.arguments and isinstance(call[-1], Map) else ():
-        lock = _hinted(lock, call.m.invoke(hint, "getKey"), call.m.invoke(hint, "getValue"))
+        lock = _hinted(lock, java.invoke(call.m, hint, "getKey"), java.invoke(call.m, hint, "getValue"))
     return lock
 
 
@@ -83,7 +94,7 @@ def _hinted(lock: Lock, *hint: Value) -> Lock:
 def _initialize(call: Call) -> Value:
     def load(one: Single) -> None:
         if isinstance(one, Collection):
-            call.m.entries(one)
+            java.entries_of(call.m, one)
         elif isinstance(one, Loaded):
             for field in one.cls.instance_fields[-1:]:
                 one.on_access(field)
@@ -196,7 +207,7 @@ def _run(call: Call, query: _Query) -> Value:
         if "Single" in call.name:
             return session.first(rows)
         return (
-            m.invoke(Collection("ArrayList", rows), "stream")
+            java.invoke(m, Collection("ArrayList", rows), "stream")
             if "Stream" in call.name
             else Collection("ArrayList", rows)
         )
@@ -214,4 +225,4 @@ def _rows(session: Session, query: Query, wanted: Kind, single: bool) -> Entries
     results = Unknown("the result of a CriteriaQuery", m.span, nullable=False)
     if wanted in ("Object", "Tuple"):
         m.unreadable("a CriteriaQuery without a class for its rows is not modelled", "pass one to createQuery")
-    return m.entries(m.coerce(results, TypeName("List", (element,)), m.context))
+    return java.entries_of(m, java.coerce(m, results, TypeName("List", (element,)), m.context))

@@ -9,14 +9,14 @@ from invcheck_ir.build import const
 from invcheck_ir.expr import FALSE, TRUE, Expr, Op
 from invcheck_ir.source import Diagnostic, UnreadableError
 from invcheck_java.index.classes import JavaClass, Kind, Method
-from invcheck_java.interpreter import overloads
-from invcheck_java.interpreter.arrays import Entries
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java, overloads
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.terms import ONE, ZERO
 from invcheck_java.interpreter.values import (
     BOXES,
     NULL,
     ClassObject,
+    Entries,
     Instance,
     Object,
     Single,
@@ -78,12 +78,12 @@ def repository_of(kind: Kind) -> Repository | None:
     return Repository(kind, stored) if isinstance(stored, JavaClass) and is_entity(stored) else None
 
 
-def invoke(m: Calls, repository: Repository, name: str, arguments: Sequence[Value]) -> Value | None:
+def invoke(m: Machine, repository: Repository, name: str, arguments: Sequence[Value]) -> Value | None:
     """None for a method that is not modelled."""
     interface = repository.interface
     method = overloads.pick(m, interface.methods_named(name), arguments, ())
     if method and (fragment := _fragment(m, interface, method)):
-        return m.invoke(beans.bean(m, fragment), name, *arguments)
+        return java.invoke(m, beans.bean(m, fragment), name, *arguments)
     inherited = bool(_WRITES.fullmatch(name) or _READS.fullmatch(name)) and not (
         method and method_marks(method)("Query")
     )
@@ -107,19 +107,19 @@ def invoke(m: Calls, repository: Repository, name: str, arguments: Sequence[Valu
     return transactional(m, definition, action) if definition else errors.dooming(m, action)
 
 
-def _has_own_base(m: Calls, name: str) -> bool:
+def _has_own_base(m: Machine, name: str) -> bool:
     bases = beans.running(m).mentioning(r"\bextends\s+SimpleJpaRepository\b")
     return any(method.declaration.body for cls in bases for method in cls.methods_named(name))
 
 
-def _as_declared(m: Calls, method: Method | None, position: int, argument: Value) -> Value:
+def _as_declared(m: Machine, method: Method | None, position: int, argument: Value) -> Value:
     """An unknown that says how to page must not be passed over."""
     parameters = method.declaration.parameters[position:] if method else ()
     paging = method and parameters and parameters[0].type.simple in ("Pageable", "Limit")
-    return m.coerce(argument, parameters[0].type, method.owner) if method and paging else argument
+    return java.coerce(m, argument, parameters[0].type, method.owner) if method and paging else argument
 
 
-def _fragment(m: Calls, interface: JavaClass, method: Method) -> JavaClass | None:
+def _fragment(m: Machine, interface: JavaClass, method: Method) -> JavaClass | None:
     """The class that implements a custom method."""
     names = "|".join(f"{each.name}Impl" for each in interface.lineage)
     found = m.environment.classes.mentioning(rf"\bclass\s+({names})\b")
@@ -189,7 +189,8 @@ class _Call:
     def _save_all(self, entities: Value) -> Value:
         m = self._m
         return Collection(
-            "ArrayList", [(when, m.when(when, partial(self._save, each))) for when, each in m.entries(entities)]
+            "ArrayList",
+            [(when, m.when(when, partial(self._save, each))) for when, each in java.entries_of(m, entities)],
         )
 
     def _save(self, value: Value) -> Value:
@@ -209,9 +210,9 @@ class _Call:
     def _is_new(self, instance: Instance) -> Expr:
         m, entity = self._m, self._session.mappings.entity(instance.cls)
         if "Persistable" in instance.cls.library_supertypes:
-            return m.condition(m.invoke(instance, "isNew"))
+            return java.as_condition(m, java.invoke(m, instance, "isNew"))
         if entity.version and entity.version.kind not in BOXES:
-            return m.is_null(m.read(m.field_cell(instance, entity.version.field)))
+            return m.is_null(m.read(java.field_cell(m, instance, entity.version.field)))
         return self._session.lacks_key(entity, instance)
 
     def _delete_as(self, name: str) -> None:
@@ -220,11 +221,13 @@ class _Call:
             condition = f" where {'e.id' if 'ById' in name else 'e'} in ?1" if self._arguments else ""
             Run(session, self._query(f"delete {self._from}{condition}")).update()
         elif not self._arguments:
-            m.iterate(self._results(self._query(self._from), Resolved("List")), session.remove)
+            java.iterate(m, self._results(self._query(self._from), Resolved("List")), session.remove)
         else:
             delete = self._delete_by_id if name.endswith("ById") else self._delete
-            m.iterate(
-                self._arguments[0] if "All" in name else Collection("ArrayList", [(TRUE, self._arguments[0])]), delete
+            java.iterate(
+                m,
+                self._arguments[0] if "All" in name else Collection("ArrayList", [(TRUE, self._arguments[0])]),
+                delete,
             )
 
     def _delete_by_id(self, identifier: Value) -> None:
@@ -248,7 +251,7 @@ class _Call:
             remove = partial(session.by_object, one, lambda _: session.remove(one), partial(detached, one))
             m.when(m.terms.not_(self._is_new(one)), remove)
 
-        m.each(m.require(as_instance(m, value, self._entity.cls)), delete)
+        m.each(java.require(m, as_instance(m, value, self._entity.cls)), delete)
 
     # Declared queries.
 
@@ -293,7 +296,7 @@ class _Call:
         if derived.action == "exists":
             return boolean(m.terms.apply(Op.GT, found, ZERO))
         m.when(m.terms.apply(Op.GT, found, ZERO), session.require_transaction)
-        m.iterate(Collection("ArrayList", rows), session.remove)
+        java.iterate(m, Collection("ArrayList", rows), session.remove)
         counted = str(result.kind).lower() in ("int", "integer", "long", "void")
         return (
             integer(found, "int" if result.kind in ("int", "Integer") else "long")
@@ -354,13 +357,13 @@ class _Call:
             return Page(rows, Pageable(ZERO, None), m.terms.count(when for when, _ in rows))
         if result.kind in _MANY:
             collection = Collection("LinkedHashSet" if result.kind in ("Set", "HashSet") else "ArrayList", rows)
-            return m.invoke(collection, "stream") if result.kind == "Stream" else collection
+            return java.invoke(m, collection, "stream") if result.kind == "Stream" else collection
         errors.throw(m, "NonUniqueResultException", m.terms.apply(Op.GT, m.terms.count(when for when, _ in rows), ONE))
         value = self._session.first(rows)
         return (
             Optional(value)
             if result.kind == "Optional"
-            else m.scalar(value, result.kind)
+            else java.as_scalar(m, value, result.kind)
             if result.kind in BOXES
             else value
         )

@@ -1,8 +1,9 @@
 """Libraries that copy properties from one object to another: BeanUtils, MapStruct and ModelMapper."""
 
 from invcheck_java.index.classes import JavaClass
+from invcheck_java.interpreter import java
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Extension, Models
-from invcheck_java.interpreter.objects import Objects
 from invcheck_java.interpreter.values import Value
 from invcheck_java.libraries.mapping import beanutils, mapstruct, modelmapper
 from invcheck_java.syntax import tree
@@ -11,9 +12,9 @@ from invcheck_java.syntax import tree
 class _Mapping(Extension):
     models = Models(beanutils.MODELS, mapstruct.MODELS, modelmapper.MODELS)
 
-    def provide(self, m: Objects, variable: tree.Variable, owner: JavaClass) -> Value | None:
+    def provide(self, m: Machine, variable: tree.Variable, owner: JavaClass) -> Value | None:
         kind = owner.resolve(variable.type.name)
-        return m.component(kind) if isinstance(kind, JavaClass) and mapstruct.is_mapper(kind) else None
+        return java.component_of(m, kind) if isinstance(kind, JavaClass) and mapstruct.is_mapper(kind) else None
 
     def dispatch(self, call: Call) -> Value | None:
         return mapstruct.implement(call)

@@ -3,6 +3,7 @@
 from functools import partial
 
 from invcheck_ir.expr import TRUE
+from invcheck_java.interpreter import java
 from invcheck_java.interpreter.arrays import Array
 from invcheck_java.interpreter.models import Call, Models, UnmodelledError
 from invcheck_java.interpreter.values import NULL, ClassObject, Instance, Null, Object, Scalar, Slot, Value, string
@@ -38,12 +39,16 @@ def _copy_to_new(call: Call) -> Value:
     m = call.m
     if call.name == "copyToList":
         copies = Collection("ArrayList")
-        m.iterate(call[0], lambda each: m.invoke(copies, "add", m.invoke_static("BeanUtil", "toBean", each, call[1])))
+        java.iterate(
+            m,
+            call[0],
+            lambda each: java.invoke(m, copies, "add", java.invoke_static(m, "BeanUtil", "toBean", each, call[1])),
+        )
         return copies
 
     def create() -> Value:
-        target = m.invoke(call[1], "newInstance")
-        m.invoke_static("BeanUtil", "copyProperties", call[0], target, *call.arguments[2:])
+        target = java.invoke(m, call[1], "newInstance")
+        java.invoke_static(m, "BeanUtil", "copyProperties", call[0], target, *call.arguments[2:])
         return target
 
     return m.when(m.is_null(call[0]), lambda: NULL, create)
@@ -71,7 +76,9 @@ def _copy_properties(call: Call) -> Value:
         getters = readable(origin.cls)
         for name, setter in sorted(writable(destination.cls).items()):
             if name in getters and getters[name].type.fits(m, setter.type):
-                skipped = m.terms.or_(*(m.terms.and_(when, m.equal(each, string(name))) for when, each in ignored))
+                skipped = m.terms.or_(
+                    *(m.terms.and_(when, java.equal(m, each, string(name))) for when, each in ignored)
+                )
                 m.when(m.terms.not_(skipped), partial(transfer, origin, getters[name], destination, setter))
             elif name in getters and (apache or call.kind == "BeanUtil"):
                 m.unreadable(f"converting the property {name} is not modelled", "copy this property by hand")

@@ -5,8 +5,8 @@ from functools import partial
 
 from invcheck_ir.values import Type
 from invcheck_java.index.classes import JavaClass
-from invcheck_java.interpreter import operators
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java, operators
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.values import NULL, Scalar, Value, scalar_type, string
 from invcheck_java.libraries.jdk.collections import Collection
 from invcheck_java.libraries.mapping.properties import Property, Typed
@@ -17,7 +17,7 @@ _DEEPEST = 6
 
 
 class Converter(ABC):
-    def __init__(self, m: Calls) -> None:
+    def __init__(self, m: Machine) -> None:
         self.m = m
         self._depth = 0
 
@@ -46,24 +46,26 @@ class Converter(ABC):
         m = self.m
         if "Iterable" in m.lineage(target.kind) and "Iterable" in m.lineage(source.kind):
             result = Collection("LinkedHashSet" if "Set" in m.lineage(target.kind) else "ArrayList")
-            m.iterate(
-                value, lambda each: m.invoke(result, "add", self.convert(each, source.argument(), target.argument()))
+            java.iterate(
+                m,
+                value,
+                lambda each: java.invoke(m, result, "add", self.convert(each, source.argument(), target.argument())),
             )
             return result
         if source.fits(m, target):
             return value
         if target.bean and source.bean:
             return self.bean(value, source, target.bean)
-        if scalar_type(source.kind) and (converted := convert_scalar(m, m.scalar(value), target)):
+        if scalar_type(source.kind) and (converted := convert_scalar(m, java.as_scalar(m, value), target)):
             return converted
         return m.unreadable(f"mapping {source.name} to {target.name} is not modelled", "map this property by hand")
 
 
-def convert_scalar(m: Calls, value: Scalar, target: Typed) -> Value | None:
+def convert_scalar(m: Machine, value: Scalar, target: Typed) -> Value | None:
     """Between numbers, between dates, and to and from the text of a number, a boolean, a UUID or an enum."""
     kind, held = target.kind, {value.term.type, scalar_type(target.kind)}
     if isinstance(kind, JavaClass):
-        return m.enum_named(kind, value.term) if held == {Type.TEXT} else None
+        return java.enum_named(m, kind, value.term) if held == {Type.TEXT} else None
     if held <= _NUMBERS:
         return operators.convert(m, value, kind)
     if held <= _TIMES or len(held) == 1:
@@ -71,5 +73,5 @@ def convert_scalar(m: Calls, value: Scalar, target: Typed) -> Value | None:
     if held & {None, Type.TIME, *_TIMES}:
         return None
     if kind == "String":
-        return string(m.text(value))
-    return m.invoke_static(kind, "valueOf", value) if value.kind == "String" else None
+        return string(java.text_of(m, value))
+    return java.invoke_static(m, kind, "valueOf", value) if value.kind == "String" else None

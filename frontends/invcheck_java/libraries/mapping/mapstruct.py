@@ -8,8 +8,8 @@ from functools import partial
 
 from invcheck_java.index.annotations import elements, flag, text
 from invcheck_java.index.classes import JavaClass, Kind, Method
-from invcheck_java.interpreter import overloads
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java, overloads
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Models, UnmodelledError
 from invcheck_java.interpreter.values import NULL, ClassObject, Instance, Value, class_scope, default_value, string
 from invcheck_java.libraries.mapping import properties
@@ -55,7 +55,7 @@ def _get_mapper(call: Call) -> Value:
     wanted = call[0]
     if not isinstance(wanted, ClassObject) or not isinstance(wanted.named, JavaClass):
         raise UnmodelledError
-    return call.m.component(wanted.named)
+    return java.component_of(call.m, wanted.named)
 
 
 def implement(call: Call) -> Value | None:
@@ -82,7 +82,7 @@ def _rules(method: Method) -> dict[str, _Rule]:
 
 
 class _Implementation(Converter):
-    def __init__(self, m: Calls, mapper: Instance, method: Method, arguments: Sequence[Value]) -> None:
+    def __init__(self, m: Machine, mapper: Instance, method: Method, arguments: Sequence[Value]) -> None:
         super().__init__(m)
         self._mapper, self._method, self._arguments = mapper, method, arguments
         self._methods = [each for cls in mapper.cls.lineage for each in cls.methods]
@@ -149,7 +149,7 @@ class _Implementation(Converter):
                 offered = [(result, target)] if is_target else sources
                 arguments += [value for value, typed in offered if typed.fits(self.m, wanted)][:1]
             if len(arguments) == len(hook.declaration.parameters):
-                self.m.call(hook, self._mapper, arguments)
+                java.call_method(self.m, hook, self._mapper, arguments)
         return result
 
     # Objects.
@@ -165,7 +165,7 @@ class _Implementation(Converter):
         for name, wanted in given.items():
             value, zero = self._property(sources, rules, name, wanted) or NULL, default_value(wanted.name)
             arguments.append(m.select(m.is_null(value), zero, value))
-        holder = existing or (m.call(builder, None, ()) if builder else m.construct(cls, arguments))
+        holder = existing or (java.call_method(m, builder, None, ()) if builder else java.construct(m, cls, arguments))
         filled = holder.cls if builder and isinstance(holder, Instance) else cls
         skip_null = existing is not None and self._setting("nullValuePropertyMappingStrategy") == "IGNORE"
         for name, setter in (properties.fields(filled, True) | properties.writable(filled, fluent=True)).items():
@@ -175,7 +175,7 @@ class _Implementation(Converter):
                 # A new object keeps the collection that it was born with.
                 keeps = not existing and "Iterable" in m.lineage(setter.type.kind)
                 self.assign(holder, setter, found, skip_null or keeps)
-        return m.invoke(holder, "build") if builder else holder
+        return java.invoke(m, holder, "build") if builder else holder
 
     def _is_shared(self, sources: Mapping[str, _Source], name: str, setter: Property) -> bool:
         found = self._find(sources, name)
@@ -236,8 +236,8 @@ class _Implementation(Converter):
     def _evaluate(self, expression: str) -> Value:
         declaration, scope = self._method.declaration, class_scope(self._method.owner, self._mapper)
         for parameter, value in zip(declaration.parameters, self._arguments, strict=True):
-            self.m.declare(scope, parameter.name, parameter.type, value)
-        return self.m.evaluate(parse_expression(expression.strip().removeprefix("java"), declaration.span), scope)
+            java.declare(self.m, scope, parameter.name, parameter.type, value)
+        return java.evaluate(self.m, parse_expression(expression.strip().removeprefix("java"), declaration.span), scope)
 
     # Values.
 
@@ -253,7 +253,9 @@ class _Implementation(Converter):
                 )
             methods = [each for parent in owner.lineage for each in parent.methods if _name(each) == qualifier]
             for method in self._between(methods, source, target, owner):
-                return self.m.invoke(self.m.component(owner), method.declaration.name, value, declared=[source.kind])
+                return java.invoke(
+                    self.m, java.component_of(self.m, owner), method.declaration.name, value, declared=[source.kind]
+                )
         if qualifier:
             self.m.unreadable(f"no method named {qualifier} maps {source.name}", f"write {self._method} by hand")
         return super().convert(value, source, target)

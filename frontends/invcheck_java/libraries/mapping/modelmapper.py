@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from invcheck_java.index.classes import JavaClass
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Models
 from invcheck_java.interpreter.values import NULL, ClassObject, Instance, Object, Single, Slot, Value
 from invcheck_java.libraries.mapping.conversion import Converter
@@ -26,13 +27,13 @@ class _ModelMapper(Object):
 
 
 class _Mapping(Converter):
-    def __init__(self, m: Calls, mapper: _ModelMapper) -> None:
+    def __init__(self, m: Machine, mapper: _ModelMapper) -> None:
         super().__init__(m)
         self._mapper = mapper
 
     def bean(self, value: Value, source: Typed, target: JavaClass) -> Value:
         assert source.bean
-        return self.m.each_of(self.m.construct(target, ()), Instance, partial(self.fill, value, source.bean))
+        return self.m.each_of(java.construct(self.m, target, ()), Instance, partial(self.fill, value, source.bean))
 
     def fill(self, value: Value, source: JavaClass, result: Instance) -> Value:
         strict = self._mapper.strict.content

@@ -6,7 +6,8 @@ import re
 from dataclasses import dataclass
 
 from invcheck_java.index.classes import Field, JavaClass, Kind, Method
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.values import BOXES, Instance, Value, scalar_type
 from invcheck_java.syntax import tree
 
@@ -38,7 +39,7 @@ class Typed:
         """An array's element, or a type argument."""
         return Typed(self.name.array(-1) if self.name.dimensions else self.name.argument(index), self.context)
 
-    def fits(self, m: Calls, wanted: Typed) -> bool:
+    def fits(self, m: Machine, wanted: Typed) -> bool:
         """Whether a value of this type can be assigned to the other."""
         count = 1 if wanted.name.dimensions else min(len(self.name.arguments), len(wanted.name.arguments))
         inside = (self.argument(at).fits(m, wanted.argument(at)) for at in range(count))
@@ -64,19 +65,19 @@ class Property:
     type: Typed
     member: Method | Field
 
-    def read(self, m: Calls, holder: Value) -> Value:
+    def read(self, m: Machine, holder: Value) -> Value:
         member = self.member
         if isinstance(member, Method):
-            return m.invoke(holder, member.declaration.name)
-        return m.each_of(m.require(holder), Instance, lambda one: m.read(m.field_cell(one, member)))
+            return java.invoke(m, holder, member.declaration.name)
+        return m.each_of(java.require(m, holder), Instance, lambda one: m.read(java.field_cell(m, one, member)))
 
-    def write(self, m: Calls, holder: Value, value: Value) -> None:
+    def write(self, m: Machine, holder: Value, value: Value) -> None:
         member = self.member
         if isinstance(member, Method):
-            m.invoke(holder, member.declaration.name, value)
+            java.invoke(m, holder, member.declaration.name, value)
         else:
-            value = m.coerce(value, self.type.name, self.type.context)
-            m.each_of(m.require(holder), Instance, lambda one: m.write(m.field_cell(one, member), value))
+            value = java.coerce(m, value, self.type.name, self.type.context)
+            m.each_of(java.require(m, holder), Instance, lambda one: m.write(java.field_cell(m, one, member), value))
 
 
 def readable(cls: JavaClass) -> dict[str, Property]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
-from invcheck_java.entries.entry import Entry
+from invcheck_java.entries.entry import Entry, Framework
 from invcheck_java.index.classes import Classes
 from invcheck_java.interpreter.models import Call, Extension, Models
 from invcheck_java.interpreter.values import Value
@@ -16,7 +16,7 @@ from invcheck_java.libraries.messaging.tasks import Async
 from invcheck_java.libraries.spring.context.application import applications
 
 
-class _Brokers(Extension):
+class _Brokers(Framework):
     models = Models(envelopes.MODELS, rabbit.MODELS, streams.MODELS, topics.MODELS)
 
     def discover(self, classes: Classes) -> Iterable[Entry]:

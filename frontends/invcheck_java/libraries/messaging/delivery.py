@@ -12,8 +12,8 @@ from invcheck_ir.source import UnreadableError
 from invcheck_ir.values import Type
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import Method
-from invcheck_java.interpreter import links
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java, links
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.values import NULL, Scalar, Slot, Unknown, Value, string
 from invcheck_java.libraries.jackson import documents
 from invcheck_java.libraries.messaging import envelopes, tasks
@@ -32,18 +32,18 @@ _MAY_LISTEN = (
 )
 
 
-def may_crash(m: Calls) -> None:
+def may_crash(m: Machine) -> None:
     """A process may stop between a commit and a send."""
     if (guard := m.terms.and_(m.guard, tasks.has_committed(m))) != FALSE:
         m.terms.body.append(Cut(guard, m.span))
 
 
-def each_name(m: Calls, given: Value, known: Sequence[str], action: Callable[[str | None], None]) -> None:
+def each_name(m: Machine, given: Value, known: Sequence[str], action: Callable[[str | None], None]) -> None:
     """Run an action for each name that a destination can have. None stands for all that are not `known`.
 
     A name that comes from a table or an input may be any. One that the sources fail to give is a gap.
     """
-    term = m.text(m.require(given))
+    term = java.text_of(m, java.require(m, given))
     cases = m.cases(term)
     if cases is None:
         if known and _is_unknown(m, term) and links.linked(m) is None:
@@ -54,7 +54,7 @@ def each_name(m: Calls, given: Value, known: Sequence[str], action: Callable[[st
     m.branch((when, partial(action, name)) for when, name in cases)
 
 
-def _is_unknown(m: Calls, term: Expr) -> bool:
+def _is_unknown(m: Machine, term: Expr) -> bool:
     """Whether it depends on a value that `Machine.choose` made."""
     definition = m.terms.definition(term)
     if isinstance(definition, Apply):
@@ -62,7 +62,7 @@ def _is_unknown(m: Calls, term: Expr) -> bool:
     return isinstance(term, Var) and term.name.startswith("%choice")
 
 
-def publish(m: Calls, broker: str, destination: Value, message: Envelope) -> None:
+def publish(m: Machine, broker: str, destination: Value, message: Envelope) -> None:
     """Send a message to a topic or a queue."""
     sealed = message.sealed(m)
     known = [name for each in listening(m, broker) for name in each.destinations]
@@ -70,14 +70,14 @@ def publish(m: Calls, broker: str, destination: Value, message: Envelope) -> Non
     each_name(m, destination, known, lambda name: deliver(m, broker, name, sealed))
 
 
-def listening(m: Calls, broker: str) -> list[Listener]:
+def listening(m: Machine, broker: str) -> list[Listener]:
     """With the destinations that only their beans know."""
     m.environment.classes.require_readable(_MAY_LISTEN)
     found = (each for each in listeners(m.environment.classes) if each.broker == broker)
     return m.shared(("listeners", broker), lambda: [_evaluated(m, each) for each in found])
 
 
-def _evaluated(m: Calls, listener: Listener) -> Listener:
+def _evaluated(m: Machine, listener: Listener) -> Listener:
     def evaluate(destination: str) -> str:
         reference = _BEAN_PROPERTY.fullmatch(destination)
         if not reference:
@@ -88,14 +88,14 @@ def _evaluated(m: Calls, listener: Listener) -> Listener:
             return destination
         getter = member.removesuffix("()") if "(" in member else f"get{member[0].upper()}{member[1:]}"
         with at(m, listener.application, listener.method):
-            name = m.invoke(owners[0].value(m) if owners else beans.bean(m, listener.bean), getter)
+            name = java.invoke(m, owners[0].value(m) if owners else beans.bean(m, listener.bean), getter)
         return name.constant if isinstance(name, Scalar) and isinstance(name.constant, str) else destination
 
     with m.under(TRUE):
         return replace(listener, destinations=tuple(map(evaluate, listener.destinations)))
 
 
-def _linked_listeners(m: Calls, destination: str | None) -> list[Listener] | None:
+def _linked_listeners(m: Machine, destination: str | None) -> list[Listener] | None:
     names = links.linked(m) if destination is None else m.settings.links.get(destination)
     found = [each for each in listeners(m.environment.classes) if any(_is_named(each, name) for name in names or ())]
     if names and not found:
@@ -107,7 +107,7 @@ def _is_named(listener: Listener, name: str) -> bool:
     return name == listener.name or links.is_named(listener.bean, listener.method.declaration.name, name)
 
 
-def deliver(m: Calls, broker: str, destination: str | None, message: Envelope) -> None:
+def deliver(m: Machine, broker: str, destination: str | None, message: Envelope) -> None:
     """Start one listener of each group on a sealed message."""
     receivers = _linked_listeners(m, destination)
     if receivers is None:
@@ -130,7 +130,7 @@ def deliver(m: Calls, broker: str, destination: str | None, message: Envelope) -
             rest = m.terms.and_(rest, m.terms.not_(picked))
 
 
-def ask(m: Calls, broker: str, destinations: Sequence[str], message: Envelope) -> Value:
+def ask(m: Machine, broker: str, destinations: Sequence[str], message: Envelope) -> Value:
     """Wait for the one listener of a request. The document of its reply, or null if it throws and none comes."""
     receivers = {each.name: each for each in listening(m, broker) if any(map(each.takes, destinations))}
     for destination in destinations:
@@ -153,11 +153,11 @@ def ask(m: Calls, broker: str, destinations: Sequence[str], message: Envelope) -
     return reply
 
 
-def _arguments(m: Calls, method: Method, message: Envelope) -> list[Value]:
+def _arguments(m: Machine, method: Method, message: Envelope) -> list[Value]:
     return [envelopes.argument(m, each, method.owner, message) for each in method.declaration.parameters]
 
 
-def _check_others(m: Calls, broker: str, destination: str | None) -> None:
+def _check_others(m: Machine, broker: str, destination: str | None) -> None:
     """A message must not be lost to a consumer whose destination, or whose whole kind, is not understood."""
     linked = [name for names in m.settings.links.values() for name in names]
     hint = links.link_hint(m, destination=destination)
@@ -194,7 +194,7 @@ def _handles(listener: Listener, members: Sequence[Listener], message: Envelope)
     return listener.name in (exact[:1] or defaults or types)
 
 
-def _start(m: Calls, listener: Listener, message: Envelope, channel: str) -> None:
+def _start(m: Machine, listener: Listener, message: Envelope, channel: str) -> None:
     chain: tuple[Listener, ...] = m.local("listeners", lambda: Slot(())).content
     most = max(m.settings.loop, 1)
     if sum(each.name == listener.name for each in chain) >= most:
@@ -213,18 +213,18 @@ def _start(m: Calls, listener: Listener, message: Envelope, channel: str) -> Non
                 m.gap(error)
 
     key = _key(m, message) if channel else None
-    m.send(listener.name, run, channel=f"{channel} by {key.type.name}" if key else "", key=key)
+    java.send(m, listener.name, run, channel=f"{channel} by {key.type.name}" if key else "", key=key)
 
 
-def _key(m: Calls, message: Envelope) -> Expr | None:
+def _key(m: Machine, message: Envelope) -> Expr | None:
     """Keys are compared as they are serialized. An object's key orders nothing here."""
     key = message.header(m, envelopes.KEY)
     if isinstance(key, Unknown):
-        key = m.scalar(key, "String")
+        key = java.as_scalar(m, key, "String")
     return m.terms.if_(key.null, null(key.term.type), key.term) if isinstance(key, Scalar) else None
 
 
-def listen(listener: Listener, m: Calls, arguments: Sequence[Value]) -> Value:
+def listen(listener: Listener, m: Machine, arguments: Sequence[Value]) -> Value:
     """Call a listener, and forward what it returns to the destination of its @SendTo."""
     with beans.on_behalf_of(m, listener.application.service):
         advice.check_service(m, listener.application, web=False)
@@ -238,12 +238,12 @@ def listen(listener: Listener, m: Calls, arguments: Sequence[Value]) -> Value:
     return result
 
 
-def _with_retries(m: Calls, listener: Listener, arguments: Sequence[Value]) -> Value:
+def _with_retries(m: Machine, listener: Listener, arguments: Sequence[Value]) -> Value:
     """With @RetryableTopic a message comes again after a failure, and in the end goes to the @DltHandler."""
     bean, method = beans.bean(m, listener.bean), listener.method
     mark = method.declaration.modifiers.annotation("RetryableTopic")
     if mark is None:
-        return m.call(method, bean, arguments)
+        return java.call_method(m, method, bean, arguments)
     given = next(iter(settings(listener.application, mark, method.owner, "attempts")), "")
     attempts, most = int(given) if given.isdecimal() else _USUAL_ATTEMPTS, max(m.settings.loop, 1)
     if attempts > most:
@@ -255,7 +255,7 @@ def _with_retries(m: Calls, listener: Listener, arguments: Sequence[Value]) -> V
     message = (payload if isinstance(payload, Envelope) else Envelope(payload)).sealed(m)
 
     def call(handler: Method) -> Value:
-        return m.call(handler, bean, _arguments(m, handler, message))
+        return java.call_method(m, handler, bean, _arguments(m, handler, message))
 
     def after_failure(left: int, error: Value) -> Value | None:
         if left:
@@ -264,4 +264,6 @@ def _with_retries(m: Calls, listener: Listener, arguments: Sequence[Value]) -> V
             call(handler)
         return None
 
-    return m.catching(partial(m.call, method, bean, arguments), partial(after_failure, min(attempts, most) - 1))
+    return m.catching(
+        partial(partial(java.call_method, m), method, bean, arguments), partial(after_failure, min(attempts, most) - 1)
+    )

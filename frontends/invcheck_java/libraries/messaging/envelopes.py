@@ -7,7 +7,8 @@ from functools import partial
 from invcheck_ir.expr import TRUE, Expr
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import JavaClass
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Models
 from invcheck_java.interpreter.symbols import Symbols
 from invcheck_java.interpreter.values import NULL, Object, Scalar, Slot, Unknown, Value, string
@@ -39,16 +40,16 @@ class Envelope(Object):
     def parts(self) -> Iterable[Value]:
         return (self.payload,)
 
-    def header(self, m: Calls, name: str, otherwise: Value = NULL) -> Value:
+    def header(self, m: Machine, name: str, otherwise: Value = NULL) -> Value:
         return m.merge(
             [*((when, value) for when, each, value in self.headers.content if each == name), (TRUE, otherwise)]
         )
 
-    def received(self, m: Calls, name: str) -> Value:
+    def received(self, m: Machine, name: str) -> Value:
         """The libraries add headers of their own, so one that was not seen to be set may be anything."""
         return self.header(m, name, m.shared((self, name), lambda: Unknown(f"the header {name}", m.span)))
 
-    def sealed(self, m: Calls) -> "Envelope":
+    def sealed(self, m: Machine) -> "Envelope":
         """As it goes over the wire."""
         return Envelope(documents.write(m, self.payload), self.headers.content)
 
@@ -57,7 +58,7 @@ def addressed(payload: Value, topic: Value, key: Value = NULL) -> Envelope:
     return Envelope(payload, ((TRUE, TOPIC, topic), (TRUE, KEY, key)))
 
 
-def each_envelope(m: Calls, message: Value, action: Callable[[Envelope], Value | None]) -> Value:
+def each_envelope(m: Machine, message: Value, action: Callable[[Envelope], Value | None]) -> Value:
     """A bare payload is a message without headers."""
     return m.each(message, lambda one: action(one if isinstance(one, Envelope) else Envelope(one)))
 
@@ -119,7 +120,7 @@ def payload_type(declared: tree.TypeName) -> tree.TypeName:
     return payload_type(declared.arguments[-1]) if wrapped else declared
 
 
-def _payload(m: Calls, declared: tree.TypeName, owner: JavaClass, source: Source) -> Value:
+def _payload(m: Machine, declared: tree.TypeName, owner: JavaClass, source: Source) -> Value:
     if declared.simple in _WRAPPERS and isinstance(owner.resolve(declared.name), str):
         inner = (
             declared.arguments[-1]
@@ -147,7 +148,7 @@ def _header_name(parameter: tree.Variable, owner: JavaClass) -> str | None:
     return _NAMES.get(name, name)
 
 
-def read_payload(m: Calls, payload: Value, declared: tree.TypeName, owner: JavaClass) -> Value:
+def read_payload(m: Machine, payload: Value, declared: tree.TypeName, owner: JavaClass) -> Value:
     written = payload.origin if isinstance(payload, documents.Document) else None
     if written and declared == tree.OBJECT:  # The type header names a class, which the receiver may have too.
         declared = tree.TypeName(written.qualified if written.service == m.service else written.name)
@@ -155,7 +156,7 @@ def read_payload(m: Calls, payload: Value, declared: tree.TypeName, owner: JavaC
     return documents.read_body(m, payload, documents.qualified(declared, owner), owner)
 
 
-def argument(m: Calls, parameter: tree.Variable, owner: JavaClass, message: Envelope) -> Value:
+def argument(m: Machine, parameter: tree.Variable, owner: JavaClass, message: Envelope) -> Value:
     """For a message that the analyzed code has sent."""
     if name := _header_name(parameter, owner):
         return documents.read(m, message.received(m, name), documents.qualified(parameter.type, owner), owner)
@@ -167,7 +168,7 @@ def argument(m: Calls, parameter: tree.Variable, owner: JavaClass, message: Enve
     return _payload(m, parameter.type, owner, Source(payload, lambda _: message.headers.content, single))
 
 
-def input_argument(m: Calls, parameter: tree.Variable, symbols: Symbols) -> Value:
+def input_argument(m: Machine, parameter: tree.Variable, symbols: Symbols) -> Value:
     """For a message from outside, whose payload, key and headers are the inputs of a request."""
     owner = symbols.context
     assert owner
@@ -187,7 +188,7 @@ def input_argument(m: Calls, parameter: tree.Variable, symbols: Symbols) -> Valu
     return _payload(m, parameter.type, owner, Source(payload, headers, single=False))
 
 
-def _any_text(m: Calls, symbols: Symbols) -> Value:
+def _any_text(m: Machine, symbols: Symbols) -> Value:
     """What the listener reads from the text as JSON is an input too, so that a second delivery has the same."""
     text, request = symbols.scalar("String"), symbols.request
     assert request
@@ -195,7 +196,7 @@ def _any_text(m: Calls, symbols: Symbols) -> Value:
 
     def parse(target: tree.TypeName, context: JavaClass) -> Value:
         if not isinstance(context.resolve(target.name), JavaClass):
-            return m.coerce(Unknown(f"the content of {symbols.label}", m.span, nullable=False), target, context)
+            return java.coerce(m, Unknown(f"the content of {symbols.label}", m.span, nullable=False), target, context)
         request.inputs[position] = replace(request.inputs[position], path=(*symbols.path, "as text"))
         if target not in documents_read:
             place = symbols.at(target.simple) if documents_read else symbols

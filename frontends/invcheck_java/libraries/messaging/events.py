@@ -8,7 +8,8 @@ from invcheck_ir.program import Origin
 from invcheck_ir.values import Type
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import JavaClass, Method
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Extension, Models
 from invcheck_java.interpreter.values import NULL, Object, Single, Value
 from invcheck_java.libraries.jdk.collections import Collection
@@ -49,7 +50,7 @@ class Events(Extension):
     def dispatch(self, call: Call) -> Value | None:
         if call.name not in ("publishEvent", "multicastEvent") or len(call.arguments) != 1:
             return None
-        publish(call.m, call.m.require(call[0]))
+        publish(call.m, java.require(call.m, call[0]))
         return NULL
 
 
@@ -71,7 +72,7 @@ def _listening(cls: JavaClass) -> Iterator[Method]:
             yield method
 
 
-def publish(m: Calls, event: Value) -> None:
+def publish(m: Machine, event: Value) -> None:
     m.environment.classes.require_readable(r"EventListener\b|\bApplicationListener\b|@ApplicationModuleListener\b")
     for cls, method in _listeners(beans.running(m)):
         mark, owner = annotations.on_method(method, *_MARKS) or (None, method.owner)
@@ -80,13 +81,13 @@ def publish(m: Calls, event: Value) -> None:
         types = (
             beans.specialize(each, owner, cls) for each in named or (p.type for p in method.declaration.parameters)
         )
-        wanted = m.terms.or_(*(m.is_a(event, context.resolve(each.name)) for each, context in types))
+        wanted = m.terms.or_(*(java.is_a(m, event, context.resolve(each.name)) for each, context in types))
         m.when(wanted, partial(_notify, m, cls, method, mark, event))
 
 
-def _notify(m: Calls, cls: JavaClass, method: Method, mark: tree.Annotation | None, event: Value) -> None:
+def _notify(m: Machine, cls: JavaClass, method: Method, mark: tree.Annotation | None, event: Value) -> None:
     def run() -> None:
-        result = m.call(method, beans.bean(m, cls), [event][: len(method.declaration.parameters)])
+        result = java.call_method(m, method, beans.bean(m, cls), [event][: len(method.declaration.parameters)])
         m.each(result, partial(_publish_result, m))
 
     def run_apart() -> None:
@@ -113,9 +114,9 @@ def _notify(m: Calls, cls: JavaClass, method: Method, mark: tree.Annotation | No
     m.when(passes, schedule)
 
 
-def _publish_result(m: Calls, result: Single) -> None:
+def _publish_result(m: Machine, result: Single) -> None:
     """What a listener returns is published in its turn."""
     if isinstance(result, Collection):
-        m.iterate(result, partial(publish, m))
+        java.iterate(m, result, partial(publish, m))
     elif result is not NULL and not isinstance(result, tasks.Future):
         publish(m, result)

@@ -6,7 +6,7 @@ from functools import partial
 
 from invcheck_ir.expr import TRUE
 from invcheck_java.interpreter import links
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Models
 from invcheck_java.interpreter.values import Closure, Instance, Object, Scalar, Unknown, Value, string
 from invcheck_java.libraries.jackson import documents
@@ -51,17 +51,17 @@ class _Binding(Object):
     kind = "Binding"
 
 
-def _text(m: Calls, value: Value) -> str:
+def _text(m: Machine, value: Value) -> str:
     if isinstance(value, _Named):
         return value.name
     return value.constant if isinstance(value, Scalar) and isinstance(value.constant, str) else _UNKNOWN
 
 
-def _named(m: Calls, value: Value, style: str = "") -> _Named:
+def _named(m: Machine, value: Value, style: str = "") -> _Named:
     return value if isinstance(value, _Named) else _Named(_text(m, value), style)
 
 
-def _with_arguments(m: Calls, queue: _Named, arguments: Value) -> _Named:
+def _with_arguments(m: Machine, queue: _Named, arguments: Value) -> _Named:
     if not isinstance(arguments, Map):
         return queue
     exchange, key = (arguments.lookup(m, string(name))[1] for name in (_DEAD_EXCHANGE, _DEAD_KEY))
@@ -128,7 +128,7 @@ def _new_declarables(call: Call) -> Value:
 # Routing.
 
 
-def _declared(m: Calls) -> Iterator[Value]:
+def _declared(m: Machine) -> Iterator[Value]:
     """What every service declares on the broker that they share."""
     types = ("Binding", "Declarables", "Exchange", *_QUEUES.split(), *_EXCHANGES.split())
     for app in applications(m.environment.classes):
@@ -146,7 +146,7 @@ def _declared(m: Calls) -> Iterator[Value]:
 
 
 class _Broker:
-    def __init__(self, m: Calls) -> None:
+    def __init__(self, m: Machine) -> None:
         declared = list(_declared(m))
         self.bindings = [each for each in declared if isinstance(each, _Binding) and each.exchange]
         named = [each for each in declared if isinstance(each, _Named)]
@@ -154,7 +154,7 @@ class _Broker:
         self.styles = {each.name: each.style for each in named if each.style != "queue"}
         self.listened = [name for each in delivery.listening(m, RABBIT) for name in each.destinations]
 
-    def route(self, m: Calls, exchange: str, key: str | None, seen: Sequence[str] = ()) -> Iterator[str]:
+    def route(self, m: Machine, exchange: str, key: str | None, seen: Sequence[str] = ()) -> Iterator[str]:
         """The queues where a message ends up. In one with no listener, it expires into the dead-letter exchange."""
         for target in self._targets(m, exchange, key):
             queue = self.queues.get(target.name, target)
@@ -167,7 +167,7 @@ class _Broker:
             else:
                 yield queue.name
 
-    def _targets(self, m: Calls, exchange: str, key: str | None) -> list[_Named]:
+    def _targets(self, m: Machine, exchange: str, key: str | None) -> list[_Named]:
         if not exchange:
             return [_Named(key, "queue")] if key else []
         own = [each for each in self.bindings if each.exchange and each.exchange.name in (exchange, _UNKNOWN)]
@@ -177,7 +177,7 @@ class _Broker:
             m.unreadable(message, links.link_hint(m, destination=exchange), "unresolved-message")
         return [each.target for each in own if self._admits(m, each, key)]
 
-    def _admits(self, m: Calls, binding: _Binding, key: str | None) -> bool:
+    def _admits(self, m: Machine, binding: _Binding, key: str | None) -> bool:
         assert binding.exchange
         style = binding.exchange.style or self.styles.get(binding.exchange.name, "topic")
         readable = all(map(is_known, (binding.exchange.name, binding.target.name, binding.key)))
@@ -206,7 +206,7 @@ def _configure(call: Call, template: Sender) -> None:
     template.configure(call)
 
 
-def _addressed(m: Calls, template: Sender, given: list[Value]) -> tuple[Value, Value, Value]:
+def _addressed(m: Machine, template: Sender, given: list[Value]) -> tuple[Value, Value, Value]:
     """The exchange and the routing key are optional. A post-processor or correlation data may follow the payload."""
     while given[1:] and _is_extra(m, given[-1]):
         given.pop()
@@ -242,17 +242,17 @@ def _send(call: Call, template: Sender) -> None:
     envelopes.each_envelope(m, message, send)
 
 
-def _is_extra(m: Calls, value: Value) -> bool:
+def _is_extra(m: Machine, value: Value) -> bool:
     kinds = m.lineage(value.kind) if isinstance(value, Instance | Unknown) else ()
     return isinstance(value, Closure) or "MessagePostProcessor" in kinds or "CorrelationData" in kinds
 
 
-def _broker(m: Calls) -> _Broker:
+def _broker(m: Machine) -> _Broker:
     with m.under(TRUE):
         return m.shared("RabbitMQ", lambda: _Broker(m))
 
 
-def _publish(m: Calls, exchange: Value, key: Value, message: Envelope) -> None:
+def _publish(m: Machine, exchange: Value, key: Value, message: Envelope) -> None:
     broker = _broker(m)
 
     def to_queues(name: str | None, routing_key: str | None) -> None:

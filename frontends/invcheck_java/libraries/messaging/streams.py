@@ -11,7 +11,8 @@ from invcheck_ir.expr import FALSE, TRUE, Expr
 from invcheck_ir.program import Origin
 from invcheck_ir.values import Type
 from invcheck_java.index.classes import Method
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Models
 from invcheck_java.interpreter.values import NULL, Object, Scalar, Unknown, Value
 from invcheck_java.libraries.jdk.lang import Silent
@@ -64,13 +65,13 @@ class _Stores(Object):
     kind = "KafkaStreams"
 
 
-def run_topology(m: Calls, topic: str, message: Envelope) -> None:
+def run_topology(m: Machine, topic: str, message: Envelope) -> None:
     methods, built = topology(beans.running(m)).methods, dict[Method, Value]()
     builder = _Builder(topic, _Record(TRUE, message.received(m, envelopes.KEY), message.payload))
 
     def argument(parameter: tree.Variable, taker: Method) -> Value:
         if parameter.type.simple not in STREAMS:
-            return builder if parameter.type.simple == BUILDER else m.inject(parameter, taker.owner)
+            return builder if parameter.type.simple == BUILDER else java.inject(m, parameter, taker.owner)
         fitting = [each for each in methods if each.declaration.result == parameter.type and each is not taker]
         named = [each for each in fitting if each.declaration.name == parameter.name] or fitting
         if len(named) != 1 or parameter.modifiers.annotation("Qualifier"):
@@ -82,7 +83,7 @@ def run_topology(m: Calls, topic: str, message: Envelope) -> None:
             arguments = [argument(each, method) for each in method.declaration.parameters]
             # Without its @Bean, since a call would otherwise get what it made at start-up.
             plain = Method(method.owner, replace(method.declaration, modifiers=tree.Modifiers()))
-            built[method] = m.call(plain, beans.bean(m, method.owner).target, arguments)
+            built[method] = java.call_method(m, plain, beans.bean(m, method.owner).target, arguments)
         return built[method]
 
     for method in methods:
@@ -101,26 +102,26 @@ def _pair(call: Call) -> Value:
 
 @MODELS.method(BUILDER, " ".join(SOURCES))
 def _source(call: Call, builder: _Builder) -> Value:
-    given = [(TRUE, call[0])] if isinstance(call[0], Scalar) else call.m.entries(call[0])
+    given = [(TRUE, call[0])] if isinstance(call[0], Scalar) else java.entries_of(call.m, call[0])
     topics = [each.constant for _, each in given if isinstance(each, Scalar)]
     return _Stream([builder.record] * (builder.topic in topics), call.name != "stream")
 
 
-def _each(m: Calls, stream: _Stream, action: Callable[[_Record], Value | None]) -> list[tuple[_Record, Value]]:
+def _each(m: Machine, stream: _Stream, action: Callable[[_Record], Value | None]) -> list[tuple[_Record, Value]]:
     return [(record, m.when(record.when, partial(action, record))) for record in stream.records]
 
 
 def _apply(call: Call, record: _Record) -> Value:
     """The function of `mapValues` may leave the key out."""
     short = call.name.endswith("Values") and getattr(call[0], "unary", True)
-    return call.m.apply(call[0], *(record.key, record.value)[short:])
+    return java.apply(call.m, call[0], *(record.key, record.value)[short:])
 
 
 @MODELS.method("KStream", "filter filterNot")
 def _filter(call: Call, stream: _Stream) -> Value:
     m, kept = call.m, []
     for record, result in _each(m, stream, partial(_apply, call)):
-        passes = m.condition(result) if call.name == "filter" else m.terms.not_(m.condition(result))
+        passes = java.as_condition(m, result) if call.name == "filter" else m.terms.not_(java.as_condition(m, result))
         kept.append(replace(record, when=m.terms.and_(record.when, passes)))
         if stream.table:  # The key is deleted from the table.
             kept.append(_Record(m.terms.and_(record.when, m.terms.not_(passes)), record.key, NULL))
@@ -145,8 +146,8 @@ def _map(call: Call, stream: _Stream) -> Value:
 
     def run(record: _Record) -> None:
         result = _apply(call, record)
-        results = m.entries(result) if call.name.startswith("flat") else [(TRUE, result)]
-        m.visit(results, lambda each: m.each(each, partial(add, record)))
+        results = java.entries_of(m, result) if call.name.startswith("flat") else [(TRUE, result)]
+        java.visit_entries(m, results, lambda each: m.each(each, partial(add, record)))
 
     _each(m, stream, run)
     return replace(stream, records=mapped)
@@ -161,13 +162,15 @@ def _pass_on(call: Call, stream: _Stream) -> Value:
 @MODELS.method("KStream", "to")
 def _to(call: Call, stream: _Stream) -> None:
     def send(record: _Record) -> None:
-        topic = call[0] if isinstance(call[0], Scalar) else call.m.apply(call[0], record.key, record.value, Silent())
+        topic = (
+            call[0] if isinstance(call[0], Scalar) else java.apply(call.m, call[0], record.key, record.value, Silent())
+        )
         delivery.publish(call.m, TOPICS, topic, envelopes.addressed(record.value, topic, record.key))
 
     _each(call.m, stream, send)
 
 
-def _stored(m: Calls, what: str, nullable: bool = False) -> Value:
+def _stored(m: Machine, what: str, nullable: bool = False) -> Value:
     message = "the stores of Kafka Streams are not modelled: a record finds any one value there, or none"
     m.note("other-store", message, "a violation may rest on a value that the store never holds")
     return Unknown(f"{what} in a store of Kafka Streams", m.span, nullable=nullable)
@@ -186,7 +189,7 @@ def _join(call: Call, left: _Stream) -> Value:
         other = _stored(m, "the other side of a join", alone)
         met = TRUE if alone else m.terms.truth(m.choose(Type.BOOL, Origin.UNKNOWN, "a join finds a record"))
         pair = (record.value, other) if ours else (other, record.value)
-        value = m.when(met, partial(m.apply, functions[-1], *pair))
+        value = m.when(met, partial(partial(java.apply, m), functions[-1], *pair))
         joined.append(_Record(m.terms.and_(m.guard, met), record.key, value))
 
     _each(m, left, partial(meet, True))
@@ -202,11 +205,11 @@ def _aggregate(call: Call, stream: _Stream) -> Value:
     def update(record: _Record) -> Value:
         before = _stored(m, "the aggregate")
         if call.name == "aggregate":
-            return m.apply(call[1], record.key, record.value, before)
+            return java.apply(m, call[1], record.key, record.value, before)
         if call.name == "count":
-            return m.scalar(before, "Long")
+            return java.as_scalar(m, before, "Long")
         first = m.terms.truth(m.choose(Type.BOOL, Origin.UNKNOWN, "a record is the first with its key"))
-        return m.when(first, lambda: record.value, partial(m.apply, call[0], before, record.value))
+        return m.when(first, lambda: record.value, partial(partial(java.apply, m), call[0], before, record.value))
 
     if stream.table:
         return _refuse(call, stream)
@@ -224,7 +227,7 @@ def _refuse(call: Call, stream: _Stream) -> Value:
 
 
 @MODELS.provider("StreamsBuilderFactoryBean KafkaStreams InteractiveQueryService")
-def _provide_stores(m: Calls) -> Value:
+def _provide_stores(m: Machine) -> Value:
     return _Stores()
 
 
@@ -233,6 +236,8 @@ def _read_store(call: Call, stores: _Stores) -> Value:
     if call.name in ("getKafkaStreams", "store", "getQueryableStore"):
         return stores
     if call.name in ("all", "range", "reverseAll"):
-        records = call.m.coerce(_stored(call.m, "the records"), tree.TypeName("List", (tree.OBJECT,)), call.m.context)
-        return call.m.invoke(records, "iterator")
+        records = java.coerce(
+            call.m, _stored(call.m, "the records"), tree.TypeName("List", (tree.OBJECT,)), call.m.context
+        )
+        return java.invoke(call.m, records, "iterator")
     return _stored(call.m, f"{call.name}()", nullable=True)

@@ -15,7 +15,7 @@ from invcheck_ir.values import Type
 from invcheck_ir.walk import tables_in
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import Method
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java
 from invcheck_java.interpreter.machine import Action, Machine
 from invcheck_java.interpreter.models import Call, Extension, Models
 from invcheck_java.interpreter.values import NULL, Cell, Instance, Object, Single, Thrown, Unknown, Value, boolean
@@ -48,20 +48,20 @@ class Future(Object):
         return (self.value,)
 
 
-def attempted(m: Calls, action: Action) -> Future:
+def attempted(m: Machine, action: Action) -> Future:
     """Run an action here and now, and keep how it ends."""
     error = Cell(NULL)
     value = m.catching(lambda: action() or NULL, partial(m.write, error))
     return Future(value, m.read(error))
 
 
-def has_committed(m: Calls) -> Expr:
+def has_committed(m: Machine) -> Expr:
     """Whether this thread has committed so far, or the one that started it had."""
     earlier: Expr = m.local("committed", lambda: FALSE)
     return m.terms.or_(earlier, *(each.guard for each in m.terms.body if isinstance(each, End) and each.commit))
 
 
-def detach(m: Calls, name: str, action: Action) -> None:
+def detach(m: Machine, name: str, action: Action) -> None:
     """Start a task that nothing waits for."""
     service, earlier = m.service, has_committed(m)
 
@@ -70,10 +70,10 @@ def detach(m: Calls, name: str, action: Action) -> None:
         with new_thread(m, service):
             action()
 
-    m.send(name, run, durable=False)
+    java.send(m, name, run, durable=False)
 
 
-def start(m: Calls, name: str, action: Action, awaited: bool = False) -> Future:
+def start(m: Machine, name: str, action: Action, awaited: bool = False) -> Future:
     detach(m, name, action)
     body, terms = m.terms.body, m.terms
     task = body.pop()
@@ -90,14 +90,14 @@ def start(m: Calls, name: str, action: Action, awaited: bool = False) -> Future:
     return replace(outcomes[-1], finished=finished, work=tuple(body[first:]), place=(body, len(body)))
 
 
-def _may_be_awaited(m: Calls) -> bool:
+def _may_be_awaited(m: Machine) -> bool:
     """Going by the text of the code that led here. A wrong "no" ends in a gap."""
     files = {frame.method.owner.file.path for frame in m.stack}
     remote = len({frame.method.owner.service for frame in m.stack}) > 1
     return remote or any(_USES_FUTURE.search(m.environment.classes.files[path]) for path in files)
 
 
-def wait(m: Calls, future: Future) -> Value:
+def wait(m: Machine, future: Future) -> Value:
     """Its value. Throws what the task threw."""
     if future.finished != TRUE:
         body, end = future.place
@@ -123,12 +123,12 @@ def _tables(body: Body) -> tuple[set[str], set[str]]:
     return {table for each in statements for table in tables_in(each)}, written
 
 
-def result(m: Calls, value: Value) -> Value:
+def result(m: Machine, value: Value) -> Value:
     """What a future ends with; anything else is its own result."""
     return m.each(value, lambda one: wait(m, one) if isinstance(one, Future) else one)
 
 
-def _task_name(m: Calls) -> str:
+def _task_name(m: Machine) -> str:
     return f"a task of {m.stack[-1].method}" if m.stack else "a task"
 
 
@@ -173,12 +173,12 @@ def _new_executor(call: Call) -> Value:
 def _use_executor(call: Call, executor: _Executor) -> Value:
     m = call.m
     if call.name in ("execute", "schedule"):
-        detach(m, _task_name(m), partial(m.apply, call[0]))
+        detach(m, _task_name(m), partial(partial(java.apply, m), call[0]))
         return Future(finished=FALSE)
     if call.name.startswith("submit"):
-        return start(m, _task_name(m), partial(m.apply, call[0]))
+        return start(m, _task_name(m), partial(partial(java.apply, m), call[0]))
     if call.name == "invokeAll":
-        tasks = [(when, partial(m.apply, each)) for when, each in m.entries(call[0])]
+        tasks = [(when, partial(partial(java.apply, m), each)) for when, each in java.entries_of(m, call[0])]
         futures = [(when, m.when(when, partial(start, m, _task_name(m), task, True))) for when, task in tasks]
         _all_of(m, futures)
         return Collection("ArrayList", futures)
@@ -205,7 +205,7 @@ def _new_thread(call: Call) -> Value:
 
 @MODELS.method("Thread", "start")
 def _start_thread(call: Call, thread: _Thread) -> None:
-    call.m.write(thread.future, start(call.m, _task_name(call.m), partial(call.m.apply, thread.task)))
+    call.m.write(thread.future, start(call.m, _task_name(call.m), partial(partial(java.apply, call.m), thread.task)))
 
 
 @MODELS.method("Thread", "join/0")
@@ -223,7 +223,7 @@ def _cannot_wait(call: Call, receiver: Value) -> None:
 
 @MODELS.static("CompletableFuture", "runAsync supplyAsync")
 def _run_async(call: Call) -> Value:
-    return start(call.m, _task_name(call.m), partial(call.m.apply, call[0]))
+    return start(call.m, _task_name(call.m), partial(partial(java.apply, call.m), call[0]))
 
 
 @MODELS.static("CompletableFuture AsyncResult", "completedFuture completedStage new/1 forValue failedFuture")
@@ -236,7 +236,7 @@ def _wait_for_all(call: Call) -> Value:
     return _all_of(call.m, listed(call.m, call.arguments))
 
 
-def _all_of(m: Calls, futures: Sequence[tuple[Expr, Value]]) -> Future:
+def _all_of(m: Machine, futures: Sequence[tuple[Expr, Value]]) -> Future:
     """It waits at once, which is right only if the result is waited for; anything else with it is a gap."""
     parts = [(m.terms.and_(there, when), one) for there, each in futures for when, one in m.options(each)]
     tasks = [(when, one) for when, one in parts if isinstance(one, Future)]
@@ -289,25 +289,25 @@ def _stage(call: Call, future: Future) -> Value:
     m, name, value, error = call.m, call.name.removesuffix("Async"), future.value, future.error
     failed = m.terms.not_(m.is_null(error))
     if name == "handle":
-        return m.apply(call[0], m.select(failed, NULL, value), error)
+        return java.apply(m, call[0], m.select(failed, NULL, value), error)
     if name == "exceptionally":
-        return m.when(failed, lambda: m.apply(call[0], error), lambda: value)
+        return m.when(failed, lambda: java.apply(m, call[0], error), lambda: value)
     if name == "addCallback":
         return m.when(
             failed, partial(_notify, m, call[-1], "onFailure", error), partial(_notify, m, call[0], "onSuccess", value)
         )
     if name == "whenComplete":
-        m.apply(call[0], m.select(failed, NULL, value), error)
+        java.apply(m, call[0], m.select(failed, NULL, value), error)
     m.jump("throw", error, when=failed)
     if name == "thenCombine":
-        return m.apply(call[1], value, result(m, call[0]))
+        return java.apply(m, call[1], value, result(m, call[0]))
     if name == "thenCompose":
-        return result(m, m.apply(call[0], value))
-    return value if name == "whenComplete" else m.apply(call[0], *[value] * (name != "thenRun"))
+        return result(m, java.apply(m, call[0], value))
+    return value if name == "whenComplete" else java.apply(m, call[0], *[value] * (name != "thenRun"))
 
 
-def _notify(m: Calls, callback: Value, name: str, outcome: Value) -> Value:
+def _notify(m: Machine, callback: Value, name: str, outcome: Value) -> Value:
     def run(one: Single) -> Value:
-        return m.invoke(one, name, outcome) if isinstance(one, Instance) else m.apply(one, outcome)
+        return java.invoke(m, one, name, outcome) if isinstance(one, Instance) else java.apply(m, one, outcome)
 
     return m.each(callback, run)

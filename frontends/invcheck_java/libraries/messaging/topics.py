@@ -8,7 +8,7 @@ from functools import partial
 from invcheck_ir.expr import TRUE
 from invcheck_java.entries.entry import Entry
 from invcheck_java.index.classes import Method
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java
 from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Models
 from invcheck_java.interpreter.values import NULL, Closure, Object, Slot, Unknown, Value, boolean, string
@@ -48,12 +48,12 @@ class Sender(Object):
         if call.arguments:
             call.m.store(self.defaults, self.defaults.content | {call.name: call[0]})
 
-    def default(self, m: Calls, setter: str, key: str, otherwise: str | None = None) -> Value:
+    def default(self, m: Machine, setter: str, key: str, otherwise: str | None = None) -> Value:
         configured = beans.running(m).properties.get(key) or otherwise
         unset = Unknown(key, m.span, nullable=False) if configured is None else string(configured)
         return self.defaults.content.get(setter, unset)
 
-    def when_sent(self, m: Calls, transacted: bool, send: Callable[[], Value | None]) -> None:
+    def when_sent(self, m: Machine, transacted: bool, send: Callable[[], Value | None]) -> None:
         """A template that has transactions of its own commits them after the database's."""
         transaction = transactions.current(m)
         if transacted and transaction and not transaction.over:
@@ -99,7 +99,7 @@ def _send_record(call: Call, template: Sender) -> Value:
     envelopes.each_envelope(m, given[0], send)
     receipt = Unknown("the receipt of a record", m.span, nullable=False, excused=True)
     if callback:
-        m.apply(callback, receipt, NULL)
+        java.apply(m, callback, receipt, NULL)
     return Future(receipt)
 
 
@@ -122,7 +122,7 @@ def _send_to_binding(call: Call, bridge: Sender) -> Value:
     return boolean(TRUE)
 
 
-def _send_bound(m: Calls, binding: str, message: Value) -> None:
+def _send_bound(m: Machine, binding: str, message: Value) -> None:
     app = beans.running(m)
     topic = bound_destination(app, binding)
     expression = app.properties.get(f"spring.cloud.stream.bindings.{binding}.producer.partition-key-expression") or ""
@@ -132,14 +132,14 @@ def _send_bound(m: Calls, binding: str, message: Value) -> None:
         if header := re.fullmatch(r"headers(?:\['(.*)'\]|\.(\w+))", expression):
             key = one.header(m, header[1] or header[2])
         elif part := re.fullmatch(r"payload\.(\w)(\w*)", expression):
-            key = m.invoke(one.payload, f"get{part[1].upper()}{part[2]}")
+            key = java.invoke(m, one.payload, f"get{part[1].upper()}{part[2]}")
         name = string(topic) if is_known(topic) else Unknown(topic, m.span, nullable=False)
         delivery.publish(m, TOPICS, name, Envelope(one.payload, ((TRUE, envelopes.KEY, key), *one.headers.content)))
 
     envelopes.each_envelope(m, message, send)
 
 
-def _apply_functions(m: Calls, definition: str, message: Value) -> Value:
+def _apply_functions(m: Machine, definition: str, message: Value) -> Value:
     """Pass a message through the function beans that are joined by `|` in a definition."""
     name, _, rest = definition.partition("|")
     app = beans.running(m)
@@ -149,11 +149,11 @@ def _apply_functions(m: Calls, definition: str, message: Value) -> Value:
         m.unreadable(
             "a function over a whole stream is not modelled", "take one message at a time", "unmodelled-framework"
         )
-    result = m.apply(beans.produce(m, factory), *[message] * (declared.simple != "Supplier"))
+    result = java.apply(m, beans.produce(m, factory), *[message] * (declared.simple != "Supplier"))
     return _apply_functions(m, rest, result) if rest else NULL if declared.simple == "Consumer" else result
 
 
-def run_binding(m: Calls, definition: str, message: Value) -> Value:
+def run_binding(m: Machine, definition: str, message: Value) -> Value:
     """Hand a message to a function, and send its result on."""
     result, binding = _apply_functions(m, definition, message), binding_name(beans.running(m), definition, "-out-0")
     return m.when(m.terms.not_(m.is_null(result)), partial(_send_bound, m, binding, result))
@@ -162,7 +162,7 @@ def run_binding(m: Calls, definition: str, message: Value) -> Value:
 def polled(app: Application) -> Iterator[Entry]:
     """The suppliers of single messages, which the framework calls again and again."""
 
-    def poll(definition: str, m: Calls, arguments: Sequence[Value]) -> Value:
+    def poll(definition: str, m: Machine, arguments: Sequence[Value]) -> Value:
         m.serving = app.service
         return run_binding(m, definition, NULL)
 

@@ -7,7 +7,8 @@ from functools import partial
 from xml.etree.ElementTree import Element
 
 from invcheck_ir.expr import FALSE, Expr
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.values import Value, boolean, integer, string
 from invcheck_java.libraries.jdk.collections import by_position
 from invcheck_java.libraries.jdk.maps import Map
@@ -28,7 +29,7 @@ class Template:
     properties: Mapping[str, str]  # Those of the enclosing `<include>`s.
 
     @property
-    def m(self) -> Calls:
+    def m(self) -> Machine:
         return self.names.m
 
     def script(self, element: Element) -> Script:
@@ -60,7 +61,7 @@ class Template:
                 yield Bound(self.names.value(re.split("[,:]", inside)[0]))
             else:
                 value = self.names.value(inside)
-                spelled = m.scalar(m.select(m.is_null(value), string(""), string(m.text(value)))).term
+                spelled = java.as_scalar(m, m.select(m.is_null(value), string(""), string(java.text_of(m, value)))).term
                 cases = m.cases(spelled)
                 yield from (When(when, [each]) for when, each in cases) if cases else [Spliced(spelled)]
             yield after
@@ -129,11 +130,11 @@ class Template:
     def _for_each(self, element: Element) -> Trim:
         m, get = self.m, partial(self._attribute, element)
         source, separator = self.names.value(get("collection")), get("separator")
-        entries, rounds = by_position(m, m.entries(source)), []
+        entries, rounds = by_position(m, java.entries_of(m, source)), []
         for number, (present, item) in enumerate(entries):
             index: Value = integer(number)
             if any(isinstance(one, Map) for _, one in m.options(source)):
-                index, item = m.invoke(item, "getKey"), m.invoke(item, "getValue")
+                index, item = java.invoke(m, item, "getKey"), java.invoke(m, item, "getValue")
             inner = replace(self, names=self.names.plus({get("index"): index, get("item"): item}))
             rounds.append(Trim([inner._when(present, element)], separator))
         return Trim(rounds, get("open"), get("close"), [separator] if separator.strip() else [], needed=True)

@@ -12,9 +12,9 @@ from invcheck_ir.expr import Expr, Op
 from invcheck_ir.source import UnreadableError
 from invcheck_ir.values import Type
 from invcheck_java.index.classes import JavaClass
-from invcheck_java.interpreter import operators
+from invcheck_java.interpreter import java, operators
 from invcheck_java.interpreter.arrays import Array
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.values import (
     NULL,
     Instance,
@@ -43,7 +43,7 @@ _NUMBERS = (Type.INT, Type.DECIMAL)
 class Names:
     """What the names in a statement stand for."""
 
-    m: Calls
+    m: Machine
     variables: Mapping[str, Value]
     parameter: Value | None = None  # A lone parameter, whose properties are in sight. A scalar answers to any name.
 
@@ -68,9 +68,9 @@ class Names:
             case tree.Member(target, name):
                 return m.each(self._evaluate(target), partial(read_property, m, name))
             case tree.Index(target, index):
-                return m.each(m.require(self._evaluate(target)), partial(self._element, self._evaluate(index)))
+                return m.each(java.require(m, self._evaluate(target)), partial(self._element, self._evaluate(index)))
             case tree.Invoke(tree.Expression() as target, name, arguments):
-                return m.invoke(self._evaluate(target), name, *map(self._evaluate, arguments))
+                return java.invoke(m, self._evaluate(target), name, *map(self._evaluate, arguments))
             case tree.Unary("!", operand):
                 return boolean(m.terms.not_(self.truth(self._evaluate(operand))))
             case tree.Binary("&&" | "||" as operator, left, right):
@@ -83,7 +83,7 @@ class Names:
                 arms = (partial(self._evaluate, each) for each in (then, otherwise))
                 return m.when(self.truth(self._evaluate(condition)), *arms)
             case tree.Literal() | tree.Unary("-", tree.Literal()):
-                return m.evaluate(node, class_scope(m.context))
+                return java.evaluate(m, node, class_scope(m.context))
         return m.unreadable("this kind of expression in a mapper is not modelled", "use names, comparisons and calls")
 
     def _variable(self, name: str) -> Value:
@@ -96,9 +96,9 @@ class Names:
 
     def _element(self, index: Value, holder: Single) -> Value:
         if not isinstance(holder, Array):
-            return self.m.invoke(holder, "get", index)
-        holder.check(self.m, self.m.scalar(index).term)
-        return holder.get(self.m, self.m.scalar(index).term)
+            return java.invoke(self.m, holder, "get", index)
+        holder.check(self.m, java.as_scalar(self.m, index).term)
+        return holder.get(self.m, java.as_scalar(self.m, index).term)
 
     def truth(self, value: Value) -> Expr:
         """Null, false and zero are false."""
@@ -119,8 +119,8 @@ class Names:
             same = self._equal(left, right)
             return boolean(same if operator == "==" else m.terms.not_(same))
         if operator == "+" and any(isinstance(each, Scalar) and each.term.type is Type.TEXT for each in (left, right)):
-            return string(m.terms.apply(Op.CONCAT, m.text(left), m.text(right)))
-        first, second = (m.scalar(m.select(m.is_null(each), integer(0), each)) for each in (left, right))
+            return string(m.terms.apply(Op.CONCAT, java.text_of(m, left), java.text_of(m, right)))
+        first, second = (java.as_scalar(m, m.select(m.is_null(each), integer(0), each)) for each in (left, right))
         if first.term.type not in _NUMBERS or second.term.type not in _NUMBERS:
             m.unreadable(f"{operator} on these values in a mapper is not modelled", "compare numbers")
         if operator in operators.COMPARISONS:
@@ -150,7 +150,7 @@ def _as_java(match: re.Match[str]) -> str:
     return _WORDS.get(match[2], match[0])
 
 
-def _missing(m: Calls, name: str) -> Value:
+def _missing(m: Machine, name: str) -> Value:
     m.warn("unknown-parameter", f"the mapper finds no parameter or property {name}, so this throws", "check its name")
     m.fail("MyBatisSystemException")
     return NULL
@@ -161,11 +161,11 @@ def members(cls: JavaClass, writing: bool = False) -> dict[str, properties.Prope
     return properties.fields(cls) | (properties.writable(cls) if writing else properties.readable(cls))
 
 
-def read_property(m: Calls, name: str, holder: Single) -> Value:
+def read_property(m: Machine, name: str, holder: Single) -> Value:
     if isinstance(holder, Null):
         return NULL
     if isinstance(holder, Collection) and name in ("size", "isEmpty", "empty", "keys", "values"):
-        return m.invoke(holder, {"empty": "isEmpty", "keys": "keySet"}.get(name, name))
+        return java.invoke(m, holder, {"empty": "isEmpty", "keys": "keySet"}.get(name, name))
     if isinstance(holder, Map):
         return holder.lookup(m, string(name))[1]
     if isinstance(holder, Array) and name == "length":
@@ -174,5 +174,5 @@ def read_property(m: Calls, name: str, holder: Single) -> Value:
         getter = members(holder.cls).get(name)
         return getter.read(m, holder) if getter else _missing(m, name)
     if isinstance(holder, Scalar | Unknown):
-        return m.invoke(holder, f"get{name[0].upper()}{name[1:]}")
+        return java.invoke(m, holder, f"get{name[0].upper()}{name[1:]}")
     return _missing(m, name)

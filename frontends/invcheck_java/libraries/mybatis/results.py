@@ -10,7 +10,8 @@ from xml.etree.ElementTree import Element
 
 from invcheck_ir.expr import TRUE, Expr
 from invcheck_java.index.classes import JavaClass
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.values import NULL, Value, string
 from invcheck_java.libraries.jdbc.results import ResultSet
 from invcheck_java.libraries.jdk.collections import Collection
@@ -28,7 +29,7 @@ Select = Callable[
 _DEEPEST = 4
 
 
-def element_type(m: Calls, typed: Typed) -> Typed:
+def element_type(m: Machine, typed: Typed) -> Typed:
     """What one row becomes, for a method or property of this type."""
     several = typed.name.dimensions or {"Iterable", "Optional"} & {*m.lineage(typed.kind)}
     return typed.argument() if several and typed.name.name != "byte" else typed
@@ -50,7 +51,7 @@ class Shape:
         return [each for each in self.mappings if each.tag in ("association", "collection") and not each.get("select")]
 
 
-def shape_of(m: Calls, definitions: Definitions, namespace: str, element: Element, declared: Typed) -> Shape:
+def shape_of(m: Machine, definitions: Definitions, namespace: str, element: Element, declared: Typed) -> Shape:
     """For a statement, a result map, an association or a collection."""
     named = next(filter(None, map(element.get, ("resultType", "type", "ofType", "javaType"))), "")
     cls = definitions.class_named(named) if named and (declared.bean or declared.kind == "Object") else None
@@ -71,7 +72,7 @@ def shape_of(m: Calls, definitions: Definitions, namespace: str, element: Elemen
 
 
 class Reader:
-    def __init__(self, m: Calls, definitions: Definitions, select: Select, shape: Shape, result: ResultSet) -> None:
+    def __init__(self, m: Machine, definitions: Definitions, select: Select, shape: Shape, result: ResultSet) -> None:
         self.m, self._definitions, self._select, self._shape, self._rows = m, definitions, select, shape, result
         self._seen: dict[tuple[Element, ...], list[tuple[Expr, Sequence[Value], Value]]] = {}
 
@@ -80,7 +81,9 @@ class Reader:
         if not self._shape.joined:
             return rows.collect(m, self._rows, lambda *_: self._object(self._shape))
         result = Collection("ArrayList")
-        rows.collect(m, self._rows, lambda *_: self._join(self._shape, (), [], partial(m.invoke, result, "add")))
+        rows.collect(
+            m, self._rows, lambda *_: self._join(self._shape, (), [], partial(partial(java.invoke, m), result, "add"))
+        )
         return result
 
     def _index(self, shape: Shape, column: str) -> int | None:
@@ -99,7 +102,7 @@ class Reader:
                 return rows.as_map(m, self._rows)
             return rows.column(m, self._rows, 0, shape.target.kind)
         arguments = self._arguments(shape, cls)
-        result = m.construct(cls, arguments)
+        result = java.construct(m, cls, arguments)
         found: list[Expr] = [TRUE] if arguments else []
         for path, column in self._columns(shape, cls):
             setters = _setters(m, cls, path)
@@ -174,7 +177,10 @@ class Reader:
         ]
         seen = self._seen.setdefault(place, [])
         # Each match is opaque, or the conditions would double with every row.
-        matches = ((opaque(m, when, m.terms.and_(*map(m.equal, key, theirs))), each) for when, theirs, each in seen)
+        matches = (
+            (opaque(m, when, m.terms.and_(*map(partial(java.equal, m), key, theirs))), each)
+            for when, theirs, each in seen
+        )
         known = m.merge([*matches, (TRUE, NULL)])
 
         def create() -> Value:
@@ -207,10 +213,10 @@ class Reader:
             return
         read = partial(m.each, holder, partial(read_property, m, path))
         m.when(m.is_null(read()), lambda: link(new_collection(m, typed)))
-        self._join(inner, place, key, partial(m.invoke, read(), "add"))
+        self._join(inner, place, key, partial(partial(java.invoke, m), read(), "add"))
 
 
-def new_collection(m: Calls, typed: Typed) -> Collection:
+def new_collection(m: Machine, typed: Typed) -> Collection:
     return Collection("LinkedHashSet" if "Set" in m.lineage(typed.kind) else "ArrayList")
 
 
@@ -225,7 +231,7 @@ def _find_path(cls: JavaClass, label: str) -> str | None:
     return inner and f"{name}.{inner}"
 
 
-def _setters(m: Calls, cls: JavaClass, path: str) -> list[Property]:
+def _setters(m: Machine, cls: JavaClass, path: str) -> list[Property]:
     setters: list[Property] = []
     for step in path.split("."):
         owner = setters[-1].type.bean if setters else cls
@@ -235,7 +241,7 @@ def _setters(m: Calls, cls: JavaClass, path: str) -> list[Property]:
     return setters
 
 
-def _write(m: Calls, holder: Value, setters: Sequence[Property], path: str, value: Value) -> None:
+def _write(m: Machine, holder: Value, setters: Sequence[Property], path: str, value: Value) -> None:
     """The objects on the way are made as they are needed."""
     for step, setter in zip(path.split("."), setters[:-1], strict=False):
         read = partial(m.each, holder, partial(read_property, m, step))
@@ -244,5 +250,5 @@ def _write(m: Calls, holder: Value, setters: Sequence[Property], path: str, valu
     setters[-1].write(m, holder, value)
 
 
-def _create(m: Calls, holder: Value, setter: Property) -> None:
-    setter.write(m, holder, m.construct(setter.type.kind, ()))
+def _create(m: Machine, holder: Value, setter: Property) -> None:
+    setter.write(m, holder, java.construct(m, setter.type.kind, ()))

@@ -10,9 +10,9 @@ from invcheck_ir.build import const
 from invcheck_ir.expr import FALSE, TRUE, Op
 from invcheck_java.index.annotations import text
 from invcheck_java.index.classes import JavaClass, Method
-from invcheck_java.interpreter import overloads
+from invcheck_java.interpreter import java, overloads
 from invcheck_java.interpreter.arrays import Array
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call
 from invcheck_java.interpreter.values import NULL, Instance, Single, Value, boolean, integer, string
 from invcheck_java.libraries.jdbc.results import ResultSet
@@ -57,21 +57,23 @@ def run(call: Call) -> Value | None:
     return statement.select(result)
 
 
-def _typed(m: Calls, count: Value, result: Typed) -> Value:
+def _typed(m: Machine, count: Value, result: Typed) -> Value:
     if result.name.name == "void":
         return NULL
     if result.kind == "Boolean":
-        return boolean(m.terms.apply(Op.GT, m.scalar(count, "int").term, const(0)))
-    return m.coerce(m.scalar(count, "long" if result.kind == "Long" else "int"), result.name, result.context)
+        return boolean(m.terms.apply(Op.GT, java.as_scalar(m, count, "int").term, const(0)))
+    return java.coerce(
+        m, java.as_scalar(m, count, "long" if result.kind == "Long" else "int"), result.name, result.context
+    )
 
 
-def _by_key(m: Calls, found: Value, name: str) -> Value:
+def _by_key(m: Machine, found: Value, name: str) -> Value:
     result = Map("HashMap")
-    m.iterate(found, lambda each: result.put(m, m.each(each, partial(read_property, m, name)), each))
+    java.iterate(m, found, lambda each: result.put(m, m.each(each, partial(read_property, m, name)), each))
     return result
 
 
-def _names(m: Calls, method: Method, arguments: Sequence[Value]) -> Names:
+def _names(m: Machine, method: Method, arguments: Sequence[Value]) -> Names:
     parameters = method.declaration.parameters
     marks = [each.modifiers.annotation("Param") for each in parameters]
     if len(arguments) == 1 and marks == [None]:
@@ -84,7 +86,7 @@ def _names(m: Calls, method: Method, arguments: Sequence[Value]) -> Names:
     return Names(m, {**variables, "_parameter": everything if arguments else NULL}, None if arguments else NULL)
 
 
-def _lone(m: Calls, value: Value, name: str = "list") -> Names:
+def _lone(m: Machine, value: Value, name: str = "list") -> Names:
     if any(isinstance(one, Array | Collection) and not isinstance(one, Map) for _, one in m.options(value)):
         return Names(m, dict.fromkeys(("_parameter", "collection", "list", "array", name), value))
     return Names(m, {"_parameter": value}, value)
@@ -99,7 +101,7 @@ class _Statement:
     within: tuple[Element, ...] = ()  # The selects that it is nested in.
 
     @property
-    def m(self) -> Calls:
+    def m(self) -> Machine:
         return self.names.m
 
     @property
@@ -123,9 +125,9 @@ class _Statement:
             return NULL
         if wanted is not result and result.kind != "Optional":
             if result.name.dimensions:
-                return to_array(m, m.entries(found), wanted.name)
+                return to_array(m, java.entries_of(m, found), wanted.name)
             collection = results.new_collection(m, result)
-            m.invoke(collection, "addAll", found)
+            java.invoke(m, collection, "addAll", found)
             return collection
         one = m.each(
             found,
@@ -133,7 +135,7 @@ class _Statement:
         )
         if result.primitive:
             m.fail("BindingException", m.is_null(one))
-        return Optional(one) if result.kind == "Optional" else m.coerce(one, result.name, result.context)
+        return Optional(one) if result.kind == "Optional" else java.coerce(m, one, result.name, result.context)
 
     def rows(self, wanted: Typed) -> Value:
         m = self.m
@@ -187,8 +189,8 @@ class _Statement:
         m = self.m
 
         def execute(statement: Value) -> Value:
-            count = m.invoke(statement, "executeUpdate")
-            rows.with_rows(m, m.invoke(statement, "getGeneratedKeys"), partial(self._assign_keys, keyed))
+            count = java.invoke(m, statement, "executeUpdate")
+            rows.with_rows(m, java.invoke(m, statement, "getGeneratedKeys"), partial(self._assign_keys, keyed))
             return count
 
         columns = re.findall(r"\w+", self.element.get("keyColumn", "").lower())
@@ -205,7 +207,7 @@ class _Statement:
             if isinstance(holder, Map):
                 holder.put(m, string(name), rows.column(m, keys, column, "Object"))
             elif isinstance(holder, Collection):
-                m.each(m.invoke(holder, "get", integer(number)), partial(assign, column, name, number))
+                m.each(java.invoke(m, holder, "get", integer(number)), partial(assign, column, name, number))
             elif isinstance(holder, Instance) and (setter := members(holder.cls, True).get(name)):
                 setter.write(m, holder, rows.column(m, keys, column, setter.type.kind))
             else:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from invcheck_java.index.classes import Method
-from invcheck_java.interpreter.calls import Frame
+from invcheck_java.interpreter.machine import Frame
 from invcheck_java.interpreter.models import Call, Extension, Models
 from invcheck_java.interpreter.values import Instance, Value
 from invcheck_java.libraries.jackson import mappers

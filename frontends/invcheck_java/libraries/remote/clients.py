@@ -5,7 +5,8 @@ from functools import partial
 
 from invcheck_ir.build import const
 from invcheck_ir.expr import Expr
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Models, UnmodelledError
 from invcheck_java.interpreter.values import NULL, Closure, Instance, Object, Scalar, Single, Slot, Unknown, Value
 from invcheck_java.libraries.jackson import documents
@@ -35,22 +36,22 @@ class Client(Object):
     def family(self) -> http.Family:
         return http.WEB if self.kind == "WebClient" else http.REST
 
-    def address(self, m: Calls, url: Value, variables: Sequence[Value] = ()) -> Value:
+    def address(self, m: Machine, url: Value, variables: Sequence[Value] = ()) -> Value:
         """The `Uri` for a template and its variables, a URI, or a function of a builder."""
 
         def one(given: Single) -> Value:
             if isinstance(given, Closure):
-                return m.each(m.apply(given, UriBuilder(Uri(self.base.content))), partial(as_uri, m))
+                return m.each(java.apply(m, given, UriBuilder(Uri(self.base.content))), partial(as_uri, m))
             uri = as_uri(m, given)
             absolute = any("://" in each.text for each in spellings(m, uri.text))
             text = uri.text if absolute else concat(m, self.base.content, uri.text)
             if variables and isinstance(variables[0], Closure):
-                return m.each(m.apply(variables[0], UriBuilder(Uri(text))), partial(as_uri, m))
+                return m.each(java.apply(m, variables[0], UriBuilder(Uri(text))), partial(as_uri, m))
             return Uri(expand(m, text, variables) if isinstance(given, Scalar) else text, uri.query)
 
-        return m.each(m.require(url), one)
+        return m.each(java.require(m, url), one)
 
-    def check(self, m: Calls, answer: Answer, handlers: Sequence[Handler] = ()) -> None:
+    def check(self, m: Machine, answer: Answer, handlers: Sequence[Handler] = ()) -> None:
         """Throw, unless the call succeeded or one of the application's handlers lets it pass."""
         error, response = ClientError(m, self.family, answer), RawResponse(self.family, answer)
         m.jump("throw", error, when=answer.silent(m))
@@ -60,41 +61,45 @@ class Client(Object):
                 return m.jump("throw", error, when=answer.failed)
             first, *function = pending[0]
             if function:
-                test = m.test(first, http.status_named(m, answer.status))
+                test = java.satisfies(m, first, http.status_named(m, answer.status))
                 m.when(test, partial(self._run_handler, m, function[0], response), partial(apply, pending[1:]))
             else:
-                test = m.condition(m.invoke(first, "hasError", response)) if _has(first, "hasError") else answer.failed
+                test = (
+                    java.as_condition(m, java.invoke(m, first, "hasError", response))
+                    if _has(first, "hasError")
+                    else answer.failed
+                )
                 last = self.kind == "RestTemplate"  # Its one handler takes the place of the usual one.
                 m.when(test, partial(_handle_error, m, first, response), lambda: None if last else apply(pending[1:]))
             return None
 
         apply((*handlers, *self.handlers.content))
 
-    def _run_handler(self, m: Calls, function: Value, response: RawResponse) -> None:
+    def _run_handler(self, m: Machine, function: Value, response: RawResponse) -> None:
         if self.kind == "WebClient":
-            error = reactor.blocked(m, m.apply(function, response))
+            error = reactor.blocked(m, java.apply(m, function, response))
             m.jump("throw", error, when=m.terms.not_(m.is_null(error)))
         else:
-            m.apply(function, Unknown("the request", m.span, nullable=False), response)
+            java.apply(m, function, Unknown("the request", m.span, nullable=False), response)
 
 
 def _has(handler: Value, name: str) -> bool:
     return isinstance(handler, Instance) and bool(handler.cls.methods_named(name))
 
 
-def _handle_error(m: Calls, handler: Value, response: RawResponse) -> None:
+def _handle_error(m: Machine, handler: Value, response: RawResponse) -> None:
     if isinstance(handler, Instance) and (methods := handler.cls.methods_named("handleError")):
         request = [Unknown("the request", m.span, nullable=False)] * (len(methods[0].declaration.parameters) - 1)
-        m.call(methods[0], handler, [*request, response])
+        java.call_method(m, methods[0], handler, [*request, response])
     else:
         m.jump("throw", ClientError(m, response.family, response.answer))
 
 
-def each_answer(m: Calls, answers: Value, action: Callable[[Answer], Value | None]) -> Value:
+def each_answer(m: Machine, answers: Value, action: Callable[[Answer], Value | None]) -> Value:
     return m.each_of(answers, Answer, action)
 
 
-def body_of(m: Calls, family: http.Family, answer: Answer, target: TypeName) -> Value:
+def body_of(m: Machine, family: http.Family, answer: Answer, target: TypeName) -> Value:
     """A body that does not fit the type is an error of the client library."""
     context = m.context
     if target.simple == "ResponseEntity":
@@ -102,7 +107,7 @@ def body_of(m: Calls, family: http.Family, answer: Answer, target: TypeName) -> 
     return m.catching(lambda: documents.read_body(m, answer.body, target, context), lambda _: m.fail(family.root))
 
 
-def entity_parts(m: Calls, given: Value) -> tuple[Value, Parameters]:
+def entity_parts(m: Machine, given: Value) -> tuple[Value, Parameters]:
     """The document and the headers of an `HttpEntity`, or of a bare body."""
     options = [one for _, one in m.options(given)]
     body = m.each(given, lambda one: documents.write(m, one.body if isinstance(one, Entity) else one))

@@ -9,7 +9,7 @@ from invcheck_ir.expr import FALSE, TRUE, Expr, Op
 from invcheck_ir.program import Origin
 from invcheck_ir.values import Type
 from invcheck_java.index.classes import Kind
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java
 from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Models, UnmodelledError
 from invcheck_java.interpreter.values import (
@@ -57,26 +57,26 @@ def within(m: Machine, code: Expr, lowest: int, highest: int) -> Expr:
     return m.terms.and_(m.terms.apply(Op.GE, code, const(lowest)), m.terms.apply(Op.LE, code, const(highest)))
 
 
-def status_code(m: Calls, status: Value) -> Expr:
+def status_code(m: Machine, status: Value) -> Expr:
     """Of an `HttpStatus` or an int."""
-    term = m.scalar(status, "int" if isinstance(status, Unknown) else None).term
+    term = java.as_scalar(m, status, "int" if isinstance(status, Unknown) else None).term
     if term.type is Type.INT:
         return term
     if known := _codes_behind(m).get(term):
         return known
     cases = m.cases(term) or [(m.terms.apply(Op.EQ, term, const(name)), name) for name in CODES]
-    return m.scalar(m.merge([(when, integer(CODES.get(name, 500))) for when, name in cases])).term
+    return java.as_scalar(m, m.merge([(when, integer(CODES.get(name, 500))) for when, name in cases])).term
 
 
-def status_named(m: Calls, code: Expr) -> Scalar:
+def status_named(m: Machine, code: Expr) -> Scalar:
     cases = m.cases(code) or [*((m.terms.apply(Op.EQ, code, const(each)), each) for each in _NAMES), (TRUE, 0)]
-    name = m.scalar(m.merge([(when, string(_NAMES.get(each, ""))) for when, each in cases])).term
+    name = java.as_scalar(m, m.merge([(when, string(_NAMES.get(each, ""))) for when, each in cases])).term
     if len(cases) > 1:
         _codes_behind(m)[name] = code
     return Scalar(name, "HttpStatus")
 
 
-def _codes_behind(m: Calls) -> dict[Expr, Expr]:
+def _codes_behind(m: Machine) -> dict[Expr, Expr]:
     """Spares the solver the way from a code to its name and back."""
     return m.shared("status codes", dict)
 
@@ -111,25 +111,25 @@ class Headers(Object):
     def __init__(self, given: Parameters = ()) -> None:
         self.given = Slot(given)
 
-    def add(self, m: Calls, name: Value, value: Value) -> None:
+    def add(self, m: Machine, name: Value, value: Value) -> None:
         """One whose name is not known is left out: a header that was not seen to be sent may have any value."""
         if isinstance(name, Scalar) and isinstance(name.constant, str):
             m.store(self.given, ((m.guard, name.constant.lower(), value), *self.given.content))
 
 
-def headers_of(m: Calls, value: Value) -> Parameters:
+def headers_of(m: Machine, value: Value) -> Parameters:
     """Of `HttpHeaders` or a map."""
     found: list[tuple[Expr, str, Value]] = []
     for when, one in m.options(value):
         if isinstance(one, Headers):
             found += [(m.terms.and_(when, there), name, each) for there, name, each in one.given.content]
-        for there, entry in m.entries(one) if isinstance(one, Map) else ():
+        for there, entry in java.entries_of(m, one) if isinstance(one, Map) else ():
             if isinstance(entry, MapEntry) and isinstance(entry.key, Scalar) and isinstance(entry.key.constant, str):
                 found.append((m.terms.and_(when, there), entry.key.constant, m.read(entry.value)))
     return tuple(found)
 
 
-def header(m: Calls, headers: Parameters, name: str) -> Value:
+def header(m: Machine, headers: Parameters, name: str) -> Value:
     """Interceptors, gateways and the libraries themselves add headers, so one that was not seen may be anything."""
     sent = [(when, value) for when, each, value in headers if each.lower() == name.lower()]
     unseen = Unknown(f"the header {name}", m.span)
@@ -191,7 +191,7 @@ def _start_entity(call: Call) -> Value:
 @MODELS.static("ResponseEntity", "of ofNullable")
 def _entity_if_present(call: Call) -> Value:
     m = call.m
-    body = m.invoke(call[0], "orElse", NULL) if call.name == "of" else call[0]
+    body = java.invoke(m, call[0], "orElse", NULL) if call.name == "of" else call[0]
     return Entity(m.terms.if_(m.is_null(body), const(404), OK), body)
 
 
@@ -226,7 +226,7 @@ class Answer(Object):
         return m.terms.and_(self.failed, m.terms.apply(Op.EQ, self.status, const(NO_ANSWER)))
 
 
-def any_answer(m: Calls, label: str) -> Value:
+def any_answer(m: Machine, label: str) -> Value:
     """A success with any body, an error, or no answer at all."""
     fails = m.terms.truth(m.choose(Type.BOOL, Origin.UNKNOWN, f"{label} fails"))
     status = m.choose(Type.INT, Origin.UNKNOWN, f"the status of {label}", TRUE)

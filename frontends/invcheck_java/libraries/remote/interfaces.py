@@ -7,10 +7,9 @@ from invcheck_ir.build import const
 from invcheck_ir.expr import TRUE, Expr
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import JavaClass, Method
-from invcheck_java.interpreter import overloads
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java, overloads
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Extension, Models, UnmodelledError
-from invcheck_java.interpreter.objects import Objects
 from invcheck_java.interpreter.values import NULL, ClassObject, Object, Unknown, Value, string
 from invcheck_java.libraries.jackson import documents
 from invcheck_java.libraries.jdk.maps import Map, MapEntry
@@ -49,8 +48,7 @@ def _create_client(call: Call, client: Client) -> Value:
 class Interfaces(Extension):
     models = MODELS
 
-    def provide(self, m: Objects, variable: tree.Variable, owner: JavaClass) -> Value | None:
-        assert isinstance(m, Calls)
+    def provide(self, m: Machine, variable: tree.Variable, owner: JavaClass) -> Value | None:
         declared, kind, app = variable.type, owner.resolve(variable.type.name), beans.running(m)
         made = any(each.declaration.result.name == declared.name for each in app.factories)
         if declared.name in ("WebClient.Builder", "RestClient.Builder") and not made:
@@ -103,7 +101,7 @@ def _request(call: Call, route: mvc.Route, base: Expr, name: str = "") -> routin
         mark = parameter.modifiers.annotation("PathVariable", "RequestParam", "RequestHeader", "SpringQueryMap")
         key = parameter_name(mark, parameter, owner)
         if parameter.type.simple == "URI":
-            base = m.text(value)
+            base = java.text_of(m, value)
         elif not mark:
             body = documents.write(m, value)
         elif mark.name == "RequestHeader":
@@ -117,14 +115,14 @@ def _request(call: Call, route: mvc.Route, base: Expr, name: str = "") -> routin
     return routing.Request(verb, Uri(text, tuple(query)), tuple(headers), body, name, (route.method,))
 
 
-def _as_parameters(m: Calls, key: str, document: Value) -> list[tuple[Expr, str, Value]]:
+def _as_parameters(m: Machine, key: str, document: Value) -> list[tuple[Expr, str, Value]]:
     """Each property of an object, or each entry of a map, is a parameter of its own."""
     maps = [(when, one) for when, one in m.options(document) if isinstance(one, Map)]
     entries = [(m.terms.and_(when, there), each) for when, one in maps for there, each in one.held.content]
     found = []
     for when, entry in entries:
         assert isinstance(entry, MapEntry)
-        if not (names := m.cases(m.scalar(entry.key).term)):
+        if not (names := m.cases(java.as_scalar(m, entry.key).term)):
             m.unreadable("the names of these query parameters are not known", "use constant keys", "dynamic-url")
         found += [(m.terms.and_(when, same), str(name), m.read(entry.value)) for same, name in names]
     return found if maps else [(TRUE, key, document)]
@@ -147,7 +145,7 @@ def _feign(interface: JavaClass) -> tree.Annotation | None:
     return interface.written.modifiers.annotation("FeignClient")
 
 
-def _setting(m: Calls, interface: JavaClass, *keys: str) -> str:
+def _setting(m: Machine, interface: JavaClass, *keys: str) -> str:
     """An argument of @FeignClient. It is empty if it is not given, or names a property that is not set."""
     mark = _feign(interface)
     text = mark and annotations.text(mark, interface, *keys)
@@ -161,7 +159,7 @@ def _call_feign(call: Call, interface: JavaClass, route: mvc.Route, target: tree
     url = _setting(m, interface, "url") or configured
     written = annotations.text(mark, interface, "url")
     if not url and (not name or (written and beans.running(m).properties.resolve(written) is None)):
-        base = m.scalar(Unknown(f"the URL of {interface.name}", m.span, nullable=False), "String").term
+        base = java.as_scalar(m, Unknown(f"the URL of {interface.name}", m.span, nullable=False), "String").term
     else:
         base = const(url if url and "://" in url else f"http://{url or name}")
     base = concat(m, base, const(f"/{_setting(m, interface, 'path').strip('/')}".rstrip("/")))
@@ -189,7 +187,7 @@ def _decode_error(call: Call, interface: JavaClass, answer: Answer) -> None:
     if decoder := max(decoders, key=lambda each: each.owner in own, default=None):
         key, response = string(f"{interface.name}#{call.name}"), RawResponse(http.FEIGN, answer)
         made = decoder.value(m)
-        m.jump("throw", m.invoke(made, "decode", key, response))
+        m.jump("throw", java.invoke(m, made, "decode", key, response))
     m.jump("throw", ClientError(m, http.FEIGN, answer))
 
 
@@ -210,7 +208,7 @@ def _with_fallback(call: Call, interface: JavaClass, attempt: Callable[[], Value
         return attempt()
 
     def fall_back(error: Value) -> Value:
-        fallback = beans.bean(m, plain[0]) if plain else m.invoke(beans.bean(m, factories[0]), "create", error)
-        return m.invoke(fallback, call.name, *call.arguments)
+        fallback = beans.bean(m, plain[0]) if plain else java.invoke(m, beans.bean(m, factories[0]), "create", error)
+        return java.invoke(m, fallback, call.name, *call.arguments)
 
     return breaker(m, interface.name, attempt, fall_back)

@@ -11,10 +11,9 @@ from invcheck_ir.program import Origin
 from invcheck_ir.values import Type
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import JavaClass, Kind, Method, name_of
-from invcheck_java.interpreter import links, overloads
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java, links, overloads
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Extension
-from invcheck_java.interpreter.objects import Objects
 from invcheck_java.interpreter.values import NULL, Closure, Instance, Object, Unknown, Value
 from invcheck_java.libraries.jackson import documents
 from invcheck_java.libraries.jdk.streams import Optional
@@ -80,7 +79,7 @@ class Others(Extension):
             call.m.unreadable(message, "leave it out of the functionalities", "unmodelled-framework")
         return proceed()
 
-    def provide(self, m: Objects, variable: tree.Variable, owner: JavaClass) -> Value | None:
+    def provide(self, m: Machine, variable: tree.Variable, owner: JavaClass) -> Value | None:
         kind = owner.resolve(variable.type.name)
         if variable.type.dimensions or (isinstance(kind, JavaClass) and kind.kind != "interface"):
             return None
@@ -161,7 +160,7 @@ def _use_store(call: Call, store: _Store, method: Method | None) -> Value:
         return store
     callbacks = [each for each in call.arguments if isinstance(each, Closure)]
     if callbacks and "mail" in store.name:
-        m.apply(callbacks[0], Unknown("a mail", m.span, nullable=False))
+        java.apply(m, callbacks[0], Unknown("a mail", m.span, nullable=False))
     elif callbacks:
         m.unreadable(f"{label} runs a callback, which is not modelled", "use a plain read or write")
     message = f"{store.name} is not modelled: a read returns any value or fails, and a write changes no table"
@@ -173,8 +172,8 @@ def _use_store(call: Call, store: _Store, method: Method | None) -> Value:
         return call[0]
     declared, context = (method.declaration.result, method.owner) if method else (_result(call, store), m.context)
     if declared.simple == "Optional":
-        return Optional(m.coerce(Unknown(label, m.span), declared.argument(0), context))
-    return NULL if declared.name == "void" else m.coerce(Unknown(label, m.span), declared, context)
+        return Optional(java.coerce(m, Unknown(label, m.span), declared.argument(0), context))
+    return NULL if declared.name == "void" else java.coerce(m, Unknown(label, m.span), declared, context)
 
 
 def _result(call: Call, store: _Store) -> tree.TypeName:
@@ -186,13 +185,13 @@ def _result(call: Call, store: _Store) -> tree.TypeName:
     return tree.OBJECT
 
 
-def _assign_id(m: Calls, saved: Value, label: str) -> None:
+def _assign_id(m: Machine, saved: Value, label: str) -> None:
     def assign(instance: Instance) -> None:
         for field in instance.cls.instance_fields:
             if field.declaration.name == "id" or field.declaration.modifiers.annotation("Id", "MongoId"):
-                cell = m.field_cell(instance, field)
-                key = m.coerce(
-                    Unknown(f"the id from {label}", m.span, nullable=False), field.declaration.type, field.owner
+                cell = java.field_cell(m, instance, field)
+                key = java.coerce(
+                    m, Unknown(f"the id from {label}", m.span, nullable=False), field.declaration.type, field.owner
                 )
                 m.write(cell, m.select(m.is_null(m.read(cell)), key, m.read(cell)))
 

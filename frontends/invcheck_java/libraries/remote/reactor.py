@@ -4,10 +4,10 @@ from collections.abc import Callable
 from functools import partial
 
 from invcheck_ir.expr import TRUE, Expr
-from invcheck_java.interpreter.arrays import Entries
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Models
-from invcheck_java.interpreter.values import NULL, ClassObject, Object, Single, Unknown, Value
+from invcheck_java.interpreter.values import NULL, ClassObject, Entries, Object, Single, Unknown, Value
 from invcheck_java.libraries.jdk.collections import Collection, listed
 from invcheck_java.libraries.jdk.streams import Optional
 from invcheck_java.libraries.messaging import tasks
@@ -23,16 +23,16 @@ class Publisher(Object):
         self.kind, self.run = kind, run  # It gives a list of the elements.
 
 
-def mono(m: Calls, produce: Callable[[], Value | None]) -> Publisher:
+def mono(m: Machine, produce: Callable[[], Value | None]) -> Publisher:
     """Null stands for an empty one."""
     return Publisher("Mono", lambda: _unless_null(m, produce() or NULL))
 
 
-def _unless_null(m: Calls, value: Value) -> Collection:
+def _unless_null(m: Machine, value: Value) -> Collection:
     return Collection("ArrayList", [(m.terms.not_(m.is_null(value)), value)])
 
 
-def subscribe(m: Calls, publisher: Value) -> Value:
+def subscribe(m: Machine, publisher: Value) -> Value:
     def run(one: Single) -> Value:
         if isinstance(one, Unknown) and one.excused:
             return one
@@ -40,20 +40,20 @@ def subscribe(m: Calls, publisher: Value) -> Value:
             m.unreadable("this publisher comes from code that is not modelled", "call block() where it is made")
         return one.run()
 
-    return m.each(m.require(publisher), run)
+    return m.each(java.require(m, publisher), run)
 
 
-def _first(m: Calls, entries: Entries) -> Value:
+def _first(m: Machine, entries: Entries) -> Value:
     return m.merge([*entries, (TRUE, NULL)])
 
 
-def blocked(m: Calls, value: Value) -> Value:
+def blocked(m: Machine, value: Value) -> Value:
     """The value of a Mono, or the list of a Flux. Anything else is its own value."""
 
     def run(one: Single) -> Value:
         if not isinstance(one, Publisher):
             return one
-        return one.run() if one.kind == "Flux" else _first(m, m.entries(one.run()))
+        return one.run() if one.kind == "Flux" else _first(m, java.entries_of(m, one.run()))
 
     return m.each(value, run)
 
@@ -64,13 +64,13 @@ def _create(call: Call) -> Value:
 
     def run() -> Value:
         if call.name == "error":
-            thrown = m.is_a(call[0], "Throwable")
-            m.jump("throw", m.when(thrown, lambda: call[0], lambda: m.apply(call[0])))
+            thrown = java.is_a(m, call[0], "Throwable")
+            m.jump("throw", m.when(thrown, lambda: call[0], lambda: java.apply(m, call[0])))
         if call.name in ("just", "empty", "fromIterable"):
             return call[0] if call.name == "fromIterable" else Collection("ArrayList", listed(m, call.arguments))
         if call.name == "justOrEmpty":
             return _unless_null(m, call[0].value if isinstance(call[0], Optional) else call[0])
-        made = m.apply(call[0])
+        made = java.apply(m, call[0])
         return subscribe(m, made) if call.name == "defer" else _unless_null(m, NULL if "Run" in call.name else made)
 
     return Publisher(str(call.kind), run)
@@ -81,10 +81,10 @@ def _block(call: Call, source: Publisher) -> Value:
     m = call.m
     if call.name == "toFuture":
         return tasks.start(m, "a subscription", partial(blocked, m, source))
-    entries = m.entries(source.run())
+    entries = java.entries_of(m, source.run())
     if call.name.startswith("to"):
         elements = Collection("ArrayList", entries)
-        return m.invoke(elements, "stream") if call.name == "toStream" else elements
+        return java.invoke(m, elements, "stream") if call.name == "toStream" else elements
     value = _first(m, entries[::-1] if call.name == "blockLast" else entries)
     return Optional(value) if call.name == "blockOptional" else value
 
@@ -94,12 +94,14 @@ def _subscribe_later(call: Call, source: Publisher) -> Value:
     m = call.m
 
     def run() -> None:
-        m.iterate(source.run(), lambda each: m.apply(call[0], each) if call.arguments else None)
+        java.iterate(m, source.run(), lambda each: java.apply(m, call[0], each) if call.arguments else None)
         if call.arguments[2:]:
-            m.apply(call[2])
+            java.apply(m, call[2])
 
     tasks.detach(
-        m, "a subscription", lambda: m.catching(run, lambda e: m.apply(call[1], e) if call.arguments[1:] else None)
+        m,
+        "a subscription",
+        lambda: m.catching(run, lambda e: java.apply(m, call[1], e) if call.arguments[1:] else None),
     )
     return Object()
 
@@ -111,7 +113,7 @@ def _unchanged(call: Call, source: Publisher) -> Value:
 
 @MODELS.method("Publisher", "transform transformDeferred as")
 def _transform(call: Call, source: Publisher) -> Value:
-    return call.m.apply(call[0], source)
+    return java.apply(call.m, call[0], source)
 
 
 @MODELS.method("Publisher", "map mapNotNull filter doOnNext flatMap concatMap flatMapMany flatMapIterable")
@@ -119,16 +121,16 @@ def _for_each(call: Call, source: Publisher) -> Value:
     m = call.m
 
     def step(element: Value) -> Value:
-        result = m.apply(call[0], element)
+        result = java.apply(m, call[0], element)
         if call.name in ("filter", "doOnNext"):
-            return Collection("ArrayList", [(m.condition(result) if call.name == "filter" else TRUE, element)])
+            return Collection("ArrayList", [(java.as_condition(m, result) if call.name == "filter" else TRUE, element)])
         if call.name.startswith("map"):
-            return _unless_null(m, m.require(result) if call.name == "map" else result)
+            return _unless_null(m, java.require(m, result) if call.name == "map" else result)
         return result if call.name == "flatMapIterable" else subscribe(m, result)
 
     def run() -> Value:
         output = Collection("ArrayList")
-        m.iterate(source.run(), lambda each: m.invoke(output, "addAll", step(each)))
+        java.iterate(m, source.run(), lambda each: java.invoke(m, output, "addAll", step(each)))
         return output
 
     return Publisher("Flux" if call.name in ("flatMapMany", "flatMapIterable") else str(source.kind), run)
@@ -139,7 +141,7 @@ def _at_end(call: Call, source: Publisher) -> Value:
     m = call.m
 
     def run() -> Value:
-        entries = m.entries(source.run())
+        entries = java.entries_of(m, source.run())
         elements, empty = Collection("ArrayList", entries), m.terms.not_(m.terms.or_(*(when for when, _ in entries)))
         match call.name:
             case "then" | "thenMany":
@@ -147,7 +149,7 @@ def _at_end(call: Call, source: Publisher) -> Value:
             case "thenReturn" | "collectList" | "next":
                 return _unless_null(m, {"collectList": elements, "next": _first(m, entries)}.get(call.name) or call[0])
             case "doOnSuccess":
-                m.apply(call[0], _first(m, entries))
+                java.apply(m, call[0], _first(m, entries))
                 return elements
         instead = subscribe if call.name == "switchIfEmpty" else _unless_null
         return m.when(empty, lambda: instead(m, call[0]), lambda: elements)
@@ -163,13 +165,17 @@ def _on_error(call: Call, source: Publisher) -> Value:
     def wanted(error: Value) -> Expr:
         if len(call.arguments) < 2:
             return TRUE
-        return m.is_a(error, call[0].named) if isinstance(call[0], ClassObject) else m.test(call[0], error)
+        return (
+            java.is_a(m, error, call[0].named)
+            if isinstance(call[0], ClassObject)
+            else java.satisfies(m, call[0], error)
+        )
 
     def recover(error: Value) -> Value:
         m.jump("throw", error, when=m.terms.not_(wanted(error)))
         if call.name in ("onErrorReturn", "onErrorComplete"):
             return _unless_null(m, call[-1] if call.arguments else NULL)
-        result = m.apply(call[-1], error)
+        result = java.apply(m, call[-1], error)
         if call.name != "onErrorResume":
             m.jump("throw", result if call.name == "onErrorMap" else error)
         return subscribe(m, result)

@@ -8,7 +8,7 @@ from invcheck_ir.program import Origin
 from invcheck_ir.values import Type
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import JavaClass, Method
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java
 from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Extension, Models
 from invcheck_java.interpreter.values import NULL, Instance, Object, Value
@@ -29,7 +29,7 @@ _USUAL_ATTEMPTS = 3
 
 
 def breaker(
-    m: Calls,
+    m: Machine,
     name: str,
     attempt: Callable[[], Value],
     fall_back: Callable[[Value], Value | None],
@@ -65,7 +65,7 @@ def _marked(method: Method, name: str) -> annotations.Found | None:
     return annotations.on_method(method, name) or annotations.on_class(method.owner, name)
 
 
-def _attempts(m: Calls, method: Method, mark: tree.Annotation, owner: JavaClass) -> int:
+def _attempts(m: Machine, method: Method, mark: tree.Annotation, owner: JavaClass) -> int:
     if method.declaration.result.simple in ("CompletableFuture", "CompletionStage", "Mono", "Flux"):
         m.note(
             "no-retry", f"{method} is taken to run once, though it is retried if its result fails", "raise --requests"
@@ -76,7 +76,7 @@ def _attempts(m: Calls, method: Method, mark: tree.Annotation, owner: JavaClass)
     return next((int(each) for each in given if each and each.isdigit()), _USUAL_ATTEMPTS)
 
 
-def _retry(m: Calls, attempt: Callable[[], Value], left: int) -> Value:
+def _retry(m: Machine, attempt: Callable[[], Value], left: int) -> Value:
     return m.catching(attempt, lambda _: _retry(m, attempt, left - 1)) if left > 1 else attempt()
 
 
@@ -100,8 +100,8 @@ def _fall_back(call: Call, method: Method, mark: tree.Annotation, owner: JavaCla
             if count == len(call.arguments) and mark.name == "HystrixCommand"
             else (*call.arguments, error)
         )
-        run = partial(m.call, pending[0], receiver.target, given[len(given) - count :])
-        return m.when(m.is_a(error, taken(pending[0])[0]), run, partial(choose, pending[1:]))
+        run = partial(partial(java.call_method, m), pending[0], receiver.target, given[len(given) - count :])
+        return m.when(java.is_a(m, error, taken(pending[0])[0]), run, partial(choose, pending[1:]))
 
     return choose(sorted(named, key=lambda each: -len(taken(each)))) or NULL
 
@@ -129,9 +129,9 @@ def _run(call: Call, circuit: _Breaker) -> Value:
 
     def fall_back(error: Value) -> Value:
         m.fail("NoFallbackAvailableException", const(len(call.arguments) == 1))
-        return m.apply(call[1], error)
+        return java.apply(m, call[1], error)
 
     if isinstance(source := call[0], reactor.Publisher):
         run = partial(breaker, m, "this call", source.run, lambda error: reactor.subscribe(m, fall_back(error)))
         return reactor.Publisher(str(source.kind), run)
-    return breaker(m, "this call", partial(m.apply, source), fall_back)
+    return breaker(m, "this call", partial(partial(java.apply, m), source), fall_back)

@@ -12,8 +12,8 @@ from pathlib import PurePosixPath
 from invcheck_ir.expr import Select
 from invcheck_ir.program import Cut, Send, executions
 from invcheck_java.index.classes import JavaClass, Method
-from invcheck_java.interpreter import links
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java, links
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call
 from invcheck_java.interpreter.values import NULL, Unknown, Value, string
 from invcheck_java.libraries.jackson import documents
@@ -48,14 +48,14 @@ class _Endpoint:
         return sum(not re.search(r"[{*]", each) for each in self.segments)
 
 
-def exchange(m: Calls, request: Request) -> Value:
+def exchange(m: Machine, request: Request) -> Value:
     """Make a call, and give the `Answer`s that it can get."""
     return m.branch((each.condition, _Call(m, request, each).make) for each in spellings(m, request.uri.text))
 
 
-def unknown_call(m: Calls, what: str, *declared: Method) -> Value:
+def unknown_call(m: Machine, what: str, *declared: Method) -> Value:
     """A call through a client that is not modelled."""
-    address = m.scalar(Unknown(f"the URL of {what}", m.span, nullable=False), "String").term
+    address = java.as_scalar(m, Unknown(f"the URL of {what}", m.span, nullable=False), "String").term
     return exchange(m, Request("", Uri(address), body=Unknown(f"the body of {what}", m.span), declared=declared))
 
 
@@ -72,15 +72,15 @@ def call_directly(call: Call, cls: JavaClass, method: Method, declared: Method |
     return _copy(m, result, documents.qualified(declared.declaration.result, declared.owner), declared.owner)
 
 
-def _copy(m: Calls, value: Value, target: TypeName, context: JavaClass) -> Value:
+def _copy(m: Machine, value: Value, target: TypeName, context: JavaClass) -> Value:
     return documents.read(m, documents.write(m, value), target, context)
 
 
-def cut(m: Calls) -> None:
+def cut(m: Machine) -> None:
     m.terms.body.append(Cut(m.guard, m.span))
 
 
-def _endpoints(m: Calls) -> Iterator[_Endpoint]:
+def _endpoints(m: Machine) -> Iterator[_Endpoint]:
     m.environment.classes.require_readable(r"@\w*Controller\b")
     for each in applications(m.environment.classes):
         keys = (
@@ -104,7 +104,7 @@ def _plain(name: str) -> str:
 
 
 class _Call:
-    def __init__(self, m: Calls, request: Request, url: Spelling) -> None:
+    def __init__(self, m: Machine, request: Request, url: Spelling) -> None:
         self.m, self.request, self.url = m, request, url
         self.host, _, self.port = url.part("host").partition(":")
         self.rooted = bool(self.host)  # Otherwise it starts with a base URL that is not known.
@@ -248,7 +248,7 @@ class _Call:
         remarks = m.gaps, m.assumptions, m.warnings
         m.gaps, m.assumptions, m.warnings = {}, {}, {}
         try:
-            m.send("", partial(server.answer, m, endpoint.application, endpoint.route, anything))
+            java.send(m, "", partial(server.answer, m, endpoint.application, endpoint.route, anything))
             trial, unread = m.terms.body.pop(), bool(m.gaps)
         finally:
             m.gaps, m.assumptions, m.warnings = remarks

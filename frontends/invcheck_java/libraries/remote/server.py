@@ -8,7 +8,8 @@ from invcheck_ir.build import const
 from invcheck_ir.expr import FALSE, TRUE, Expr
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import JavaClass, Kind, Method
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.values import NULL, Instance, Object, Scalar, Single, Unknown, Value, scalar_type, string
 from invcheck_java.libraries.jackson import documents
 from invcheck_java.libraries.jdk.collections import Collection
@@ -46,7 +47,7 @@ class Incoming:
     complete: bool  # Otherwise the URL was not worked out in full, and what is missing here may have any value.
 
 
-def answer(m: Calls, callee: Application, route: mvc.Route, request: Incoming) -> Value:
+def answer(m: Machine, callee: Application, route: mvc.Route, request: Incoming) -> Value:
     """Run a controller's method, and give its `Answer`s."""
     owner = route.method.owner
 
@@ -65,8 +66,8 @@ def answer(m: Calls, callee: Application, route: mvc.Route, request: Incoming) -
     return answers
 
 
-def _refuse(m: Calls, error: Value) -> None:
-    m.fail(_UNREADABLE, m.terms.not_(m.is_a(error, _MISSING)))
+def _refuse(m: Machine, error: Value) -> None:
+    m.fail(_UNREADABLE, m.terms.not_(java.is_a(m, error, _MISSING)))
     m.jump("throw", error)
 
 
@@ -77,7 +78,7 @@ def parameter_name(mark: tree.Annotation | None, parameter: tree.Variable, owner
     return (mark and annotations.text(mark, owner, "value", "name")) or parameter.name
 
 
-def _argument(m: Calls, parameter: tree.Variable, owner: JavaClass, request: Incoming) -> Value:
+def _argument(m: Machine, parameter: tree.Variable, owner: JavaClass, request: Incoming) -> Value:
     mark, target = parameter.modifiers.annotation(*_BINDINGS), documents.qualified(parameter.type, owner)
     name, kind = parameter_name(mark, parameter, owner), owner.resolve(parameter.type.name)
     plain = scalar_type(kind) and not parameter.modifiers.annotation("AuthenticationPrincipal", "RequestAttribute")
@@ -88,7 +89,7 @@ def _argument(m: Calls, parameter: tree.Variable, owner: JavaClass, request: Inc
             and kind.concrete
             and (mark or not parameter.modifiers.annotation("AuthenticationPrincipal"))
         )
-        return documents.read(m, _form(m, request), target, owner) if is_form else m.inject(parameter, owner)
+        return documents.read(m, _form(m, request), target, owner) if is_form else java.inject(m, parameter, owner)
     if source == "RequestParam" and kind == "Map":
         return documents.read(m, _form(m, request), target, owner)
     value = _sent(m, source, name, request)
@@ -103,7 +104,7 @@ def _argument(m: Calls, parameter: tree.Variable, owner: JavaClass, request: Inc
     return documents.read(m, m.each(value, partial(_as_list, m)) if several else value, target, owner)
 
 
-def _sent(m: Calls, source: str | None, name: str, request: Incoming) -> Value:
+def _sent(m: Machine, source: str | None, name: str, request: Incoming) -> Value:
     if source == "RequestBody":
         return request.body
     if source == "RequestHeader":
@@ -118,7 +119,7 @@ def _sent(m: Calls, source: str | None, name: str, request: Incoming) -> Value:
     return m.merge([*values, (TRUE, NULL if request.complete and request.body is NULL else unknown)])
 
 
-def _as_list(m: Calls, value: Single) -> Value:
+def _as_list(m: Machine, value: Single) -> Value:
     """Spring splits a text at its commas."""
     if not isinstance(value, Scalar):
         return value
@@ -129,7 +130,7 @@ def _as_list(m: Calls, value: Single) -> Value:
     return m.select(value.null, NULL, Collection("ArrayList", [(TRUE, value)]))
 
 
-def _form(m: Calls, request: Incoming) -> Value:
+def _form(m: Machine, request: Incoming) -> Value:
     """The parameters, as the document of an object."""
     if not request.complete or request.body is not NULL:
         return Unknown("the fields of a form", m.span, nullable=False)
@@ -140,7 +141,7 @@ def _form(m: Calls, request: Incoming) -> Value:
 # Answers.
 
 
-def _respond(m: Calls, callee: Application, method: Method, returned: Value) -> Value:
+def _respond(m: Machine, callee: Application, method: Method, returned: Value) -> Value:
     marked = annotations.on_method(method, "ResponseStatus") or annotations.on_class(method.owner, "ResponseStatus")
 
     def one(value: Single) -> Value:
@@ -154,7 +155,7 @@ def _respond(m: Calls, callee: Application, method: Method, returned: Value) -> 
         return m.each(returned, one)
 
 
-def _with_status(m: Calls, status: Expr, body: Value) -> Answer:
+def _with_status(m: Machine, status: Expr, body: Value) -> Answer:
     return Answer(status, http.within(m, status, 400, 599), body)
 
 
@@ -165,7 +166,7 @@ def _marked_status(marked: tuple[tree.Annotation, JavaClass] | None) -> Expr | N
 _Handler = tuple[Kind, JavaClass, Method]  # An exception's class, and the bean and method that handle it.
 
 
-def _handlers(m: Calls, callee: Application, controller: JavaClass) -> Iterator[_Handler]:
+def _handlers(m: Machine, callee: Application, controller: JavaClass) -> Iterator[_Handler]:
     """In the order in which Spring tries them: the controller's before any advice, and the nearest class first."""
     advice = (
         each for each in callee.components if annotations.on_class(each, "ControllerAdvice", "RestControllerAdvice")
@@ -181,29 +182,29 @@ def _handlers(m: Calls, callee: Application, controller: JavaClass) -> Iterator[
         yield from sorted(found, key=lambda handler: -len(m.lineage(handler[0])))
 
 
-def _handle(m: Calls, callee: Application, handlers: Sequence[_Handler], error: Value) -> Value:
+def _handle(m: Machine, callee: Application, handlers: Sequence[_Handler], error: Value) -> Value:
     if not handlers:
-        status = m.scalar(m.each(error, lambda one: Scalar(_default_status(m, one), "int"))).term
+        status = java.as_scalar(m, m.each(error, lambda one: Scalar(_default_status(m, one), "int"))).term
         return _with_status(m, status, Unknown("the body of an error", m.span, nullable=False))
     kind, cls, method = handlers[0]
 
     def argument(parameter: tree.Variable) -> Value:
         is_error = "Throwable" in m.lineage(method.owner.resolve(parameter.type.name))
-        return m.merge(m.options(error)) if is_error else m.inject(parameter, method.owner)
+        return m.merge(m.options(error)) if is_error else java.inject(m, parameter, method.owner)
 
     def run() -> Value:
         with new_thread(m, callee.service), at(m, callee, method):
-            returned = m.call(method, bean(m, cls), list(map(argument, method.declaration.parameters)))
+            returned = java.call_method(m, method, bean(m, cls), list(map(argument, method.declaration.parameters)))
         return _respond(m, callee, method, returned)
 
     handled = partial(m.catching, run, lambda _: _handle(m, callee, (), error))
     # Code that is not modelled cannot throw one of the application's own exceptions.
     own = isinstance(kind, JavaClass)
-    fits = m.holds(error, lambda one: FALSE if own and isinstance(one, Unknown) else m.is_a(one, kind))
+    fits = m.holds(error, lambda one: FALSE if own and isinstance(one, Unknown) else java.is_a(m, one, kind))
     return m.when(fits, handled, partial(_handle, m, callee, handlers[1:], error))
 
 
-def _default_status(m: Calls, error: Single) -> Expr:
+def _default_status(m: Machine, error: Single) -> Expr:
     base = error.base if isinstance(error, Instance) else error
     if isinstance(base, StatusError):
         return http.status_code(m, base.status)

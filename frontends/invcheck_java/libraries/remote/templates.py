@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Models, UnmodelledError
 from invcheck_java.interpreter.values import NULL, Cell, Object, Unknown, Value, string
 from invcheck_java.libraries.jackson import documents
@@ -19,8 +20,8 @@ MODELS = Models()
 _VOID = TypeName("Void")
 
 
-def _exchange(m: Calls, verb: Value, address: Value, body: Value, headers: Parameters) -> Value:
-    verbs = m.cases(m.scalar(verb).term)
+def _exchange(m: Machine, verb: Value, address: Value, body: Value, headers: Parameters) -> Value:
+    verbs = m.cases(java.as_scalar(m, verb).term)
     if verbs is None:
         m.unreadable("the HTTP method of this call is not known", "pass a constant of HttpMethod", "dynamic-url")
 
@@ -62,12 +63,12 @@ class _Request(Object):
         self.client, self.verb, self.address = client, verb, Cell(address)
         self.body, self.headers = Cell(NULL), Headers()
 
-    def send(self, m: Calls) -> Value:
+    def send(self, m: Machine) -> Value:
         body = documents.write(m, reactor.blocked(m, m.read(self.body)))
         return _exchange(m, self.verb, m.read(self.address), body, self.headers.given.content)
 
 
-def _send(request: Value, m: Calls, client: Client, target: TypeName) -> Value:
+def _send(request: Value, m: Machine, client: Client, target: TypeName) -> Value:
     if not isinstance(request, _Request):
         m.unreadable("this RequestEntity is not modelled", "build it with RequestEntity.post(...) or the like")
     return _Retrieved(client, partial(request.send, m)).read(m, _entity_of(target))
@@ -100,7 +101,7 @@ def _describe(call: Call, request: _Request) -> Value:
     elif call.name == "header":
         request.headers.add(m, call[0], call[-1])
     elif call.name == "headers" and not isinstance(call[0], Headers):
-        m.apply(call[0], request.headers)
+        java.apply(m, call[0], request.headers)
     elif not call.name.startswith(("accept", "content", "cookie", "attribute", "if", "headers", "build")):
         raise UnmodelledError
     return request
@@ -115,7 +116,7 @@ class _Retrieved(Object):
     kind = "ResponseSpec"
     reaches_database = True
 
-    def read(self, m: Calls, target: TypeName) -> Value:
+    def read(self, m: Machine, target: TypeName) -> Value:
         def one(answer: Answer) -> Value:
             self.client.check(m, answer, self.handlers)
             return body_of(m, self.client.family, answer, target)
@@ -154,7 +155,7 @@ def _read(call: Call, response: _Retrieved | RawResponse) -> Value:
     return as_flux(m, read) if name == "bodyToFlux" else reactor.mono(m, read)
 
 
-def as_flux(m: Calls, read: Callable[[], Value]) -> Value:
+def as_flux(m: Machine, read: Callable[[], Value]) -> Value:
     def elements() -> Value:
         found = read()
         return m.select(m.is_null(found), Collection("ArrayList"), found)
@@ -169,7 +170,7 @@ def _handle_raw(call: Call, request: _Request) -> Value:
     def handle(answer: Answer) -> Value:
         m.jump("throw", ClientError(m, family, answer), when=answer.silent(m))
         sent = [Unknown("the request", m.span, nullable=False)] * (call.name == "exchange")
-        return reactor.blocked(m, m.apply(call[0], *sent, RawResponse(family, answer)))
+        return reactor.blocked(m, java.apply(m, call[0], *sent, RawResponse(family, answer)))
 
     def run() -> Value:
         return each_answer(m, request.send(m), handle)

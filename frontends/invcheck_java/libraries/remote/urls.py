@@ -13,8 +13,9 @@ from urllib.parse import unquote
 from invcheck_ir.build import const
 from invcheck_ir.expr import TRUE, Apply, Const, Expr, Op
 from invcheck_ir.values import Type
+from invcheck_java.interpreter import java
 from invcheck_java.interpreter.arrays import Container
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Models
 from invcheck_java.interpreter.values import NULL, Cell, Object, Scalar, Single, Slot, Unknown, Value, string
 from invcheck_java.libraries.jdk.collections import Collection, listed
@@ -38,7 +39,7 @@ class Spelling:
     text: str
     terms: tuple[Expr, ...]
 
-    def term(self, m: Calls, piece: str) -> Expr:
+    def term(self, m: Machine, piece: str) -> Expr:
         """The value of a piece of the text."""
         parts = re.split(f"({MARK.pattern})", piece)
         return concat(m, *(self.terms[ord(each) - _FIRST_MARK] if MARK.match(each) else const(each) for each in parts))
@@ -48,7 +49,7 @@ class Spelling:
         parts = _PARTS.match(self.text)
         return (parts and parts[name]) or ""
 
-    def query(self, m: Calls) -> Parameters:
+    def query(self, m: Machine) -> Parameters:
         pairs = (each.partition("=") for each in self.part("query").split("&") if each)
         return tuple((TRUE, name, string(self.term(m, unquote(value)))) for name, _, value in pairs)
 
@@ -56,14 +57,14 @@ class Spelling:
         return MARK.sub("{...}", self.text)
 
 
-def spellings(m: Calls, text: Expr) -> list[Spelling]:
+def spellings(m: Machine, text: Expr) -> list[Spelling]:
     found = list(islice(_unfold(m, (text,), Spelling(TRUE, "", ())), _MOST_SPELLINGS + 1))
     if len(found) > _MOST_SPELLINGS:
         m.unreadable(f"this URL has more than {_MOST_SPELLINGS} forms", "pass values as URI variables", "dynamic-url")
     return found
 
 
-def _unfold(m: Calls, pending: tuple[Expr, ...], done: Spelling) -> Iterator[Spelling]:
+def _unfold(m: Machine, pending: tuple[Expr, ...], done: Spelling) -> Iterator[Spelling]:
     if not m.terms.possible(m.guard, done.condition):
         return
     if not pending:
@@ -83,7 +84,7 @@ def _unfold(m: Calls, pending: tuple[Expr, ...], done: Spelling) -> Iterator[Spe
             yield from _unfold(m, rest, Spelling(done.condition, done.text + mark, (*done.terms, first)))
 
 
-def _has_structure(m: Calls, text: Expr) -> bool:
+def _has_structure(m: Machine, text: Expr) -> bool:
     """Whether a text may be more than one value."""
     match m.terms.definition(text):
         case Const(str(value)):
@@ -93,7 +94,7 @@ def _has_structure(m: Calls, text: Expr) -> bool:
     return False
 
 
-def expand(m: Calls, template: Expr, variables: Sequence[Value] | Mapping[str, Value]) -> Expr:
+def expand(m: Machine, template: Expr, variables: Sequence[Value] | Mapping[str, Value]) -> Expr:
     """Fill in each `{variable}`: by name from a map, or else in order."""
     if not isinstance(variables, Mapping) and not (len(variables) == 1 and isinstance(variables[0], Map)):
         variables = [each for _, each in listed(m, variables)]
@@ -107,9 +108,11 @@ def expand(m: Calls, template: Expr, variables: Sequence[Value] | Mapping[str, V
 
     def fill(spelling: Spelling) -> Value:
         pieces = enumerate(VARIABLE.split(spelling.text))
-        return string(concat(m, *(m.text(value(p, at // 2)) if at % 2 else spelling.term(m, p) for at, p in pieces)))
+        return string(
+            concat(m, *(java.text_of(m, value(p, at // 2)) if at % 2 else spelling.term(m, p) for at, p in pieces))
+        )
 
-    return m.scalar(m.branch((each.condition, partial(fill, each)) for each in spellings(m, template))).term
+    return java.as_scalar(m, m.branch((each.condition, partial(fill, each)) for each in spellings(m, template))).term
 
 
 class Uri(Object):
@@ -120,7 +123,7 @@ class Uri(Object):
     def __init__(self, text: Expr, query: Parameters = ()) -> None:
         self.text, self.query = text, query
 
-    def expanded(self, m: Calls, variables: Sequence[Value]) -> "Uri":
+    def expanded(self, m: Machine, variables: Sequence[Value]) -> "Uri":
         """A parameter whose value is a `{variable}` takes its turn after those of the path."""
         text, query = self.text, []
         for when, name, value in self.query:
@@ -131,15 +134,15 @@ class Uri(Object):
         return Uri(expand(m, text, variables), tuple(query))
 
 
-def _with_parameter(m: Calls, url: Expr, name: str, value: Expr) -> Expr:
+def _with_parameter(m: Machine, url: Expr, name: str, value: Expr) -> Expr:
     started = any("?" in each.text for each in spellings(m, url))
     return concat(m, url, const(f"{'&' if started else '?'}{name}="), value)
 
 
-def as_uri(m: Calls, value: Single) -> Uri:
+def as_uri(m: Machine, value: Single) -> Uri:
     if isinstance(value, Uri):
         return value
-    text = m.text(m.require(value))
+    text = java.text_of(m, java.require(m, value))
     return m.shared("printed URIs", dict[Expr, Uri]).get(text) or Uri(text)
 
 
@@ -163,7 +166,7 @@ def _print(call: Call, uri: Uri) -> Value:
     """A parameter may be a list, whose text says little. So the values are kept, for a client that gets this text."""
     m, text = call.m, uri.text
     if uri.query:
-        text = concat(m, text, const("?"), m.scalar(Unknown("a query string", m.span, nullable=False)).term)
+        text = concat(m, text, const("?"), java.as_scalar(m, Unknown("a query string", m.span, nullable=False)).term)
         m.shared("printed URIs", dict[Expr, Uri])[text] = uri
     return string(text)
 
@@ -171,7 +174,7 @@ def _print(call: Call, uri: Uri) -> Value:
 @MODELS.static("URLEncoder UriUtils", "encode encodePathSegment encodeQueryParam")
 def _encode(call: Call) -> Value:
     """The server decodes it again."""
-    return call.m.require(call[0])
+    return java.require(call.m, call[0])
 
 
 class UriBuilder(Object):
@@ -181,11 +184,11 @@ class UriBuilder(Object):
     def __init__(self, start: Uri) -> None:
         self.text, self.query = Cell(string(start.text)), Slot(start.query)
 
-    def append(self, m: Calls, *parts: Expr) -> None:
-        m.write(self.text, string(concat(m, m.text(m.read(self.text)), *parts)))
+    def append(self, m: Machine, *parts: Expr) -> None:
+        m.write(self.text, string(concat(m, java.text_of(m, m.read(self.text)), *parts)))
 
-    def built(self, m: Calls) -> Uri:
-        return Uri(m.text(m.read(self.text)), self.query.content)
+    def built(self, m: Machine) -> Uri:
+        return Uri(java.text_of(m, m.read(self.text)), self.query.content)
 
 
 @MODELS.static("UriComponentsBuilder", "fromHttpUrl fromUriString fromUri fromPath newInstance")
@@ -202,7 +205,7 @@ def _own_address(call: Call) -> Value:
 def _extend(call: Call, builder: UriBuilder) -> Value:
     before = {"port": ":", "pathSegment": "/"}.get(call.name, "")
     for _, each in listed(call.m, call.arguments):
-        builder.append(call.m, const(before), call.m.text(each), const("://" * (call.name == "scheme")))
+        builder.append(call.m, const(before), java.text_of(call.m, each), const("://" * (call.name == "scheme")))
     return builder
 
 
@@ -210,9 +213,11 @@ def _extend(call: Call, builder: UriBuilder) -> Value:
 def _add_parameter(call: Call, builder: UriBuilder) -> Value:
     m, values = call.m, call.arguments[1:]
     if call.name == "queryParamIfPresent":
-        values = [m.invoke(values[0], "orElse", NULL)]
+        values = [java.invoke(m, values[0], "orElse", NULL)]
     value = values[0] if len(values) == 1 else Collection("ArrayList", listed(m, values))
-    value = m.each(value, lambda one: Collection("ArrayList", m.entries(one)) if isinstance(one, Container) else one)
+    value = m.each(
+        value, lambda one: Collection("ArrayList", java.entries_of(m, one)) if isinstance(one, Container) else one
+    )
     m.store(builder.query, (*builder.query.content, (m.guard, call.constant(0), value)))
     return builder
 

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Iterable
 
-from invcheck_java.entries.entry import Entry
+from invcheck_java.entries.entry import Entry, Framework
 from invcheck_java.index.classes import Classes, Field, JavaClass, Method
-from invcheck_java.interpreter.calls import Calls
-from invcheck_java.interpreter.models import Call, Extension, Models
-from invcheck_java.interpreter.objects import Objects
+from invcheck_java.interpreter.machine import Machine
+from invcheck_java.interpreter.models import Call, Models
 from invcheck_java.interpreter.values import Instance, Value
 from invcheck_java.libraries.spring import proxies
 from invcheck_java.libraries.spring.aop import interception, validation
@@ -19,7 +18,7 @@ from invcheck_java.syntax import tree
 _MODULES = (observers, callers, configuration, demarcation, errors, injection, interception, utilities, validation)
 
 
-class Spring(Extension):
+class Spring(Framework):
     models = Models(*(module.MODELS for module in _MODULES))
 
     def discover(self, classes: Classes) -> Iterable[Entry]:
@@ -31,8 +30,7 @@ class Spring(Extension):
     def adopt(self, entry: Entry, cls: JavaClass) -> Entry:
         return endpoints.adopt(entry, cls)
 
-    def provide(self, m: Objects, variable: tree.Variable, owner: JavaClass) -> Value | None:
-        assert isinstance(m, Calls)
+    def provide(self, m: Machine, variable: tree.Variable, owner: JavaClass) -> Value | None:
         if not beans.running(m).uses_spring:
             return None
         if owner.resolve(variable.type.name) in ("DataSource", "HikariDataSource"):
@@ -45,8 +43,7 @@ class Spring(Extension):
     def around(self, call: Call, method: Method, caller: Instance | None, proceed: Callable[[], Value]) -> Value:
         return proxies.around(call, method, caller, proceed)
 
-    def before_access(self, m: Objects, instance: Instance, field: Field) -> None:
-        assert isinstance(m, Calls)
+    def before_access(self, m: Machine, instance: Instance, field: Field) -> None:
         if instance.shared and beans.running(m).uses_spring:
             injection.prepare(m, instance, field)
             callers.fill_thread_local(m, instance, field)

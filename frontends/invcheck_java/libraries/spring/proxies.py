@@ -8,7 +8,8 @@ from invcheck_ir.program import Origin
 from invcheck_ir.values import Type
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import JavaClass, Kind, Method
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call
 from invcheck_java.interpreter.values import Instance, Unknown, Value
 from invcheck_java.libraries.spring.aop import advice, interception, validation
@@ -31,10 +32,10 @@ def around(call: Call, method: Method, caller: Instance | None, proceed: Step) -
         if isinstance(receiver, Bean) and receiver is caller:
             _warn_if_bypassed(m, method)
         elif type(receiver) is Instance and receiver is not caller and _stands_for_bean(m, receiver.cls, method):
-            return m.call(method, beans.bean(m, receiver.cls), call.arguments)
+            return java.call_method(m, method, beans.bean(m, receiver.cls), call.arguments)
         return proceed()
     app, cls = application(m.environment.classes, receiver.service), receiver.cls
-    step: Step = partial(m.call, method, receiver.target, call.arguments)
+    step: Step = partial(partial(java.call_method, m), method, receiver.target, call.arguments)
     with beans.on_behalf_of(m, receiver.service):
         if not _is_intercepted(app, method):
             return step()
@@ -65,7 +66,7 @@ def _order(aspect: JavaClass) -> int | None:
     return next((each for each in given if isinstance(each, int)), -(2**31))
 
 
-def _stands_for_bean(m: Calls, cls: JavaClass, method: Method) -> bool:
+def _stands_for_bean(m: Machine, cls: JavaClass, method: Method) -> bool:
     """An object of unknown origin is the bean of its class, if no code makes one itself."""
     app = beans.running(m)
     if not app.uses_spring or cls not in app.components or not demarcation.declared(m, method, cls):
@@ -81,7 +82,7 @@ def _is_intercepted(app: Application, method: Method) -> bool:
     return "public" in modifiers or method.owner.kind == "interface" or (app.boot_version or (3,)) >= (3,)
 
 
-def _warn_if_bypassed(m: Calls, method: Method) -> None:
+def _warn_if_bypassed(m: Machine, method: Method) -> None:
     definition = demarcation.declared(m, method) if annotations.on_method(method, "Transactional") else None
     if definition is None or definition.read_only:
         return
@@ -100,12 +101,14 @@ def _validated(call: Call, app: Application, cls: JavaClass, method: Method, ste
     return step()
 
 
-def _cached(m: Calls, method: Method, step: Step) -> Value:
+def _cached(m: Machine, method: Method, step: Step) -> Value:
     message = f"the cache of {method} is not modelled: a hit may give any value"
     m.note("cache", message, "read what an invariant depends on past the cache", method.declaration.span)
     hit = m.choose(Type.BOOL, Origin.UNKNOWN, f"{method}() is cached")
     stale = Unknown(f"the cached {method}()", m.span, nullable=False)
-    return m.when(m.terms.truth(hit), partial(m.coerce, stale, method.declaration.result, method.owner), step)
+    return m.when(
+        m.terms.truth(hit), partial(partial(java.coerce, m), stale, method.declaration.result, method.owner), step
+    )
 
 
 def _is_recovery(method: Method) -> bool:
@@ -150,7 +153,7 @@ class _Retry:
         return m.catching(step, failed)
 
     def _is_any(self, exception: Value, kinds: Sequence[Kind]) -> Expr:
-        return self._call.m.terms.or_(*(self._call.m.is_a(exception, kind) for kind in kinds))
+        return self._call.m.terms.or_(*(java.is_a(self._call.m, exception, kind) for kind in kinds))
 
     def _recover(self, exception: Value) -> Value:
         m, receiver, result = self._call.m, self._call.receiver, self._method.declaration.result
@@ -167,7 +170,10 @@ class _Retry:
             arguments = [exception, *self._call.arguments][: len(handler.declaration.parameters)]
             if "Throwable" in m.lineage(kind) and handler.declaration.accepts(len(arguments)):
                 arms.append(
-                    (m.terms.and_(rest, m.is_a(exception, kind)), partial(m.call, handler, receiver, arguments))
+                    (
+                        m.terms.and_(rest, java.is_a(m, exception, kind)),
+                        partial(partial(java.call_method, m), handler, receiver, arguments),
+                    )
                 )
                 rest = m.terms.and_(rest, m.terms.not_(arms[-1][0]))
         give_up = partial(m.fail, "ExhaustedRetryException") if handlers else partial(m.jump, "throw", exception)

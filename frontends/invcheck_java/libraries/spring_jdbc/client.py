@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from invcheck_ir.expr import TRUE
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java
 from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Models
 from invcheck_java.interpreter.values import NULL, Cell, ClassObject, Object, Value, integer
@@ -28,8 +28,8 @@ class _Statement(Object):
     kind = "StatementSpec"
     reaches_database = True
 
-    def __init__(self, m: Calls, text: Value) -> None:
-        self.m, self.text = m, m.text(text)
+    def __init__(self, m: Machine, text: Value) -> None:
+        self.m, self.text = m, java.text_of(m, text)
         self.positional, self.named = Collection("ArrayList"), Map("LinkedHashMap")
         self.source = Cell(NULL)
 
@@ -41,7 +41,7 @@ class _Statement(Object):
         return m.branch((when, partial(self._positional, size, keys, use)) for when, size in sizes)
 
     def _positional(self, size: int, keys: Sequence[str] | None, use: operations.Use) -> Value:
-        values = [self.m.invoke(self.positional, "get", integer(index)) for index in range(size)]
+        values = [java.invoke(self.m, self.positional, "get", integer(index)) for index in range(size)]
         return use(prepared(self.m, self.text, values, keys))
 
 
@@ -79,7 +79,7 @@ def _param(call: Call, statement: _Statement) -> Value:
         index = call.constant(0) - 1
         while call.known(positional.size(m)) <= index:
             positional.add(m, NULL)
-        m.invoke(positional, "set", integer(index), call[1])
+        java.invoke(m, positional, "set", integer(index), call[1])
     return statement
 
 
@@ -89,10 +89,10 @@ def _params(call: Call, statement: _Statement) -> Value:
     if call.name == "paramSource":
         m.write(statement.source, call[0])
     elif isinstance(first, Map):
-        m.invoke(statement.named, "putAll", call[0])
+        java.invoke(m, statement.named, "putAll", call[0])
     else:
         values = call[0] if isinstance(first, Collection) else Collection("ArrayList", listed(m, call.arguments))
-        m.invoke(statement.positional, "addAll", values)
+        java.invoke(m, statement.positional, "addAll", values)
     return statement
 
 
@@ -129,5 +129,5 @@ def _fetch(call: Call, query: _Query) -> Value:
     if name in ("single", "singleRow", "singleValue"):
         return operations.single(m, found)
     if name == "set":
-        return filled(m, "LinkedHashSet", m.entries(found))
-    return m.invoke(found, "stream") if name == "stream" else found
+        return filled(m, "LinkedHashSet", java.entries_of(m, found))
+    return java.invoke(m, found, "stream") if name == "stream" else found

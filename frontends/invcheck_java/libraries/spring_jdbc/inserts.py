@@ -6,7 +6,8 @@ from functools import partial
 
 from invcheck_ir.build import const
 from invcheck_ir.statements import outputs_of
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Models
 from invcheck_java.interpreter.values import NULL, Object, Single, Slot, Value
 from invcheck_java.libraries.jdbc.statements import key_columns
@@ -36,7 +37,7 @@ class _Insert(Object):
     def __init__(self) -> None:
         self.settings = Slot[dict[str, Sequence[str]]]({"table": [""], "columns": (), "keys": ()})
 
-    def run(self, m: Calls, holder: Value, source: Single) -> Value:
+    def run(self, m: Machine, holder: Value, source: Single) -> Value:
         """Unless the columns are named it lists them all, so one without a value gets NULL and not its default."""
         (table,), named, keys = (self.settings.content[each] for each in ("table", "columns", "keys"))
         everything = m.environment.reader.prepare(f"SELECT * FROM {table}", (), m.span, service=m.service)
@@ -46,10 +47,10 @@ class _Insert(Object):
         return operations.update(m, lambda wanted, use: use(prepared(m, text, values, wanted)), holder, keys)
 
 
-def _value(m: Calls, source: Single, column: str) -> Value:
+def _value(m: Machine, source: Single, column: str) -> Value:
     names = [column, column.upper(), re.sub("_(.)", lambda match: match[1].upper(), column)]
     if isinstance(source, Map):
-        keys = (m.scalar(source.key(m, entry)).constant for _, entry in source.held.content)
+        keys = (java.as_scalar(m, source.key(m, entry)).constant for _, entry in source.held.content)
         # A plain map's keys match in any letter case, but only a parameter source's match as property names.
         alike = [key for key in keys if isinstance(key, str) and key.lower() == column]
         names = alike + names[2:] * (source.kind == "MapSqlParameterSource")
@@ -73,13 +74,13 @@ def _configure(call: Call, insert: _Insert) -> Value:
 @MODELS.method("SimpleJdbcInsert", "execute executeAndReturnKey executeAndReturnKeyHolder")
 def _execute(call: Call, insert: _Insert) -> Value:
     m, holder = call.m, NULL if call.name == "execute" else KeyHolder()
-    count = m.each(m.require(call[0]), partial(insert.run, m, holder))
-    return m.invoke(holder, "getKey") if call.name.endswith("Key") else count if holder is NULL else holder
+    count = m.each(java.require(m, call[0]), partial(insert.run, m, holder))
+    return java.invoke(m, holder, "getKey") if call.name.endswith("Key") else count if holder is NULL else holder
 
 
 @MODELS.method("SimpleJdbcInsert", "executeBatch")
 def _execute_batch(call: Call, insert: _Insert) -> Value:
     m, counts = call.m, Collection("ArrayList")
     sources = Collection("ArrayList", listed(m, call.arguments))
-    m.iterate(sources, lambda each: m.invoke(counts, "add", m.each(each, partial(insert.run, m, NULL))))
-    return to_array(m, m.entries(counts), TypeName("int"))
+    java.iterate(m, sources, lambda each: java.invoke(m, counts, "add", m.each(each, partial(insert.run, m, NULL))))
+    return to_array(m, java.entries_of(m, counts), TypeName("int"))

@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.values import NULL, Closure, Instance, Object, Value, integer
 from invcheck_java.libraries.jdbc.results import ResultSet
 from invcheck_java.libraries.jdk.collections import Collection
@@ -17,33 +18,33 @@ Prepare = Callable[[Sequence[str] | None, Use], Value]  # Makes the statement, f
 _ROW_CALLBACKS = {"RowMapper": "mapRow", "RowCallbackHandler": "processRow", "ResultSetExtractor": "extractData"}
 
 
-def call_back(m: Calls, callback: Value, method: str, *arguments: Value) -> Value:
+def call_back(m: Machine, callback: Value, method: str, *arguments: Value) -> Value:
     return m.each(
-        m.require(callback),
-        lambda one: one.run(arguments) if isinstance(one, Closure) else m.invoke(one, method, *arguments),
+        java.require(m, callback),
+        lambda one: one.run(arguments) if isinstance(one, Closure) else java.invoke(m, one, method, *arguments),
     )
 
 
-def query(m: Calls, prepare: Prepare, use: Callable[[ResultSet], Value | None]) -> Value:
+def query(m: Machine, prepare: Prepare, use: Callable[[ResultSet], Value | None]) -> Value:
     return translating(
-        m, lambda: prepare(None, lambda statement: with_rows(m, m.invoke(statement, "executeQuery"), use))
+        m, lambda: prepare(None, lambda statement: with_rows(m, java.invoke(m, statement, "executeQuery"), use))
     )
 
 
-def query_list(m: Calls, prepare: Prepare, read: RowReader) -> Value:
+def query_list(m: Machine, prepare: Prepare, read: RowReader) -> Value:
     return query(m, prepare, lambda rows: collect(m, rows, read))
 
 
-def single(m: Calls, found: Value, required: bool = True) -> Value:
+def single(m: Machine, found: Value, required: bool = True) -> Value:
     none, several = "EmptyResultDataAccessException" if required else None, "IncorrectResultSizeDataAccessException"
     return m.each(found, lambda one: only(m, one, none, several) if isinstance(one, Collection) else one)
 
 
-def mapping_with(m: Calls, mapper: Value) -> RowReader:
+def mapping_with(m: Machine, mapper: Value) -> RowReader:
     return lambda rows, number: call_back(m, mapper, "mapRow", rows, integer(number))
 
 
-def query_with(m: Calls, prepare: Prepare, callback: Value) -> Value:
+def query_with(m: Machine, prepare: Prepare, callback: Value) -> Value:
     """Hand the rows to a `RowMapper`, a `RowCallbackHandler` or a `ResultSetExtractor`."""
     method = row_callback(m, callback)
     if method == "extractData":
@@ -54,9 +55,9 @@ def query_with(m: Calls, prepare: Prepare, callback: Value) -> Value:
     return NULL
 
 
-def row_callback(m: Calls, callback: Value) -> str:
+def row_callback(m: Machine, callback: Value) -> str:
     """The method of the interface that Java would take a callback for."""
-    one = m.options(m.require(callback))[0][1]
+    one = m.options(java.require(m, callback))[0][1]
     lineage = m.lineage(one.kind) if isinstance(one, Object) else []
     if method := next((method for kind, method in _ROW_CALLBACKS.items() if kind in lineage), None):
         return method
@@ -76,7 +77,7 @@ def _returns_value(body: tree.Block) -> bool:
     return any(each.kind == "return" and each.value for each in jumps)
 
 
-def _taking_rows(m: Calls, name: str) -> tree.Method | None:
+def _taking_rows(m: Machine, name: str) -> tree.Method | None:
     named = (
         each.declaration
         for cls in m.environment.classes.mentioning(re.escape(name))
@@ -85,11 +86,11 @@ def _taking_rows(m: Calls, name: str) -> tree.Method | None:
     return next((each for each in named if each.parameters and each.parameters[0].type.simple == "ResultSet"), None)
 
 
-def update(m: Calls, prepare: Prepare, holder: Value = NULL, columns: Sequence[str] = ()) -> Value:
+def update(m: Machine, prepare: Prepare, holder: Value = NULL, columns: Sequence[str] = ()) -> Value:
     def run(statement: Value) -> Value:
-        count = m.invoke(statement, "executeUpdate")
+        count = java.invoke(m, statement, "executeUpdate")
         if isinstance(holder, KeyHolder):
-            holder.fill(m, m.invoke(statement, "getGeneratedKeys"))
+            holder.fill(m, java.invoke(m, statement, "getGeneratedKeys"))
         return count
 
     if isinstance(holder, Instance):

@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from invcheck_ir.expr import FALSE, TRUE, Expr
+from invcheck_java.interpreter import java
 from invcheck_java.interpreter.arrays import Array
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Models
 from invcheck_java.interpreter.values import NULL, Instance, Object, Scalar, Single, Value, string
 from invcheck_java.libraries.jdbc.sql_text import Spelling, spellings
@@ -32,7 +33,7 @@ class _BeanSource(Object):
 
 @MODELS.static("BeanPropertySqlParameterSource SimplePropertySqlParameterSource", "new")
 def _new_bean_source(call: Call) -> Value:
-    return _BeanSource(call.m.require(call[0]))
+    return _BeanSource(java.require(call.m, call[0]))
 
 
 @MODELS.static("MapSqlParameterSource", "new")
@@ -43,8 +44,10 @@ def _new_map_source(call: Call) -> Value:
 @MODELS.method("MapSqlParameterSource", "addValue addValues")
 def _add_values(call: Call, source: Map) -> Value:
     if len(call.arguments) == 1:
-        call.m.iterate(
-            call[0], lambda each: source.put(call.m, *(call.m.invoke(each, get) for get in ("getKey", "getValue")))
+        java.iterate(
+            call.m,
+            call[0],
+            lambda each: source.put(call.m, *(java.invoke(call.m, each, get) for get in ("getKey", "getValue"))),
         )
     elif call.arguments:
         source.put(call.m, call[0], call[1])
@@ -54,17 +57,17 @@ def _add_values(call: Call, source: Map) -> Value:
 @MODELS.static("SqlParameterSourceUtils", "createBatch")
 def _create_batch(call: Call) -> Value:
     return to_array(
-        call.m, call.m.entries(call[0]) if len(call.arguments) == 1 else [(TRUE, e) for e in call.arguments]
+        call.m, java.entries_of(call.m, call[0]) if len(call.arguments) == 1 else [(TRUE, e) for e in call.arguments]
     )
 
 
-def lookup(m: Calls, source: Single, name: str) -> tuple[Expr, Value]:
+def lookup(m: Machine, source: Single, name: str) -> tuple[Expr, Value]:
     """Whether a map or a bean has a parameter, and its value."""
     if isinstance(source, Map):
         return source.lookup(m, string(name))
     value = source.bean if isinstance(source, _BeanSource) else source
     for step in name.split("."):
-        classes = [one.cls for _, one in m.options(m.require(value)) if isinstance(one, Instance)]
+        classes = [one.cls for _, one in m.options(java.require(m, value)) if isinstance(one, Instance)]
         if not classes:
             m.unreadable(f"the value of :{name} cannot be found in this object", "use a MapSqlParameterSource")
         getter = (properties.fields(classes[0]) | properties.readable(classes[0])).get(step)
@@ -75,7 +78,7 @@ def lookup(m: Calls, source: Single, name: str) -> tuple[Expr, Value]:
 
 
 def each_named(
-    m: Calls, text: Expr, source: Value, keys: Sequence[str] | None, use: Callable[[Statement], Value]
+    m: Machine, text: Expr, source: Value, keys: Sequence[str] | None, use: Callable[[Statement], Value]
 ) -> Value:
     """Run an action on the statement with a `?` for each `:name`, or for each element of a collection."""
 
@@ -93,18 +96,18 @@ def each_named(
                 script.append(token)
         return each_statement(m, script, keys, use)
 
-    with m.where_written(text):
+    with java.where_written(m, text):
         return m.branch((each.condition, partial(m.each, source, partial(run, each))) for each in spellings(m, text))
 
 
-def _expanded(m: Calls, value: Value) -> Bound | Trim:
+def _expanded(m: Machine, value: Value) -> Bound | Trim:
     if not any(isinstance(one, Collection) for _, one in m.options(value)):
         return Bound(value)
-    elements = by_position(m, m.entries(value))
+    elements = by_position(m, java.entries_of(m, value))
     return Trim([When(when, [", ", *_tuple(m, each)]) for when, each in elements], leading=[","], needed=True)
 
 
-def _tuple(m: Calls, element: Value) -> Script:
+def _tuple(m: Machine, element: Value) -> Script:
     if not isinstance(element, Array):
         return [Bound(element)]
-    return [Trim([When(when, [", ", Bound(each)]) for when, each in m.entries(element)], "(", ")", [","])]
+    return [Trim([When(when, [", ", Bound(each)]) for when, each in java.entries_of(m, element)], "(", ")", [","])]

@@ -5,7 +5,8 @@ from functools import partial
 
 from invcheck_ir.expr import TRUE, Expr, Op
 from invcheck_java.index.classes import JavaClass, Kind, name_of
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Models, UnmodelledError
 from invcheck_java.interpreter.values import (
     BOXES,
@@ -28,67 +29,67 @@ MODELS = Models()
 RowReader = Callable[[ResultSet, int], Value]  # Takes the rows, on the one to read, and its number from 0.
 
 
-def with_rows(m: Calls, rows: Value, use: Callable[[ResultSet], Value | None]) -> Value:
+def with_rows(m: Machine, rows: Value, use: Callable[[ResultSet], Value | None]) -> Value:
     """The result of SQL that was not read stays unknown."""
     return m.each(rows, lambda one: use(one) if isinstance(one, ResultSet) else one)
 
 
-def collect(m: Calls, rows: ResultSet, read: RowReader) -> Collection:
+def collect(m: Machine, rows: ResultSet, read: RowReader) -> Collection:
     result = Collection("ArrayList")
 
     def add(number: int) -> None:
         result.add(m, read(rows, number))
 
     for number in range(rows.execute.width):
-        with m.new_round():
-            m.when(m.condition(m.invoke(rows, "next")), partial(add, number))
+        with java.new_round(m):
+            m.when(java.as_condition(m, java.invoke(m, rows, "next")), partial(add, number))
     return result
 
 
-def only(m: Calls, found: Collection, none: str | None, several: str) -> Value:
+def only(m: Machine, found: Collection, none: str | None, several: str) -> Value:
     """The one element, or these exceptions. With no exception for none, that gives null."""
     size = found.size(m)
     empty = m.terms.apply(Op.EQ, size, integer(0).term)
     if none:
         m.fail(none, empty)
     m.fail(several, m.terms.apply(Op.GT, size, integer(1).term))
-    return m.when(empty, lambda: NULL, lambda: m.invoke(found, "get", integer(0)))
+    return m.when(empty, lambda: NULL, lambda: java.invoke(m, found, "get", integer(0)))
 
 
-def column(m: Calls, rows: ResultSet, index: int, kind: Kind) -> Value:
+def column(m: Machine, rows: ResultSet, index: int, kind: Kind) -> Value:
     """A column of the current row, counted from 0. SQL's NULL is null, also for a primitive."""
     position, kind = integer(index + 1), BOXES.get(kind, kind) if isinstance(kind, str) else kind
     if kind in ("Object", "Number"):
-        return m.invoke(rows, "getObject", position)
+        return java.invoke(m, rows, "getObject", position)
     if kind == "[]":
-        return m.invoke(rows, "getBytes", position)
+        return java.invoke(m, rows, "getBytes", position)
     if not scalar_type(kind):
         m.unreadable(f"reading a column as {name_of(kind)} is not modelled", "read it as a number, text or date")
     if isinstance(kind, str):
-        return m.invoke(rows, "getObject", position, m.class_object(kind))
-    name = m.invoke(rows, "getString", position)
-    return m.when(m.is_null(name), lambda: NULL, lambda: m.enum_named(kind, m.scalar(name).term))
+        return java.invoke(m, rows, "getObject", position, java.class_object(m, kind))
+    name = java.invoke(m, rows, "getString", position)
+    return m.when(m.is_null(name), lambda: NULL, lambda: java.enum_named(m, kind, java.as_scalar(m, name).term))
 
 
 class _Row(Map):
     """Its keys are labels, in any letter case."""
 
-    def find(self, m: Calls, wanted: Value) -> list[Expr]:
-        return super().find(m, string(m.terms.apply(Op.LOWER, m.text(wanted))))
+    def find(self, m: Machine, wanted: Value) -> list[Expr]:
+        return super().find(m, string(m.terms.apply(Op.LOWER, java.text_of(m, wanted))))
 
 
-def as_map(m: Calls, rows: ResultSet, number: int = 0) -> Map:
+def as_map(m: Machine, rows: ResultSet, number: int = 0) -> Map:
     cells = (MapEntry(string(label), column(m, rows, at, "Object")) for at, label in enumerate(rows.labels))
     return _Row("LinkedHashMap", [(TRUE, each) for each in cells])
 
 
-def as_value(m: Calls, kind: Kind, rows: ResultSet, number: int = 0) -> Value:
+def as_value(m: Machine, kind: Kind, rows: ResultSet, number: int = 0) -> Value:
     if len(rows.labels) != 1:
         m.fail("IncorrectResultSetColumnCountException")
     return column(m, rows, 0, kind)
 
 
-def as_object(m: Calls, cls: JavaClass, rows: ResultSet, number: int = 0) -> Value:
+def as_object(m: Machine, cls: JavaClass, rows: ResultSet, number: int = 0) -> Value:
     """Spring matches a label to a constructor's parameter or a setter, ignoring case and underscores."""
     labels = [_plain(each) for each in rows.labels]
 
@@ -102,7 +103,7 @@ def as_object(m: Calls, cls: JavaClass, rows: ResultSet, number: int = 0) -> Val
 
     constructor = properties.needed_constructor(cls)
     given = properties.parameters(constructor) if constructor else {}
-    result = m.construct(cls, [read(*each) for each in given.items()])
+    result = java.construct(m, cls, [read(*each) for each in given.items()])
     for name, setter in (properties.fields(cls, only_public=True) | properties.writable(cls)).items():
         if _plain(name) in labels and name not in given:
             setter.write(m, result, read(name, setter.type))
@@ -113,7 +114,7 @@ def _plain(name: str) -> str:
     return name.replace("_", "").lower()
 
 
-def reader_for(m: Calls, kind: Kind) -> RowReader:
+def reader_for(m: Machine, kind: Kind) -> RowReader:
     if isinstance(kind, JavaClass) and not scalar_type(kind):
         return partial(as_object, m, kind)
     return partial(as_value, m, kind)
@@ -144,7 +145,7 @@ def _new_map_mapper(call: Call) -> Value:
 @MODELS.method("RowMapper", "mapRow")
 def _map_row(call: Call, mapper: Single) -> Value:
     if not isinstance(mapper, _RowMapper):
-        return call.m.apply(mapper, *call.arguments)
+        return java.apply(call.m, mapper, *call.arguments)
     return with_rows(call.m, call[0], lambda rows: mapper.read(rows, 0))
 
 
@@ -155,8 +156,8 @@ class KeyHolder(Object):
     def __init__(self) -> None:
         self.rows = Collection("ArrayList")
 
-    def fill(self, m: Calls, keys: Value) -> None:
-        with_rows(m, keys, lambda rows: self.rows.become(m, m.entries(collect(m, rows, partial(as_map, m)))))
+    def fill(self, m: Machine, keys: Value) -> None:
+        with_rows(m, keys, lambda rows: self.rows.become(m, java.entries_of(m, collect(m, rows, partial(as_map, m)))))
         if isinstance(keys, Unknown):
             self.rows.become(m, [(TRUE, keys)])
 
@@ -174,7 +175,7 @@ def _keys(call: Call, holder: KeyHolder) -> Value:
     row = only(m, holder.rows, None, "InvalidDataAccessApiUsageException")
 
     def value(one: Map) -> Value:
-        keys = m.entries(m.invoke(one, "values"))
+        keys = java.entries_of(m, java.invoke(m, one, "values"))
         if len(keys) > 1:
             m.warn("several-keys", "the driver returns every column as a key, so this throws", "name the key's column")
             m.fail("InvalidDataAccessApiUsageException")

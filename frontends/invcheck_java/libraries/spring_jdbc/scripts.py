@@ -11,7 +11,7 @@ from itertools import islice
 from invcheck_ir.build import const
 from invcheck_ir.expr import TRUE, Expr
 from invcheck_ir.source import UnreadableError
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.values import Cell, Value
 from invcheck_java.libraries.jdbc.statements import Statement
 from invcheck_java.libraries.jdk.strings import concat
@@ -61,14 +61,14 @@ Script = Sequence[Part]
 _Flat = tuple[str | Bound | Spliced | _Missing, ...]
 
 
-def prepared(m: Calls, text: Expr, values: Sequence[Value] = (), keys: Sequence[str] | None = None) -> Statement:
+def prepared(m: Machine, text: Expr, values: Sequence[Value] = (), keys: Sequence[str] | None = None) -> Statement:
     """A JDBC statement in Spring's current transaction."""
     statement = Statement(transactions.connection(m), text, keys)
     statement.parameters = {index: Cell(value) for index, value in enumerate(values, 1)}
     return statement
 
 
-def each_statement(m: Calls, script: Script, keys: Sequence[str] | None, use: Callable[[Statement], Value]) -> Value:
+def each_statement(m: Machine, script: Script, keys: Sequence[str] | None, use: Callable[[Statement], Value]) -> Value:
     """Run an action on whichever statement a script comes to."""
     found = list(islice(_spell(m, script, TRUE), MOST_SPELLINGS + 1))
     if len(found) > MOST_SPELLINGS:
@@ -115,7 +115,7 @@ def _tidy(text: str) -> str:
     return text if "--" in text else re.sub(r"('[^']*')|\s+", lambda match: match[1] or " ", text).strip()
 
 
-def _is_malformed(m: Calls, text: str, count: int) -> bool:
+def _is_malformed(m: Machine, text: str, count: int) -> bool:
     try:
         m.environment.reader.prepare(text, [None] * count, m.span, service=m.service)
     except UnreadableError:
@@ -123,7 +123,7 @@ def _is_malformed(m: Calls, text: str, count: int) -> bool:
     return False
 
 
-def _spell(m: Calls, script: Script, given: Expr) -> Iterator[tuple[Expr, _Flat]]:
+def _spell(m: Machine, script: Script, given: Expr) -> Iterator[tuple[Expr, _Flat]]:
     if not m.terms.possible(m.guard, given):
         return
     if not script:
@@ -133,7 +133,7 @@ def _spell(m: Calls, script: Script, given: Expr) -> Iterator[tuple[Expr, _Flat]
         yield from ((whole, (*head, *tail)) for whole, tail in _spell(m, script[1:], when))
 
 
-def _spell_part(m: Calls, part: Part, given: Expr) -> Iterator[tuple[Expr, _Flat]]:
+def _spell_part(m: Machine, part: Part, given: Expr) -> Iterator[tuple[Expr, _Flat]]:
     if isinstance(part, When):
         yield from _spell(m, part.parts, m.terms.and_(given, part.condition))
         yield m.terms.and_(given, m.terms.not_(part.condition)), ()

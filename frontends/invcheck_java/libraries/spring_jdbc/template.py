@@ -5,8 +5,8 @@ from functools import partial
 
 from invcheck_ir.build import const
 from invcheck_ir.expr import TRUE, Op
+from invcheck_java.interpreter import java
 from invcheck_java.interpreter.arrays import Array
-from invcheck_java.interpreter.calls import Calls
 from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Models, UnmodelledError
 from invcheck_java.interpreter.values import (
@@ -81,11 +81,11 @@ def _current_connection(call: Call) -> Value:
     return transactions.connection(call.m)
 
 
-def _is_callback(m: Calls, value: Value) -> bool:
+def _is_callback(m: Machine, value: Value) -> bool:
     return any(isinstance(one, Closure | Instance) for _, one in m.options(value))
 
 
-def _values(m: Calls, arguments: Sequence[Value]) -> list[Value]:
+def _values(m: Machine, arguments: Sequence[Value]) -> list[Value]:
     """An `Object[]`, perhaps with an `int[]` of SQL types after it, or else the arguments themselves."""
     first = arguments[0] if arguments else NULL
     spread = isinstance(first, Array) and first.element.name != "byte"
@@ -110,7 +110,7 @@ def _statement(call: Call, template: _Template, arguments: Sequence[Value]) -> P
     return prepare
 
 
-def _each_length(m: Calls, arguments: Sequence[Value], use: Callable[[Sequence[Value]], Value]) -> Value:
+def _each_length(m: Machine, arguments: Sequence[Value], use: Callable[[Sequence[Value]], Value]) -> Value:
     """An array of arguments that was built along with the SQL has a length that differs by path."""
 
     def spread(first: Value) -> Value:
@@ -136,13 +136,13 @@ def _split(call: Call, template: _Template) -> tuple[Prepare, Value]:
     return _statement(call, template, rest), wanted
 
 
-def _takes_rows(m: Calls, value: Value) -> bool:
+def _takes_rows(m: Machine, value: Value) -> bool:
     return _is_callback(m, value) or any(
         isinstance(one, Object) and one.kind == "RowMapper" for _, one in m.options(value)
     )
 
 
-def _reader(m: Calls, wanted: Value) -> rows.RowReader:
+def _reader(m: Machine, wanted: Value) -> rows.RowReader:
     if isinstance(wanted, ClassObject):
         return partial(rows.as_value, m, wanted.named)
     return operations.mapping_with(m, wanted)
@@ -162,7 +162,7 @@ def _query_for(call: Call, template: _Template) -> Value:
     else:
         found = operations.query_list(m, _statement(call, template, call.arguments[1:]), partial(rows.as_map, m))
     if name == "queryForStream":
-        return m.invoke(found, "stream")
+        return java.invoke(m, found, "stream")
     return found if name == "queryForList" else operations.single(m, found)
 
 
@@ -184,7 +184,7 @@ def _execute(call: Call, template: _Template) -> Value:
     if call.arguments[1:]:
         return translating(m, lambda: prepare(None, partial(call_back, m, call[1], "doInPreparedStatement")))
     if not _is_callback(m, call[0]):
-        return translating(m, lambda: prepare(None, lambda statement: m.invoke(statement, "execute")))
+        return translating(m, lambda: prepare(None, lambda statement: java.invoke(m, statement, "execute")))
     if not isinstance(call[0], Object) or "ConnectionCallback" not in m.lineage(call[0].kind):
         raise UnmodelledError
     return translating(m, lambda: call_back(m, call[0], "doInConnection", transactions.connection(m)))
@@ -204,26 +204,30 @@ def _batch_update(call: Call, template: _Template) -> Value:
 
     if len(call.arguments) == 1 or isinstance(call[1], Scalar):
         texts = Collection("ArrayList", listed(m, call.arguments))
-        m.iterate(texts, lambda text: run(lambda keys, use: use(prepared(m, m.text(text)))))
+        java.iterate(m, texts, lambda text: run(lambda keys, use: use(prepared(m, java.text_of(m, text)))))
     elif any(isinstance(each, rows.KeyHolder) for each in call.arguments):
         raise UnmodelledError
     elif len(call.arguments) == 4:
-        m.iterate(call[1], partial(set_by, call[3]))
+        java.iterate(m, call[1], partial(set_by, call[3]))
         return _in_batches(call, counts)
     elif _is_callback(m, call[1]):
-        size = m.scalar(m.invoke(call[1], "getBatchSize")).term
-        indices = [(m.terms.apply(Op.GT, size, const(at)), integer(at)) for at in range(m.bound(size, "this batch"))]
-        m.iterate(Collection("ArrayList", indices), partial(set_by, call[1]))
+        size = java.as_scalar(m, java.invoke(m, call[1], "getBatchSize")).term
+        indices = [
+            (m.terms.apply(Op.GT, size, const(at)), integer(at)) for at in range(java.size_bound(m, size, "this batch"))
+        ]
+        java.iterate(m, Collection("ArrayList", indices), partial(set_by, call[1]))
     else:
-        m.iterate(call[1], lambda each: run(_statement(call, template, [each])))
-    return to_array(m, m.entries(counts), TypeName("int"))
+        java.iterate(m, call[1], lambda each: run(_statement(call, template, [each])))
+    return to_array(m, java.entries_of(m, counts), TypeName("int"))
 
 
 def _in_batches(call: Call, counts: Collection) -> Value:
-    m, entries = call.m, call.m.entries(counts)
-    size = m.scalar(call[2]).constant
+    m, entries = call.m, java.entries_of(call.m, counts)
+    size = java.as_scalar(m, call[2]).constant
     if not isinstance(size, int) or size < len(entries):
-        return m.coerce(Unknown("the counts of a batch", m.span, nullable=False), TypeName("int", (), 2), m.context)
+        return java.coerce(
+            m, Unknown("the counts of a batch", m.span, nullable=False), TypeName("int", (), 2), m.context
+        )
     batch = to_array(m, entries, TypeName("int"))
     return to_array(m, [(m.terms.or_(*(when for when, _ in entries)), batch)], TypeName("int", (), 1))
 

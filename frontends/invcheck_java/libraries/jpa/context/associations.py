@@ -7,8 +7,8 @@ from invcheck_ir.build import const
 from invcheck_ir.expr import FALSE, TRUE, Expr, Op
 from invcheck_ir.source import Diagnostic, UnreadableError
 from invcheck_java.index.classes import Field
-from invcheck_java.interpreter.arrays import Entries
-from invcheck_java.interpreter.values import NULL, Cell, Instance, Single, Slot, Value
+from invcheck_java.interpreter import java
+from invcheck_java.interpreter.values import NULL, Cell, Entries, Instance, Single, Slot, Value
 from invcheck_java.libraries.jpa.context import errors, paths
 from invcheck_java.libraries.jpa.context.columns import attribute_values, from_column, key_of
 from invcheck_java.libraries.jpa.context.loading import Loader
@@ -260,7 +260,7 @@ class Associations(Loader):
                 entries.append((when, one))
             else:
                 with m.under(self.terms.and_(m.guard, when)):
-                    held = one.so_far.content if isinstance(one, LazyCollection) else m.entries(one)
+                    held = one.so_far.content if isinstance(one, LazyCollection) else java.entries_of(m, one)
                 entries += ((self.terms.and_(when, present), each) for present, each in held)
         return [each for each in entries if self.terms.possible(m.guard, each[0])]
 

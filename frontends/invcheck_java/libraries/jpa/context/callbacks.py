@@ -3,7 +3,8 @@
 from invcheck_ir.expr import FALSE, TRUE, Expr
 from invcheck_ir.program import Origin
 from invcheck_ir.values import Type
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.values import Instance, Unknown, Value
 from invcheck_java.libraries.jpa.context import paths
 from invcheck_java.libraries.jpa.context.columns import typed
@@ -32,24 +33,24 @@ def call_back(database: Database, entity: Entity, instance: Instance, event: str
     for listener in (cls for each in listeners for cls in each.classes("value")):
         for method in listener.methods:
             if method_marks(method)(event):
-                m.call(method, m.component(listener), [instance])
+                java.call_method(m, method, java.component_of(m, listener), [instance])
     names = (method.declaration.name for cls in lineage for method in cls.methods if method_marks(method)(event))
     for name in dict.fromkeys(names):
-        m.invoke(instance, name)
+        java.invoke(m, instance, name)
     _fill_in(m, entity, instance, _STAMPED.get(event, ()))
     for field in (each.field for each in entity.attributes if event == "PrePersist" and is_generated(each.field)):
         made = Unknown(f"the generated {entity.name}.{field.declaration.name}", m.span, nullable=False)
-        m.write(cell_of(m, instance, field), m.coerce(made, field.declaration.type, field.owner))
+        m.write(cell_of(m, instance, field), java.coerce(m, made, field.declaration.type, field.owner))
 
 
-def _fill_in(m: Calls, entity: Entity, instance: Instance, annotations: tuple[str, ...]) -> None:
+def _fill_in(m: Machine, entity: Entity, instance: Instance, annotations: tuple[str, ...]) -> None:
     now: Expr | None = None
     for attribute in entity.attributes:
         mark = field_marks(attribute.field)(*annotations)
         value: Value
         if mark.name.endswith("By"):
             auditor = m.local("auditor", lambda: Unknown("the current auditor", m.span, nullable=False))
-            value = m.coerce(auditor, attribute.field.declaration.type, attribute.field.owner)
+            value = java.coerce(m, auditor, attribute.field.declaration.type, attribute.field.owner)
         elif mark and isinstance(attribute, Basic):
             now = now or clock(m, f"@{mark.name}")
             value = typed(m, now, attribute.kind, FALSE)
@@ -58,7 +59,7 @@ def _fill_in(m: Calls, entity: Entity, instance: Instance, annotations: tuple[st
         m.write(cell_of(m, instance, attribute.field), value)
 
 
-def clock(m: Calls, label: str) -> Expr:
+def clock(m: Machine, label: str) -> Expr:
     return m.choose(Type.TIMESTAMP, Origin.CLOCK, label)
 
 

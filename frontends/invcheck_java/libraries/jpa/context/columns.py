@@ -8,7 +8,8 @@ from invcheck_ir.expr import FALSE, TRUE, Expr, Op
 from invcheck_ir.program import Origin
 from invcheck_ir.values import Type
 from invcheck_java.index.classes import JavaClass, Kind
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.terms import ZERO
 from invcheck_java.interpreter.values import (
     BOXES,
@@ -40,12 +41,12 @@ from invcheck_java.syntax.tree import TypeName
 Values = dict[Column, Expr]
 
 
-def as_instance(m: Calls, value: Value, cls: JavaClass) -> Value:
+def as_instance(m: Machine, value: Value, cls: JavaClass) -> Value:
     """An unknown takes the shape of the class."""
-    return m.coerce(value, TypeName(cls.name), cls)
+    return java.coerce(m, value, TypeName(cls.name), cls)
 
 
-def typed(m: Calls, term: Expr, kind: Kind, absent: Expr, ordinal: bool = False) -> Value:
+def typed(m: Machine, term: Expr, kind: Kind, absent: Expr, ordinal: bool = False) -> Value:
     """A column's value as a Java type."""
     held = scalar_type(kind)
     if ordinal and isinstance(kind, JavaClass):
@@ -70,24 +71,24 @@ def from_column(database: Database, attribute: Basic, term: Expr, nullable: bool
         unfit = m.terms.not_(m.terms.or_(absent, *known))
     value = typed(m, term, kind, absent, attribute.ordinal)
     if attribute.converter:
-        value = m.invoke(m.component(attribute.converter), "convertToEntityAttribute", value)
+        value = java.invoke(m, java.component_of(m, attribute.converter), "convertToEntityAttribute", value)
     return value, unfit
 
 
-def to_column(m: Calls, attribute: Basic, value: Value) -> Expr:
+def to_column(m: Machine, attribute: Basic, value: Value) -> Expr:
     if attribute.converter:
-        value = m.invoke(m.component(attribute.converter), "convertToDatabaseColumn", boxed(value))
+        value = java.invoke(m, java.component_of(m, attribute.converter), "convertToDatabaseColumn", boxed(value))
     return to_term(m, value, attribute.column.type, attribute.stored_as, attribute.ordinal)
 
 
-def to_term(m: Calls, value: Value, held: Type | None = None, kind: Kind = "String", ordinal: bool = False) -> Expr:
+def to_term(m: Machine, value: Value, held: Type | None = None, kind: Kind = "String", ordinal: bool = False) -> Expr:
     """What is bound for a value. `held` is the type wanted, and `kind` says what an unknown is."""
 
     def one(option: Single) -> Expr:
         if isinstance(option, Opaque) and not option.changed:
             return option.term
         if isinstance(option, Unknown) and scalar_type(kind):
-            term = one(m.scalar(option, kind))
+            term = one(java.as_scalar(m, option, kind))
             return m.terms.if_(m.is_null(option), null(term.type), term)
         if not isinstance(option, Scalar):
             label = "the stored form of an object"
@@ -104,7 +105,7 @@ def to_term(m: Calls, value: Value, held: Type | None = None, kind: Kind = "Stri
     return _first(m, [(when, m.terms.cast(term, wanted)) for when, term in terms], wanted)
 
 
-def _first(m: Calls, candidates: Sequence[tuple[Expr, Expr]], kind: Type) -> Expr:
+def _first(m: Machine, candidates: Sequence[tuple[Expr, Expr]], kind: Type) -> Expr:
     """NULL where no condition holds."""
     merged = m.merge([*((when, Scalar(term, "Object")) for when, term in candidates), (TRUE, NULL)])
     return merged.term if isinstance(merged, Scalar) else null(kind)
@@ -169,7 +170,7 @@ def key_from_id(database: Database, entity: Entity, identifier: Value) -> tuple[
     holder, key = as_instance(m, identifier, entity.id_class), list[Expr]()
     for part in entity.id:
         field = entity.id_class.field(part.field.declaration.name) or part.field
-        value = m.each_of(holder, Instance, partial(lambda field, one: m.read(m.field_cell(one, field)), field))
+        value = m.each_of(holder, Instance, partial(lambda field, one: m.read(java.field_cell(m, one, field)), field))
         if isinstance(part, ToOne):
             key += key_from_id(database, database.mappings.entity(part.target), value)
         else:

@@ -4,8 +4,7 @@ from invcheck_ir.build import const
 from invcheck_ir.expr import FALSE, TRUE, Expr, Op
 from invcheck_ir.program import Execute
 from invcheck_ir.statements import Failure
-from invcheck_java.interpreter.calls import Calls
-from invcheck_java.interpreter.machine import Action
+from invcheck_java.interpreter.machine import Action, Machine
 from invcheck_java.interpreter.models import Models
 from invcheck_java.interpreter.values import Single, Thrown, Unknown, Value
 from invcheck_java.libraries.jpa.context import paths
@@ -51,30 +50,30 @@ _UNTRANSLATED_FAILURES = dict.fromkeys(_FAILURES, "JDBCException") | {
 
 
 class _Translated(Thrown):
-    def __init__(self, m: Calls, name: str) -> None:
+    def __init__(self, m: Machine, name: str) -> None:
         original = Thrown(name, Unknown(f"the message of {name}", m.span))
         super().__init__(_TRANSLATED.get(name, "InvalidDataAccessApiUsageException"), original.message, original)
         self.original = original
 
 
 class _Failed(DataAccessError):
-    def __init__(self, m: Calls, execute: Execute) -> None:
+    def __init__(self, m: Machine, execute: Execute) -> None:
         super().__init__(m, execute, _FAILURES)
         self.original = DataAccessError(m, execute, _UNTRANSLATED_FAILURES)
 
 
-def throw(m: Calls, name: str, when: Expr = TRUE, exactly: bool = False) -> None:
+def throw(m: Machine, name: str, when: Expr = TRUE, exactly: bool = False) -> None:
     """With `exactly`, the paths that go on are known to be those where `when` is false."""
     m.jump("throw", _Translated(m, name), when=when if exactly or name in _HARMLESS else paths.witness(m, when))
 
 
-def throw_failure(m: Calls, execute: Execute) -> None:
+def throw_failure(m: Machine, execute: Execute) -> None:
     """A statement that is skipped does not fail."""
     when = m.terms.apply(Op.NE, execute.failure, const(int(Failure.NONE)))
     m.jump("throw", _Failed(m, execute), when=paths.as_witness(m, when))
 
 
-def dooming(m: Calls, action: Action) -> Value:
+def dooming(m: Machine, action: Action) -> Value:
     """Most of JPA's exceptions doom the transaction, even if they are caught."""
     mark, transaction = len(m.exits), transactions.current(m)
     arrivals = m.attempt(action)
@@ -90,7 +89,7 @@ def dooming(m: Calls, action: Action) -> Value:
     return m.join(arrivals)
 
 
-def untranslated(m: Calls, action: Action) -> Value:
+def untranslated(m: Machine, action: Action) -> Value:
     """Run an action whose exceptions do not pass through Spring."""
 
     def original(exception: Single) -> Value:

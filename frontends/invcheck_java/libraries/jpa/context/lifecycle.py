@@ -10,7 +10,8 @@ from invcheck_ir.expr import FALSE, TRUE, Expr, Op
 from invcheck_ir.program import Origin
 from invcheck_ir.source import Diagnostic, UnreadableError
 from invcheck_ir.values import Type
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.terms import ZERO
 from invcheck_java.interpreter.values import BOXES, NULL, Cell, Instance, Single, Slot, Unknown, Value
 from invcheck_java.libraries.jdk.collections import Collection
@@ -42,7 +43,7 @@ _NOTHING: Mapping[Column, Expr] = {}
 
 
 class Lifecycle(Writer, ABC):
-    def __init__(self, m: Calls, mappings: Mappings, ends_with: Transaction | None) -> None:
+    def __init__(self, m: Machine, mappings: Mappings, ends_with: Transaction | None) -> None:
         super().__init__(m, mappings, ends_with)
         self.removals = Slot[tuple[tuple[Expr, Record], ...]](())  # In the order of their DELETEs.
         self.rollbacks = Slot[tuple[tuple[Expr, Sequence[Record]], ...]](())  # Each with what it detaches.
@@ -183,7 +184,9 @@ class Lifecycle(Writer, ABC):
                 continue
             key = key_of(self.database, self.target(each), self.read(instance, each))
             inner = named(part.attributes, each.maps_id) if isinstance(part, Embedded) else part
-            holder = m.require(m.read(cell_of(m, instance, part.field))) if isinstance(part, Embedded) else instance
+            holder = (
+                java.require(m, m.read(cell_of(m, instance, part.field))) if isinstance(part, Embedded) else instance
+            )
             if isinstance(inner, Basic):
                 m.each_of(holder, Instance, partial(self.assign, attribute=inner, term=key[0]))
 
@@ -342,7 +345,9 @@ class Lifecycle(Writer, ABC):
                 return NULL
             copy = self.instantiate(attribute.cls, attribute.attributes)
             for each in attribute.attributes:
-                copy.fields[each.field] = Cell(self._copied(each, m.read(m.field_cell(source, each.field)), copies))
+                copy.fields[each.field] = Cell(
+                    self._copied(each, m.read(java.field_cell(m, source, each.field)), copies)
+                )
             copy.on_access = partial(self.resolve, None, copy)
             return copy
 
@@ -379,7 +384,7 @@ class Lifecycle(Writer, ABC):
             entity, instance = record.entity, record.instance
             onward = [each for each in _cascading(entity, "REMOVE", Association) if self._has_more_rows(each)]
             for attribute in onward:
-                m.each(m.read(m.field_cell(instance, attribute.field)), _load)
+                m.each(m.read(java.field_cell(m, instance, attribute.field)), _load)
             m.when(self.terms.not_(record.loaded.content), partial(self.initialize, record))
             errors.throw(m, "EntityNotFoundException", record.broken.content)
             call_back(self.database, entity, instance, "PreRemove")

@@ -12,9 +12,9 @@ from invcheck_ir.build import const
 from invcheck_ir.expr import TRUE, Expr, Op
 from invcheck_ir.program import Execute
 from invcheck_java.index.classes import Field, JavaClass
-from invcheck_java.interpreter.arrays import Entries
-from invcheck_java.interpreter.calls import Calls
-from invcheck_java.interpreter.values import NULL, Cell, Instance, Single, Slot, Value
+from invcheck_java.interpreter import java
+from invcheck_java.interpreter.machine import Machine
+from invcheck_java.interpreter.values import NULL, Cell, Entries, Instance, Single, Slot, Value
 from invcheck_java.libraries.jpa.context import errors, paths
 from invcheck_java.libraries.jpa.context.callbacks import call_back
 from invcheck_java.libraries.jpa.context.records import Loaded, Record, cell_of
@@ -25,7 +25,7 @@ from invcheck_java.libraries.spring.tx.transactions import Resource, Transaction
 
 
 class Loader(Resource, ABC):
-    def __init__(self, m: Calls, mappings: Mappings, ends_with: Transaction | None) -> None:
+    def __init__(self, m: Machine, mappings: Mappings, ends_with: Transaction | None) -> None:
         self.m, self.terms, self.mappings = m, m.terms, mappings
         self.database = Database(m, mappings, m.service)
         self.records = Slot[tuple[Record, ...]](())
@@ -233,10 +233,10 @@ class Loader(Resource, ABC):
         """The constructor matters only to the fields that are not stored."""
         instance = Loaded(cls)
         if len(cls.instance_fields) > len(attributes) and any(not c.declaration.parameters for c in cls.constructors):
-            self.m.construct(cls, [], instance)
+            java.construct(self.m, cls, [], instance)
         elif len(cls.instance_fields) > len(attributes):
             for each in reversed(cls.lineage):
-                self.m.initialize(each, instance)
+                java.initialize(self.m, each, instance)
         return instance
 
     def fill(self, record: Record, row: Row, optional: bool = False, fresh: bool = False) -> None:

@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from invcheck_ir.build import const, null
 from invcheck_ir.expr import FALSE, TRUE, Expr
 from invcheck_java.index.classes import Field, JavaClass
-from invcheck_java.interpreter.arrays import Entries
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java
 from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.values import Cell, Instance, Object, Scalar, Slot, Value, boxed, default_value
+from invcheck_java.interpreter.values import Cell, Entries, Instance, Object, Scalar, Slot, Value, boxed, default_value
 from invcheck_java.libraries.jdk.collections import Collection
 from invcheck_java.libraries.jpa.context.contents import Watch
 from invcheck_java.libraries.jpa.metamodel.mapping import (
@@ -80,7 +79,7 @@ class LazyCollection(Collection):
     def parts(self) -> Iterable[Value]:
         return (element for _, element in self.so_far.content)
 
-    def add(self, m: Calls, element: Value) -> Expr:
+    def add(self, m: Machine, element: Value) -> Expr:
         if not self.queues:
             return super().add(m, element)
         m.store(self.so_far, (*self.so_far.content, (m.guard, boxed(element))))
@@ -96,15 +95,15 @@ class Link:
     terms: tuple[Expr, ...]  # The entity's key, or the columns of a value.
 
 
-def cell_of(m: Calls, instance: Instance, field: Field) -> Cell:
+def cell_of(m: Machine, instance: Instance, field: Field) -> Cell:
     """Where a field is kept, without loading anything."""
     if not isinstance(instance, Loaded):
-        return m.field_cell(instance, field)
+        return java.field_cell(m, instance, field)
     return instance.fields.setdefault(field, Cell(default_value(field.declaration.type)))
 
 
 class Record:
-    def __init__(self, m: Calls, entity: Entity, instance: Instance, key: Sequence[Expr], own: bool) -> None:
+    def __init__(self, m: Machine, entity: Entity, instance: Instance, key: Sequence[Expr], own: bool) -> None:
         """`own` says that the context made the object, so that nothing can refer to it where it was never managed."""
         self._made = m.guard if own else None
         self._m, self.entity, self.instance, self.key = m, entity, instance, tuple(key)

@@ -6,7 +6,7 @@ from functools import partial
 from invcheck_ir.build import const
 from invcheck_ir.expr import FALSE, Expr
 from invcheck_ir.source import UnreadableError
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.values import NULL, Value
 from invcheck_java.libraries.jpa.context import errors, paths
 from invcheck_java.libraries.jpa.context.lifecycle import Lifecycle
@@ -18,7 +18,7 @@ from invcheck_java.libraries.spring.tx import transactions
 
 
 class Session(Lifecycle):
-    def flush(self, m: Calls) -> None:
+    def flush(self, m: Machine) -> None:
         """Before a commit."""
         self.resume()
         try:
@@ -28,7 +28,7 @@ class Session(Lifecycle):
         for record in self.records.content:
             paths.when(m, self.terms.and_(record.live, record.watched.content), partial(self._verify, record))
 
-    def rolled_back(self, m: Calls) -> None:
+    def rolled_back(self, m: Machine) -> None:
         """That detaches everything. Mostly the request ends there, so the work waits until the context is used."""
         m.store(self.rollbacks, (*self.rollbacks.content, (m.guard, self.records.content)))
 
@@ -120,7 +120,7 @@ def _owned(record: Record) -> list[Linked]:
     return [each for each in linked if each.holding is not Holding.INVERSE]
 
 
-def with_session(m: Calls, action: Callable[[Session], Value | None]) -> Value:
+def with_session(m: Machine, action: Callable[[Session], Value | None]) -> Value:
     """Run an action in the context of the transaction or of the web request, or else in one of its own."""
     resources, mappings = transactions.resources(m), mappings_of(m)
     if resources is None:
@@ -138,7 +138,7 @@ def with_session(m: Calls, action: Callable[[Session], Value | None]) -> Value:
     return action(shared) or NULL
 
 
-def named_query(m: Calls, name: str) -> tuple[str, bool] | None:
+def named_query(m: Machine, name: str) -> tuple[str, bool] | None:
     """Its text, and whether that is native SQL."""
     marks = (
         mark
@@ -149,5 +149,5 @@ def named_query(m: Calls, name: str) -> tuple[str, bool] | None:
     return next(((each.text("query"), "Native" in each.name) for each in marks if each.text("name") == name), None)
 
 
-def mappings_of(m: Calls) -> Mappings:
+def mappings_of(m: Machine) -> Mappings:
     return m.shared(Mappings, lambda: Mappings(m.environment.classes))

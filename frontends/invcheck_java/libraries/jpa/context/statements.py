@@ -14,7 +14,8 @@ from invcheck_ir.schema import Dialect
 from invcheck_ir.source import Diagnostic, UnreadableError
 from invcheck_ir.statements import Sql
 from invcheck_ir.values import Type, show_value
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.terms import ZERO
 from invcheck_java.libraries.jpa.context import errors
 from invcheck_java.libraries.jpa.metamodel.mapping import Column, Entity, Place, columns_of
@@ -63,7 +64,7 @@ NO_LOCK = Lock()
 class Database:
     """One service's tables, as its entities see them."""
 
-    def __init__(self, m: Calls, mappings: Mappings, service: str | None) -> None:
+    def __init__(self, m: Machine, mappings: Mappings, service: str | None) -> None:
         self.m, self.mappings, self.service = m, mappings, service
 
     def quoted(self, name: str) -> str:
@@ -100,7 +101,9 @@ class Database:
         if (locks or not reads) and transaction and transaction.definition.read_only:
             errors.throw(m, "HibernateException", const(m.settings.dialect is not Dialect.GENERIC))
         connection = transactions.connection(m)
-        done = m.run_sql(sql, arguments, connection.number, transaction.definition.isolation if transaction else None)
+        done = java.run_sql(
+            m, sql, arguments, connection.number, transaction.definition.isolation if transaction else None
+        )
         connection.after_statement(m)
         m.terms.declare(done.count, range(done.width + 1) if reads else None)
         if optional:

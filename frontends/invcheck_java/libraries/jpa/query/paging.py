@@ -5,12 +5,12 @@ from functools import partial
 
 from invcheck_ir.build import apply, const
 from invcheck_ir.expr import Expr, Op
-from invcheck_java.interpreter.arrays import Entries
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Models, UnmodelledError
 from invcheck_java.interpreter.symbols import Symbols
 from invcheck_java.interpreter.terms import ONE, ZERO
-from invcheck_java.interpreter.values import NULL, Object, Scalar, Value, boolean, integer
+from invcheck_java.interpreter.values import NULL, Entries, Object, Scalar, Value, boolean, integer
 from invcheck_java.libraries.jdk.collections import Collection, listed
 from invcheck_java.syntax.tree import TypeName
 
@@ -38,7 +38,7 @@ class Pageable(Object):
     def __init__(self, page: Expr, size: Expr | None, sort: Value = NULL) -> None:
         self.page, self.size, self.sort = page, size, sort
 
-    def offset(self, m: Calls) -> Expr:
+    def offset(self, m: Machine) -> Expr:
         return ZERO if self.page == ZERO or not self.size else m.terms.apply(Op.MUL, self.page, self.size)
 
 
@@ -60,7 +60,7 @@ def _any_pageable(symbols: Symbols, declared: TypeName) -> Value:
     return Pageable(page, size)
 
 
-def _sort_of(m: Calls, arguments: Sequence[Value]) -> Sort:
+def _sort_of(m: Machine, arguments: Sequence[Value]) -> Sort:
     keys: list[tuple[str, bool]] = []
     descending = False
     for _, each in listed(m, arguments):
@@ -133,7 +133,7 @@ def _about_pageable(call: Call, pageable: Pageable) -> Value:
 @MODELS.static("PageImpl", "new")
 @MODELS.static("Page", "empty")
 def _new_page(call: Call) -> Value:
-    content = call.m.entries(call[0]) if call.name == "new" else ()
+    content = java.entries_of(call.m, call[0]) if call.name == "new" else ()
     pageable = next((each for each in call.arguments if isinstance(each, Pageable)), Pageable(ZERO, None))
     return Page(content, pageable, call.number(2) if call.arguments[2:] else call.terms.count(w for w, _ in content))
 
@@ -142,10 +142,10 @@ def _new_page(call: Call) -> Value:
 def _about_page(call: Call, page: Page) -> Value:
     m, terms, pageable, content = call.m, call.terms, page.pageable, Collection("ArrayList", page.content)
     if call.name == "map":
-        mapped = [(when, m.when(when, partial(m.apply, call[0], each))) for when, each in page.content]
+        mapped = [(when, m.when(when, partial(partial(java.apply, m), call[0], each))) for when, each in page.content]
         return Page(mapped, pageable, page.total)
     if call.name in ("stream", "get", "isEmpty", "iterator"):
-        return m.invoke(content, call.name.replace("get", "stream"))
+        return java.invoke(m, content, call.name.replace("get", "stream"))
     here = content.size(m)
     size, first = pageable.size or here, terms.apply(Op.EQ, pageable.page, ZERO)
     more = terms.apply(Op.LT, terms.total((pageable.offset(m), size)), page.total)

@@ -13,11 +13,22 @@ from invcheck_ir.statements import Sql, outputs_of
 from invcheck_ir.values import Type
 from invcheck_ir.walk import tables_in
 from invcheck_java.index.classes import JavaClass, Kind
-from invcheck_java.interpreter.arrays import Array, Container, Entries
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java
+from invcheck_java.interpreter.arrays import Array, Container
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Models
 from invcheck_java.interpreter.terms import ZERO
-from invcheck_java.interpreter.values import NULL, Instance, Object, Unknown, Value, integer, scalar_type, string
+from invcheck_java.interpreter.values import (
+    NULL,
+    Entries,
+    Instance,
+    Object,
+    Unknown,
+    Value,
+    integer,
+    scalar_type,
+    string,
+)
 from invcheck_java.libraries.jdk.maps import Map, MapEntry
 from invcheck_java.libraries.jpa.context import errors, paths
 from invcheck_java.libraries.jpa.context.columns import attribute_values, from_column, key_of, to_column, to_term, typed
@@ -83,14 +94,16 @@ def _as_map(items: Sequence[tuple[str, Value]]) -> Map:
     return Map("LinkedHashMap", [(TRUE, MapEntry(string(label), value)) for label, value in items])
 
 
-def property_of(m: Calls, owner: Value, name: str) -> Value:
+def property_of(m: Machine, owner: Value, name: str) -> Value:
     def read(instance: Instance) -> Value:
         member = instance.cls.field(name)
         return (
-            m.read(m.field_cell(instance, member)) if member else m.invoke(instance, f"get{name[0].upper()}{name[1:]}")
+            m.read(java.field_cell(m, instance, member))
+            if member
+            else java.invoke(m, instance, f"get{name[0].upper()}{name[1:]}")
         )
 
-    return m.each_of(m.require(owner), Instance, read)
+    return m.each_of(java.require(m, owner), Instance, read)
 
 
 class Run:
@@ -135,7 +148,7 @@ class Run:
             raise QueryError(f"the parameter {name}, which is not bound")
         value = self._query.parameters[name]
         for step in spel[3].split(".")[1:] if spel else ():
-            value = self._m.invoke(value, step[:-2]) if step.endswith("()") else property_of(self._m, value, step)
+            value = java.invoke(self._m, value, step[:-2]) if step.endswith("()") else property_of(self._m, value, step)
         return value
 
     def _bound(self, value: Value, like: Basic | Embedded | None) -> Sequence[Expr]:
@@ -161,7 +174,9 @@ class Run:
         m, terms, value = self._m, self._terms, self._value(among.elements)
         several = any(isinstance(one, Container | Unknown) for _, one in m.options(value)) or value is NULL
         entries: list[tuple[Expr, Value]] = [] if several else [(TRUE, value)]
-        m.when(terms.and_(const(several), terms.not_(m.is_null(value))), lambda: entries.extend(m.entries(value)))
+        m.when(
+            terms.and_(const(several), terms.not_(m.is_null(value))), lambda: entries.extend(java.entries_of(m, value))
+        )
         if not entries:
             return f"1 = {int(among.negated)}"
         entries = [(terms.and_(terms.not_(m.is_null(value)), when), each) for when, each in entries]
@@ -265,8 +280,8 @@ class Run:
             signatures = (each.declaration.parameters for each in cls.constructors)
             parameters = next((each for each in signatures if len(each) == len(item.arguments)), ())
             kinds = [cls.resolve(each.type.name) for each in parameters] or ["Object" for _ in item.arguments]
-            return m.construct(
-                cls, [self._item(e, done, row, columns, k) for e, k in zip(item.arguments, kinds, strict=True)]
+            return java.construct(
+                m, cls, [self._item(e, done, row, columns, k) for e, k in zip(item.arguments, kinds, strict=True)]
             )
         mapped = item.source.columns if item.source else columns_of([item.attribute] if item.attribute else [])
         offset = min(next(columns) for _ in range(len(mapped) or 1))
@@ -314,15 +329,15 @@ def _key(label: str) -> str:
     return label.lower().replace("_", "")
 
 
-def _project(m: Calls, wanted: JavaClass, entity: Value) -> Value:
+def _project(m: Machine, wanted: JavaClass, entity: Value) -> Value:
     """A class is built from the properties that its constructor's parameters name."""
     if wanted.kind == "interface":
         return Projection(wanted, {}, entity)
     parameters = max((each.declaration.parameters for each in wanted.constructors), key=len, default=())
-    return m.construct(wanted, [property_of(m, entity, each.name) for each in parameters])
+    return java.construct(m, wanted, [property_of(m, entity, each.name) for each in parameters])
 
 
-def projected(m: Calls, projection: Projection, getter: str) -> Value:
+def projected(m: Machine, projection: Projection, getter: str) -> Value:
     name = re.sub("^(get|is)", "", getter)
     if projection.entity is NULL:
         return projection.values.get(_key(name), NULL)

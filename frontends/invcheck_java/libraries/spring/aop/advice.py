@@ -12,8 +12,8 @@ from functools import lru_cache
 from invcheck_ir.source import Diagnostic, Span, UnreadableError
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import JavaClass, Kind, Method
-from invcheck_java.interpreter.calls import Calls
-from invcheck_java.interpreter.objects import looks_like_database
+from invcheck_java.interpreter.guesses import looks_like_database
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.libraries.spring.aop.interception import ADVICE, FILTER_METHODS
 from invcheck_java.libraries.spring.aop.pointcuts import match
 from invcheck_java.libraries.spring.context.application import Application
@@ -113,7 +113,7 @@ def _receiver(target: tree.Expression | None, cls: JavaClass, variables: dict[st
     return None
 
 
-def check_call(m: Calls, app: Application, cls: JavaClass, method: Method) -> list[Method]:
+def check_call(m: Machine, app: Application, cls: JavaClass, method: Method) -> list[Method]:
     """Account for the aspects and access rules on a bean's method, and give the advice to run."""
     to_run = []
     for advice in _aspects(app):
@@ -143,7 +143,7 @@ def _can_run(cls: JavaClass) -> bool:
     return cls.concrete and hooked and not any(map(may_write, others))
 
 
-def check_service(m: Calls, app: Application, web: bool) -> None:
+def check_service(m: Machine, app: Application, web: bool) -> None:
     """Account for what surrounds every request to a service. With `web`, it comes over HTTP."""
     for what, danger, span in _surroundings(app, web):
         _account(m, what, danger, span)
@@ -191,7 +191,7 @@ def interceptors(app: Application, *supertypes: str) -> list[JavaClass]:
     return [cls for cls in named if set(supertypes) & set(cls.library_supertypes)]
 
 
-def _account(m: Calls, what: str, danger: str | None, span: Span) -> None:
+def _account(m: Machine, what: str, danger: str | None, span: Span) -> None:
     if danger:
         m.gap(UnreadableError(Diagnostic("unmodelled-advice", f"{what} is not modelled, and it {danger}", span, _HINT)))
     else:

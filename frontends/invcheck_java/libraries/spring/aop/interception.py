@@ -9,8 +9,9 @@ from invcheck_ir.source import Diagnostic, UnreadableError
 from invcheck_ir.values import Type
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import Method
+from invcheck_java.interpreter import java
 from invcheck_java.interpreter.arrays import Array
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Models
 from invcheck_java.interpreter.values import NULL, Cell, Object, Unknown, Value, boolean, boxed
 from invcheck_java.libraries.spring.context import beans
@@ -69,9 +70,11 @@ def advised(call: Call, method: Method, advice: Method, step: Step) -> Value:
     def run(outcome: Value = NULL) -> Value:
         parameters = advice.declaration.parameters
         wanted = [advice.owner.resolve(each.type.name) for each in parameters if each.name == outcome_name]
-        fits = m.terms.and_(*(m.is_a(outcome, kind) for kind in wanted if kind != "Object"))
+        fits = m.terms.and_(*(java.is_a(m, outcome, kind) for kind in wanted if kind != "Object"))
         aspect = beans.bean(m, advice.owner).target
-        return m.when(fits, lambda: m.call(advice, aspect, [argument(each, outcome) for each in parameters]))
+        return m.when(
+            fits, lambda: java.call_method(m, advice, aspect, [argument(each, outcome) for each in parameters])
+        )
 
     def rethrow(exception: Value) -> None:
         run(exception)
@@ -80,7 +83,7 @@ def advised(call: Call, method: Method, advice: Method, step: Step) -> Value:
     match mark.name:
         case "Around":
             result, declared = run(), method.declaration.result
-            return NULL if declared.name == "void" else m.coerce(result, declared, method.owner)
+            return NULL if declared.name == "void" else java.coerce(m, result, declared, method.owner)
         case "After":
             return m.finally_(step, run)
         case "AfterThrowing":
@@ -107,7 +110,7 @@ def _pass_on(call: Call, chain: _Chain) -> None:
     chain.handovers.append((call.m.guard, len(call.terms.body)))
 
 
-def filtered(m: Calls, hooks: Sequence[Method], step: Step) -> Value:
+def filtered(m: Machine, hooks: Sequence[Method], step: Step) -> Value:
     """Serve a request through methods of filters and interceptors. Which URLs each is set up for is not read."""
     if not hooks:
         return step()
@@ -126,26 +129,26 @@ def filtered(m: Calls, hooks: Sequence[Method], step: Step) -> Value:
     return result
 
 
-def _run_hook(m: Calls, hook: Method) -> None:
+def _run_hook(m: Machine, hook: Method) -> None:
     """A filter runs to its end before the handler, which is the same as long as it writes nothing afterwards."""
     chain = _Chain()
 
     def argument(parameter: tree.Variable) -> Value:
         name = parameter.type.simple
         if name.endswith("Request"):
-            return m.provide(tree.TypeName("HttpServletRequest"), hook.owner, parameter.name)
+            return java.provide(m, tree.TypeName("HttpServletRequest"), hook.owner, parameter.name)
         if name.endswith(("Response", "ModelAndView")):
             return Bystander(parameter.name)
         return chain if name == "FilterChain" else Unknown(f"the {parameter.name} of {hook}", parameter.span)
 
-    result = m.call(hook, beans.bean(m, hook.owner), list(map(argument, hook.declaration.parameters)))
+    result = java.call_method(m, hook, beans.bean(m, hook.owner), list(map(argument, hook.declaration.parameters)))
     for guard, position in chain.handovers:
         if any(m.terms.possible(guard, _writes_when(each)) for each in m.terms.body[position:]):
             message, hint = f"{hook} writes after the handler", "write in an interceptor's afterCompletion"
             m.gap(UnreadableError(Diagnostic("unmodelled-advice", message, hook.declaration.span, hint)))
     if hook.declaration.name in _FILTERING:
         passed = result if hook.declaration.name == "preHandle" else m.read(chain.passed)
-        m.fail("AccessDeniedException", m.terms.not_(m.condition(passed)))
+        m.fail("AccessDeniedException", m.terms.not_(java.as_condition(m, passed)))
 
 
 def _writes_when(instruction: Instruction) -> Expr:

@@ -13,8 +13,9 @@ from invcheck_ir.program import Origin
 from invcheck_ir.values import Type
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import JavaClass, Method
+from invcheck_java.interpreter import java
 from invcheck_java.interpreter.arrays import Container
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Models
 from invcheck_java.interpreter.terms import ZERO
 from invcheck_java.interpreter.values import NULL, Cell, Instance, Null, Object, Scalar, Single, Unknown, Value, boolean
@@ -40,7 +41,7 @@ _LISTS = ("List", "Set", "Collection", "Map")
 
 @dataclass(frozen=True)
 class Validator:
-    m: Calls
+    m: Machine
     groups: frozenset[str] = _DEFAULT
     of_inputs: bool = False  # Inputs are never null, so a field that must be is made so.
     within: tuple[Instance, ...] = ()
@@ -83,7 +84,7 @@ class Validator:
             return test(one.value)
         if not isinstance(one, Container):
             return TRUE
-        entries = m.entries(m.invoke(one, "values") if isinstance(one, Map) else one)
+        entries = java.entries_of(m, java.invoke(m, one, "values") if isinstance(one, Map) else one)
         return m.terms.and_(*(m.terms.or_(m.terms.not_(present), test(each)) for present, each in entries))
 
     def _contents(self, one: Single) -> Expr:
@@ -96,7 +97,9 @@ class Validator:
             if self.of_inputs and any(each.name == "Null" for each in applicable):
                 one.fields[field] = Cell(NULL)
             if applicable or _cascades(field.declaration):
-                conditions.append(inner.variable(m.read(m.field_cell(one, field)), field.declaration, field.owner))
+                conditions.append(
+                    inner.variable(m.read(java.field_cell(m, one, field)), field.declaration, field.owner)
+                )
         for cls in one.cls.lineage:
             conditions += (
                 self._constraint(one, each, cls, cls.name)
@@ -112,10 +115,10 @@ class Validator:
             return TRUE
 
         def test() -> Value:
-            value = m.invoke(one, declaration.name)
+            value = java.invoke(m, one, declaration.name)
             return boolean(self._marked(value, marks, declaration.result, method.owner, declaration.name))
 
-        return m.condition(m.catching(test, lambda _: boolean(FALSE)))
+        return java.as_condition(m, m.catching(test, lambda _: boolean(FALSE)))
 
     def _constraint(self, value: Value, mark: tree.Annotation, owner: JavaClass, name: str) -> Expr:
         m, terms = self.m, self.m.terms
@@ -143,8 +146,8 @@ class Validator:
         if any(each.declaration.body and each.declaration.body.statements for each in cls.methods_named("initialize")):
             return None
         gaps = dict(m.gaps)
-        test = partial(m.invoke, beans.bean(m, cls), "isValid", one, Bystander("context"))
-        met = m.condition(m.catching(test, lambda _: boolean(FALSE)))
+        test = partial(partial(java.invoke, m), beans.bean(m, cls), "isValid", one, Bystander("context"))
+        met = java.as_condition(m, m.catching(test, lambda _: boolean(FALSE)))
         understood, m.gaps = len(m.gaps) == len(gaps), gaps
         return met if understood else None
 
@@ -226,7 +229,7 @@ def _groups(annotation: tree.Annotation | None, owner: JavaClass) -> frozenset[s
     return frozenset((*(each.type.simple for each in named), *inherited)) or _DEFAULT
 
 
-def has_validator(m: Calls, app: Application) -> bool:
+def has_validator(m: Machine, app: Application) -> bool:
     """The annotations compile with the API alone, and then nothing checks them."""
     if "validation-api" not in app.build or re.search("starter-validation|hibernate-validator|bval", app.build):
         return True
@@ -238,7 +241,7 @@ def has_validator(m: Calls, app: Application) -> bool:
 
 
 def check_request(
-    m: Calls,
+    m: Machine,
     app: Application,
     controller: JavaClass,
     parameters: Sequence[tree.Variable],
@@ -270,7 +273,7 @@ def check_request(
 
 
 def check_call(
-    m: Calls, app: Application, cls: JavaClass, parameters: Sequence[tree.Variable], arguments: Sequence[Value]
+    m: Machine, app: Application, cls: JavaClass, parameters: Sequence[tree.Variable], arguments: Sequence[Value]
 ) -> None:
     """Throw as the proxy of a @Validated bean does."""
     validated = annotations.on_class(cls, "Validated")
@@ -289,7 +292,7 @@ class _Errors(Object):
 
 
 @MODELS.provider("BindingResult Errors")
-def _no_errors(m: Calls) -> Value:
+def _no_errors(m: Machine) -> Value:
     return _Errors(FALSE)
 
 

@@ -16,7 +16,8 @@ from invcheck_ir.source import UnreadableError
 from invcheck_ir.values import Type
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import JavaClass, Kind, Method
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call
 from invcheck_java.interpreter.values import Instance, Value
 from invcheck_java.libraries.spring.context.application import Application, application
@@ -44,7 +45,7 @@ class Proxy(Instance):
         self.fields, self.enclosing, self.base = target.fields, target.enclosing, target.base
 
 
-def bean(m: Calls, cls: JavaClass) -> Proxy:
+def bean(m: Machine, cls: JavaClass) -> Proxy:
     """The singleton of a component, in the running service if that has it."""
     services = m.environment.classes.services_of(cls.file.path)
     service = next((each for each in (m.service, m.serving) if each in services), cls.service)
@@ -56,12 +57,12 @@ def is_proxied(call: Call) -> bool:
     return isinstance(call.receiver, Proxy)
 
 
-def running(m: Calls) -> Application:
+def running(m: Machine) -> Application:
     return application(m.environment.classes, m.service)
 
 
 @contextmanager
-def on_behalf_of(m: Calls, service: str | None) -> Iterator[None]:
+def on_behalf_of(m: Machine, service: str | None) -> Iterator[None]:
     """Have the code of shared modules use this service's beans and tables."""
     saved, m.serving = m.serving, service
     try:
@@ -70,36 +71,36 @@ def on_behalf_of(m: Calls, service: str | None) -> Iterator[None]:
         m.serving = saved
 
 
-def once(m: Calls, key: Hashable, create: Callable[[], Value]) -> Value:
+def once(m: Machine, key: Hashable, create: Callable[[], Value]) -> Value:
     """A value that was made while the service started."""
 
     def start() -> Value:
         made: list[Value] = []
-        m.set_up(lambda: made.append(create()))
+        java.set_up(m, lambda: made.append(create()))
         return made[0]
 
     return m.shared(key, start)
 
 
-def _producing(m: Calls) -> list[Method]:
+def _producing(m: Machine) -> list[Method]:
     return m.local("producing", list)
 
 
-def asks_for_bean(m: Calls, method: Method) -> bool:
+def asks_for_bean(m: Machine, method: Method) -> bool:
     """Whether a call to a method is one that Spring answers with a singleton."""
     return bool(method.declaration.modifiers.annotation("Bean")) and method not in _producing(m)
 
 
-def produce(m: Calls, factory: Method) -> Value:
+def produce(m: Machine, factory: Method) -> Value:
     """The singleton that a @Bean method makes."""
     owner = bean(m, factory.owner)
 
     def create() -> Value:
-        arguments = [m.inject(each, factory.owner) for each in factory.declaration.parameters]
+        arguments = [java.inject(m, each, factory.owner) for each in factory.declaration.parameters]
         _producing(m).append(factory)
         try:
             with on_behalf_of(m, owner.service):
-                made = m.call(factory, owner.target, arguments)
+                made = java.call_method(m, factory, owner.target, arguments)
         finally:
             _producing(m).pop()
         plain = type(made) is Instance and made.cls.name and made.cls.kind == "class"
@@ -144,7 +145,7 @@ class Candidate:
         annotation = self.modifiers.annotation(*names)
         return list(map(str, annotations.constants(annotation, self.owner, "value", "name"))) if annotation else []
 
-    def value(self, m: Calls) -> Value:
+    def value(self, m: Machine) -> Value:
         return bean(m, self.source) if isinstance(self.source, JavaClass) else produce(m, self.source)
 
 
@@ -157,7 +158,7 @@ def _component(cls: JavaClass) -> Candidate:
     return Candidate(cls, tree.TypeName(cls.name), cls, cls.written.modifiers)
 
 
-def candidates(m: Calls, declared: tree.TypeName, context: JavaClass) -> list[Candidate]:
+def candidates(m: Machine, declared: tree.TypeName, context: JavaClass) -> list[Candidate]:
     """The beans of a type. Those of inactive profiles count only where there is no other."""
     app, kind = running(m), context.resolve(declared.name)
     found = [each for each in all_candidates(app) if _fits(m, each, kind, declared)]
@@ -183,7 +184,7 @@ def _expects_wiring(cls: JavaClass) -> bool:
     return any(each.modifiers.annotation(*WIRING, "Transactional") for each in members)
 
 
-def _fits(m: Calls, candidate: Candidate, kind: Kind, wanted: tree.TypeName) -> bool:
+def _fits(m: Machine, candidate: Candidate, kind: Kind, wanted: tree.TypeName) -> bool:
     source = candidate.source
     try:
         own = source if isinstance(source, JavaClass) else candidate.owner.resolve(candidate.declared.name)
@@ -237,7 +238,7 @@ def narrow(found: Sequence[Candidate], variable: tree.Variable, owner: JavaClass
     return list(found)
 
 
-def any_of(m: Calls, found: Sequence[Candidate], label: str) -> Value:
+def any_of(m: Machine, found: Sequence[Candidate], label: str) -> Value:
     """One of several beans, where the sources do not say which."""
     picks = [m.choose(Type.BOOL, Origin.UNKNOWN, f"{label} is {each.names[0]}", TRUE) for each in found[:-1]]
     return m.merge(list(zip((*picks, TRUE), (each.value(m) for each in found), strict=True)))

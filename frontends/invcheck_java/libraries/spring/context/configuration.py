@@ -10,8 +10,9 @@ from invcheck_ir.values import Type
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import JavaClass, Kind
 from invcheck_java.index.properties import Properties, split
+from invcheck_java.interpreter import java
 from invcheck_java.interpreter.arrays import Array
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Models
 from invcheck_java.interpreter.values import (
     NULL,
@@ -39,13 +40,13 @@ _LISTS = {"List": "ArrayList", "Collection": "ArrayList", "Set": "LinkedHashSet"
 _DEEPEST_NESTING = 6
 
 
-def _properties(m: Calls) -> Properties:
+def _properties(m: Machine) -> Properties:
     properties = running(m).properties
     m.warnings.update(dict.fromkeys(properties.problems))
     return properties
 
 
-def configured(m: Calls, written: str, declared: tree.TypeName, context: JavaClass) -> Value:
+def configured(m: Machine, written: str, declared: tree.TypeName, context: JavaClass) -> Value:
     """What `@Value(written)` injects. Expressions in `#{...}` are not read, and give any value."""
     text = _properties(m).resolve(written)
     if text == "#{null}":
@@ -56,20 +57,20 @@ def configured(m: Calls, written: str, declared: tree.TypeName, context: JavaCla
     return _convert(m, None if text is None or "#{" in text else text, declared, context, label)
 
 
-def _convert(m: Calls, text: str | None, declared: tree.TypeName, context: JavaClass, label: str) -> Value:
+def _convert(m: Machine, text: str | None, declared: tree.TypeName, context: JavaClass, label: str) -> Value:
     if text is not None and (declared.dimensions or declared.simple in _LISTS):
         return listed(
             m, [_convert(m, each, _element(declared), context, label) for each in split(text)], declared, context
         )
     scalar = None if text is None else _scalar(text, context.resolve(declared.name))
-    return scalar or m.coerce(Unknown(label, m.span, nullable=False), declared, context)
+    return scalar or java.coerce(m, Unknown(label, m.span, nullable=False), declared, context)
 
 
 def _element(declared: tree.TypeName) -> tree.TypeName:
     return declared.array(-1) if declared.dimensions else declared.argument(0)
 
 
-def listed(m: Calls, values: list[Value], declared: tree.TypeName, context: JavaClass) -> Value:
+def listed(m: Machine, values: list[Value], declared: tree.TypeName, context: JavaClass) -> Value:
     """An injected array or collection, which requests are taken to leave as it is."""
     entries = [(TRUE, each) for each in values]
     made = (
@@ -103,7 +104,7 @@ def prefix_of(modifiers: tree.Modifiers, owner: JavaClass) -> str | None:
     return (annotations.text(annotation, owner, "prefix", "value") or "") if annotation else None
 
 
-def bound(m: Calls, cls: JavaClass, prefix: str, depth: int = 0) -> Value:
+def bound(m: Machine, cls: JavaClass, prefix: str, depth: int = 0) -> Value:
     """An object of a class, filled from the properties below a prefix."""
     signatures = [each.declaration.parameters for each in cls.constructors]
     arguments = [
@@ -111,20 +112,20 @@ def bound(m: Calls, cls: JavaClass, prefix: str, depth: int = 0) -> Value:
         for each in min(signatures, key=len, default=())
     ]
     instance = Instance(cls, shared=False)  # Its setters are for the binding alone.
-    m.construct(cls, arguments, instance)
+    java.construct(m, cls, arguments, instance)
     if not arguments:
         fill(m, instance, prefix, depth)
     return instance
 
 
-def fill(m: Calls, instance: Instance, prefix: str, depth: int = 0) -> None:
+def fill(m: Machine, instance: Instance, prefix: str, depth: int = 0) -> None:
     for field in instance.cls.instance_fields:
         variable = field.declaration
         if value := _bind(m, f"{prefix}.{variable.name}", variable.type, field.owner, depth):
             instance.fields[field] = Cell(value)
 
 
-def _default(m: Calls, parameter: tree.Variable, cls: JavaClass, prefix: str, depth: int) -> Value:
+def _default(m: Machine, parameter: tree.Variable, cls: JavaClass, prefix: str, depth: int) -> Value:
     given, kind = parameter.modifiers.annotation("DefaultValue"), cls.resolve(parameter.type.name)
     if not given:
         return default_value(parameter.type)
@@ -134,7 +135,7 @@ def _default(m: Calls, parameter: tree.Variable, cls: JavaClass, prefix: str, de
     return _convert(m, text, parameter.type, cls, f"the property {prefix}.{parameter.name}")
 
 
-def _bind(m: Calls, key: str, declared: tree.TypeName, context: JavaClass, depth: int) -> Value | None:
+def _bind(m: Machine, key: str, declared: tree.TypeName, context: JavaClass, depth: int) -> Value | None:
     """None where the configuration says nothing about a key."""
     properties, kind, key = _properties(m), context.resolve(declared.name), key.lstrip(".")
     if key in properties or properties.problems or depth > _DEEPEST_NESTING:
@@ -165,7 +166,7 @@ class _Environment(Object):
 
 
 @MODELS.provider("Environment ConfigurableEnvironment")
-def _environment(m: Calls) -> Value:
+def _environment(m: Machine) -> Value:
     return _Environment()
 
 

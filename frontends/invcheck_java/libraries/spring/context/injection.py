@@ -9,8 +9,8 @@ from invcheck_ir.expr import TRUE, Op
 from invcheck_ir.program import Execute, Send
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import Field, JavaClass, Method
-from invcheck_java.interpreter.calls import Calls
-from invcheck_java.interpreter.machine import Action
+from invcheck_java.interpreter import java
+from invcheck_java.interpreter.machine import Action, Machine
 from invcheck_java.interpreter.models import Call, Models, UnmodelledError
 from invcheck_java.interpreter.values import (
     NULL,
@@ -35,7 +35,7 @@ _CONTEXTS = "ApplicationContext ConfigurableApplicationContext WebApplicationCon
 _PROVIDERS = ("ObjectProvider", "ObjectFactory", "Provider")
 
 
-def provide(m: Calls, variable: tree.Variable, owner: JavaClass) -> Value | None:
+def provide(m: Machine, variable: tree.Variable, owner: JavaClass) -> Value | None:
     """None leaves it to the libraries' models."""
     declared, placeholder = variable.type, _placeholder(variable, owner)
     if placeholder is not None:
@@ -61,14 +61,14 @@ def provide(m: Calls, variable: tree.Variable, owner: JavaClass) -> Value | None
     return made if understood else None
 
 
-def _extending(m: Calls, variable: tree.Variable, port: JavaClass) -> Value | None:
+def _extending(m: Machine, variable: tree.Variable, port: JavaClass) -> Value | None:
     """The bean of an interface that no class implements may be that of the one repository or client that extends it."""
     named = beans.running(m).mentioning(rf"\binterface\b[^{{;]*\bextends\b[^{{;]*\b{re.escape(port.name)}\b")
     adapters = [each for each in named if each.kind == "interface" and port in each.supertypes]
     marked = port.library_supertypes or port.written.modifiers.annotation("FeignClient", "Mapper")
     if len(adapters) != 1 or marked or port.index.implementations(port):
         return None
-    return m.inject(replace(variable, type=tree.TypeName(adapters[0].name)), adapters[0])
+    return java.inject(m, replace(variable, type=tree.TypeName(adapters[0].name)), adapters[0])
 
 
 def _placeholder(variable: tree.Variable, owner: JavaClass) -> str | None:
@@ -76,7 +76,7 @@ def _placeholder(variable: tree.Variable, owner: JavaClass) -> str | None:
     return annotations.text(annotation, owner) if annotation else None
 
 
-def _one_of(m: Calls, found: list[Candidate], label: str) -> Value:
+def _one_of(m: Machine, found: list[Candidate], label: str) -> Value:
     first = found[0]
     prefix = configuration.prefix_of(first.modifiers, first.owner)
     if prefix is None:
@@ -94,7 +94,7 @@ def _one_of(m: Calls, found: list[Candidate], label: str) -> Value:
     return beans.once(m, ("bound", first.source, m.service), bind)
 
 
-def _all_beans(m: Calls, variable: tree.Variable, owner: JavaClass) -> Value | None:
+def _all_beans(m: Machine, variable: tree.Variable, owner: JavaClass) -> Value | None:
     declared = variable.type
     element = declared.array(-1) if declared.dimensions else declared.argument(int(declared.simple == "Map"))
     if not isinstance(owner.resolve(element.name), JavaClass):
@@ -107,7 +107,7 @@ def _all_beans(m: Calls, variable: tree.Variable, owner: JavaClass) -> Value | N
     return configuration.listed(m, [each.value(m) for each in found], declared, owner)
 
 
-def _by_name(m: Calls, found: list[Candidate]) -> Value:
+def _by_name(m: Machine, found: list[Candidate]) -> Value:
     entries = [(TRUE, MapEntry(string(each.names[0]), each.value(m))) for each in found]
     return Map("LinkedHashMap", entries, frozen=True)
 
@@ -115,17 +115,17 @@ def _by_name(m: Calls, found: list[Candidate]) -> Value:
 # Building a bean.
 
 
-def prepare(m: Calls, instance: Instance, field: Field) -> None:
+def prepare(m: Machine, instance: Instance, field: Field) -> None:
     """Make a field ready for its first use: of a bean, or of any other object that was made at start-up."""
     target = instance.target if isinstance(instance, Proxy) else instance
     if field.static and field.declaration.type.simple in _CONTEXTS.split():  # As `ApplicationContextAware` leaves it.
         m.store(target.fields.setdefault(field, Cell()), ((TRUE, _Context()),))
     if field.static or (m.setting_up and not isinstance(target, Bean)):
         return
-    if m.first_time(("built", target)):
+    if java.first_time(m, ("built", target)):
         with beans.on_behalf_of(m, target.service if isinstance(target, Bean) else m.serving):
-            m.set_up(partial(_build, m, target))
-    if _constructed(m, target).content and _is_wired(field) and m.first_time((target, field)):
+            java.set_up(m, partial(_build, m, target))
+    if _constructed(m, target).content and _is_wired(field) and java.first_time(m, (target, field)):
         with m.under(TRUE):
             value = _inject(m, field.declaration, field.owner, target.cls)
         m.store(target.fields.setdefault(field, Cell(NULL)), ((TRUE, value),))
@@ -136,30 +136,30 @@ def _is_wired(field: Field) -> bool:
     return "final" not in modifiers and annotations.find(modifiers, field.owner, *WIRING, "Value") is not None
 
 
-def _constructed(m: Calls, instance: Instance) -> Slot[bool]:
+def _constructed(m: Machine, instance: Instance) -> Slot[bool]:
     return m.shared(("constructed", instance), lambda: Slot(False))
 
 
-def _inject(m: Calls, variable: tree.Variable, owner: JavaClass, cls: JavaClass) -> Value:
+def _inject(m: Machine, variable: tree.Variable, owner: JavaClass, cls: JavaClass) -> Value:
     declared, context = beans.specialize(variable.type, owner, cls)
     span, m.terms.span = m.span, variable.span
     try:
-        return m.inject(replace(variable, type=declared), context)
+        return java.inject(m, replace(variable, type=declared), context)
     finally:
         m.terms.span = span
 
 
-def _construct(m: Calls, bean: Bean) -> None:
+def _construct(m: Machine, bean: Bean) -> None:
     cls = bean.cls
     marked = [each for each in cls.constructors if each.declaration.modifiers.annotation(*WIRING)]
     signatures = [each.declaration.parameters for each in marked or cls.constructors]
     # Of several, Spring takes the one without parameters. Lombok's mark on a generated one is not seen.
     plain = () in signatures and not any("final" in each.declaration.modifiers for each in cls.instance_fields)
     parameters = () if plain else max(signatures, key=len, default=())
-    m.construct(cls, [_inject(m, _as_field(each, cls), cls, cls) for each in parameters], bean)
+    java.construct(m, cls, [_inject(m, _as_field(each, cls), cls, cls) for each in parameters], bean)
 
 
-def _build(m: Calls, bean: Instance) -> None:
+def _build(m: Machine, bean: Instance) -> None:
     cls = bean.cls
     if isinstance(bean, Bean):
         _construct(m, bean)
@@ -169,7 +169,7 @@ def _build(m: Calls, bean: Instance) -> None:
         marks = method.declaration.modifiers
         if marks.annotation(*WIRING, "Value") and method.declaration.name != tree.CONSTRUCTOR:
             wanted = (_with_annotations(each, marks) for each in method.declaration.parameters)
-            m.call(method, bean, [_inject(m, each, method.owner, cls) for each in wanted])
+            java.call_method(m, method, bean, [_inject(m, each, method.owner, cls) for each in wanted])
     for method in methods:
         if method.declaration.modifiers.annotation("PostConstruct") or method.declaration.name == "afterPropertiesSet":
             _initialize(m, bean, method)
@@ -185,31 +185,31 @@ def _with_annotations(variable: tree.Variable, more: tree.Modifiers) -> tree.Var
     return replace(variable, modifiers=tree.Modifiers(annotations=(*variable.modifiers.annotations, *more.annotations)))
 
 
-def _initialize(m: Calls, bean: Instance, method: Method) -> None:
+def _initialize(m: Machine, bean: Instance, method: Method) -> None:
     """Run a @PostConstruct method that sets something up, or else let the data that it mentions have any value."""
     nodes = list(tree.find(method.declaration, tree.Node))
     mentioned = map(bean.cls.field, sorted({each.name for each in nodes if isinstance(each, tree.Name | tree.Member)}))
     data = [field for field in mentioned if field and not _is_wired(field) and _holds_data(m, bean, field)]
     configures = any(isinstance(each, tree.Invoke) and each.name.startswith("set") for each in nodes)
-    run = partial(m.call, method, bean, ())
+    run = partial(partial(java.call_method, m), method, bean, ())
     if (data or configures) and _stays_in_memory(m, run):
         run()
         return
     for field in data:
         unknown = Unknown(f"{bean.cls.name}.{field.declaration.name}", field.declaration.span, nullable=False)
-        m.write(m.field_cell(bean, field), m.coerce(unknown, field.declaration.type, field.owner))
+        m.write(java.field_cell(m, bean, field), java.coerce(m, unknown, field.declaration.type, field.owner))
 
 
-def _holds_data(m: Calls, bean: Instance, field: Field) -> bool:
-    held = m.read(m.field_cell(bean, field))
+def _holds_data(m: Machine, bean: Instance, field: Field) -> bool:
+    held = m.read(java.field_cell(m, bean, field))
     return held.mutable if isinstance(held, Object) else "final" not in field.declaration.modifiers
 
 
-def _stays_in_memory(m: Calls, action: Action) -> bool:
+def _stays_in_memory(m: Machine, action: Action) -> bool:
     """Try an action as the body of a message, whose changes are undone, and see whether it was read and ran no SQL."""
     remarks = m.gaps, m.assumptions, m.warnings
     m.gaps, m.assumptions, m.warnings = {}, {}, {}
-    m.send("start-up", action)
+    java.send(m, "start-up", action)
     trial, understood = m.terms.body.pop(), not m.gaps
     m.gaps, m.assumptions, m.warnings = remarks
     assert isinstance(trial, Send)
@@ -229,8 +229,8 @@ class _Provider(Object):
 
 @MODELS.method("ObjectProvider", "get getObject/0 getIfAvailable getIfUnique ifAvailable")
 def _get_provided(call: Call, provider: _Provider) -> Value:
-    value = call.m.inject(provider.variable, provider.owner)
-    return call.m.apply(call[0], value) if call.name == "ifAvailable" else value
+    value = java.inject(call.m, provider.variable, provider.owner)
+    return java.apply(call.m, call[0], value) if call.name == "ifAvailable" else value
 
 
 class _Context(Object):
@@ -239,7 +239,7 @@ class _Context(Object):
 
 
 @MODELS.provider(_CONTEXTS)
-def _context(m: Calls) -> Value:
+def _context(m: Machine) -> Value:
     return _Context()
 
 
@@ -253,10 +253,10 @@ def _get_bean(call: Call, context: Object) -> Value:
     elif isinstance(wanted.named, JavaClass):
         declared = tree.TypeName(wanted.named.name)
         if call.name == "getBean" and len(call.arguments) == 1:
-            return m.inject(tree.Variable("bean", declared, span=m.span), wanted.named)
+            return java.inject(m, tree.Variable("bean", declared, span=m.span), wanted.named)
         found = beans.candidates(m, declared, wanted.named)
     elif call.name == "getBean":
-        return m.inject(tree.Variable(wanted.named, tree.TypeName(wanted.named), span=m.span), m.context)
+        return java.inject(m, tree.Variable(wanted.named, tree.TypeName(wanted.named), span=m.span), m.context)
     else:
         raise UnmodelledError
     if call.name == "getBeansOfType":
@@ -283,4 +283,4 @@ def on_unknown_bean(call: Call) -> Value | None:
     if not found:
         return None
     chosen = m.shape(call.receiver, "bean", partial(beans.any_of, m, found, call.receiver.label))
-    return m.invoke(chosen, call.name, *call.arguments)
+    return java.invoke(m, chosen, call.name, *call.arguments)

@@ -2,7 +2,8 @@
 
 from functools import partial
 
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Models
 from invcheck_java.interpreter.values import Closure, Object, Unknown, Value
 
@@ -27,7 +28,7 @@ class Bystander(Object):
         self.label = label
 
 
-def _provide(name: str, m: Calls) -> Value:
+def _provide(name: str, m: Machine) -> Value:
     return Bystander(name)
 
 
@@ -48,7 +49,7 @@ def _watch(call: Call, bystander: Bystander) -> Value:
     if work and call.name in ("wrap", "wrapChecked"):
         return work
     if work and call.name in _RUNS_ARGUMENT:
-        return call.m.apply(work)
+        return java.apply(call.m, work)
     if call.name.startswith(_GIVES_DATA):
         return Unknown(f"{bystander.label}.{call.name}()", call.m.span, nullable=False)
     return bystander

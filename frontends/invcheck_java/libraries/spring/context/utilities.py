@@ -3,8 +3,9 @@
 from invcheck_ir.build import const
 from invcheck_ir.expr import TRUE, Expr, Op
 from invcheck_ir.values import Type
+from invcheck_java.interpreter import java
 from invcheck_java.interpreter.arrays import Container
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Models, UnmodelledError
 from invcheck_java.interpreter.values import ClassObject, Null, Object, Scalar, Single, Unknown, Value, boolean
 from invcheck_java.libraries.jdk.streams import Optional
@@ -13,7 +14,7 @@ MODELS = Models()
 _CLASSES = "StringUtils CollectionUtils ObjectUtils MapUtils ArrayUtils StrUtil CollUtil CollectionUtil ObjectUtil"
 
 
-def _is_empty(m: Calls, value: Value, blank: bool = False) -> Expr:
+def _is_empty(m: Machine, value: Value, blank: bool = False) -> Expr:
     def test(one: Single) -> Expr:
         if isinstance(one, Null):
             return TRUE
@@ -43,7 +44,7 @@ def _nullness(call: Call) -> Value:
 
 @MODELS.static("StringUtils ObjectUtils ObjectUtil StrUtil", "equals/2 nullSafeEquals/2")
 def _equals(call: Call) -> Value:
-    return boolean(call.m.equal(call[0], call[1]))
+    return boolean(java.equal(call.m, call[0], call[1]))
 
 
 @MODELS.static("StringUtils ObjectUtils", "defaultIfEmpty defaultIfBlank defaultIfNull")
@@ -56,7 +57,7 @@ def _or_default(call: Call) -> Value:
 
 @MODELS.static("Validate", "notEmpty notBlank")
 def _validate(call: Call) -> Value:
-    value = call.m.require(call[0])
+    value = java.require(call.m, call[0])
     call.m.fail("IllegalArgumentException", _is_empty(call.m, value, blank=call.name == "notBlank"))
     return value
 
@@ -78,9 +79,9 @@ def _assert(call: Call) -> None:
     if call.name == "isInstanceOf":
         if not isinstance(subject, ClassObject):
             raise UnmodelledError
-        broken = terms.not_(m.is_a(call[1], subject.named))
+        broken = terms.not_(java.is_a(m, call[1], subject.named))
     elif call.name in ("isTrue", "state"):
-        broken = terms.not_(m.condition(subject))
+        broken = terms.not_(java.as_condition(m, subject))
     elif call.name in ("isNull", "notNull"):
         broken = m.is_null(subject) if call.name == "notNull" else terms.not_(m.is_null(subject))
     else:

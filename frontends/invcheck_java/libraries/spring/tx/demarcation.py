@@ -9,7 +9,8 @@ from invcheck_ir.program import Isolation
 from invcheck_ir.schema import Dialect
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import JavaClass, Kind, Method
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Models, UnmodelledError
 from invcheck_java.interpreter.values import NULL, Cell, Instance, Object, Slot, Value, boolean, integer
 from invcheck_java.libraries.jdbc.connections import Connection, DataSource
@@ -34,7 +35,7 @@ MODELS.constants |= {
 }
 
 
-def declared(m: Calls, method: Method, cls: JavaClass | None = None) -> Definition | None:
+def declared(m: Machine, method: Method, cls: JavaClass | None = None) -> Definition | None:
     """What @Transactional asks for on a method of `cls`: Spring's annotation, or the one of Jakarta or Java EE."""
     found = annotations.on_method(method, "Transactional", cls=cls) or annotations.on_class(
         method.owner, "Transactional"
@@ -56,7 +57,7 @@ def declared(m: Calls, method: Method, cls: JavaClass | None = None) -> Definiti
     )
 
 
-def _isolation(m: Calls, name: str) -> Isolation | None:
+def _isolation(m: Machine, name: str) -> Isolation | None:
     if name == "READ_UNCOMMITTED" and m.settings.dialect is Dialect.POSTGRES:  # It never reads uncommitted rows.
         return Isolation.READ_COMMITTED
     if name != "DEFAULT" and name not in Isolation.__members__:
@@ -64,7 +65,7 @@ def _isolation(m: Calls, name: str) -> Isolation | None:
     return Isolation.__members__.get(name)
 
 
-def _rules(m: Calls, mark: tree.Annotation, owner: JavaClass) -> tuple[tuple[Kind, bool], ...]:
+def _rules(m: Machine, mark: tree.Annotation, owner: JavaClass) -> tuple[tuple[Kind, bool], ...]:
     def rules(rolls_back: bool, *keys: str) -> list[tuple[Kind, bool]]:
         names = (str(name) for key in keys for name in annotations.constants(mark, owner, key))
         return [(_exception(name, owner), rolls_back) for name in names]
@@ -101,7 +102,7 @@ def _definition(value: Value) -> Definition:
 
 
 @MODELS.provider("TransactionTemplate TransactionOperations")
-def _template(m: Calls) -> Value:
+def _template(m: Machine) -> Value:
     return m.shared(("transaction template", m.service), lambda: _Settings("TransactionTemplate", Definition()))
 
 
@@ -148,7 +149,7 @@ def _execute(call: Call, template: _Settings) -> Value:
     def run() -> Value:
         status = _current_status(m)
         own = (name for name in ("doInTransactionWithoutResult", "doInTransaction") if _defines(callback, name))
-        return m.invoke(callback, name, status) if (name := next(own, None)) else m.apply(callback, status)
+        return java.invoke(m, callback, name, status) if (name := next(own, None)) else java.apply(m, callback, status)
 
     return transactions.transactional(m, replace(template.definition.content, rules=(("Throwable", True),)), run)
 
@@ -168,7 +169,7 @@ class _Status(Object):
         self.transaction, self.new = transaction, new
 
 
-def _current_status(m: Calls) -> _Status:
+def _current_status(m: Machine) -> _Status:
     transaction = transactions.current(m)
     return _Status(transaction, transaction is not None and not transaction.joined)
 
@@ -190,10 +191,10 @@ def _inspect(call: Call, status: _Status) -> Value:
     m, transaction = call.m, status.transaction
     if transaction and call.name == "isRollbackOnly":
         return boolean(
-            m.terms.or_(*(m.condition(m.read(c)) for c in (transaction.given_up, transaction.rollback_only)))
+            m.terms.or_(*(java.as_condition(m, m.read(c)) for c in (transaction.given_up, transaction.rollback_only)))
         )
     if transaction and transaction.open and call.name == "isCompleted":
-        return boolean(m.terms.not_(m.condition(m.read(transaction.open))))
+        return boolean(m.terms.not_(java.as_condition(m, m.read(transaction.open))))
     return boolean(const(call.name == "isNewTransaction" and status.new))
 
 
@@ -203,7 +204,7 @@ class _Manager(Object):
 
 
 @MODELS.provider(_MANAGERS)
-def _manager(m: Calls) -> Value:
+def _manager(m: Machine) -> Value:
     return _Manager()
 
 
@@ -222,7 +223,7 @@ def _finish(call: Call, manager: _Manager) -> Value:
         if status.new and status.transaction and status.transaction.open:
             transactions.finish(call.m, status.transaction)
 
-    return call.m.each_of(call.m.require(call[0]), _Status, finish)
+    return call.m.each_of(java.require(call.m, call[0]), _Status, finish)
 
 
 # Synchronizations.
@@ -246,7 +247,7 @@ def _register(call: Call) -> None:
     )
     for phase, name, arguments in callbacks:
         if _defines(listener, name):
-            transaction.on(m, phase, partial(m.invoke, listener, name, *arguments))
+            transaction.on(m, phase, partial(partial(java.invoke, m), listener, name, *arguments))
 
 
 @MODELS.static("TransactionSynchronizationManager", "isActualTransactionActive isSynchronizationActive")

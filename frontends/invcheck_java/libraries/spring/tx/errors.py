@@ -6,7 +6,7 @@ from invcheck_ir.expr import Expr
 from invcheck_ir.program import Execute
 from invcheck_ir.statements import Failure
 from invcheck_java.index.classes import Kind
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java
 from invcheck_java.interpreter.machine import Action, Machine
 from invcheck_java.interpreter.models import Call, Models
 from invcheck_java.interpreter.values import NULL, Single, Thrown, Unknown, Value
@@ -67,14 +67,14 @@ class DataAccessError(Thrown):
         return m.terms.or_(*(self._error.failed_with(m, failure) for failure in failures))
 
 
-def translating(m: Calls, action: Action, translation: Mapping[Failure, str] = JDBC_TRANSLATION) -> Value:
+def translating(m: Machine, action: Action, translation: Mapping[Failure, str] = JDBC_TRANSLATION) -> Value:
     """Run JDBC code, and turn the SQLExceptions that it throws into Spring's."""
 
     def translate(error: Single) -> Value:
         if isinstance(error, SqlError):
             return DataAccessError(m, error.execute, translation)
         wrapped = Thrown("UncategorizedSQLException", NULL, error)
-        return m.select(m.is_a(error, "SQLException"), wrapped, error)
+        return m.select(java.is_a(m, error, "SQLException"), wrapped, error)
 
     return m.catching(action, lambda thrown: m.jump("throw", m.each(thrown, translate)))
 

@@ -16,8 +16,8 @@ from invcheck_ir.program import Execute, Isolation
 from invcheck_ir.schema import Dialect
 from invcheck_ir.statements import Failure, Sql
 from invcheck_java.index.classes import Kind, name_of
-from invcheck_java.interpreter.calls import Calls
-from invcheck_java.interpreter.machine import Action
+from invcheck_java.interpreter import java
+from invcheck_java.interpreter.machine import Action, Machine
 from invcheck_java.interpreter.values import NULL, Cell, Null, Value, boolean, integer
 from invcheck_java.libraries.jdbc.connections import Connection
 from invcheck_java.libraries.spring.tx.errors import JDBC_TRANSLATION, DataAccessError
@@ -58,10 +58,10 @@ class Phase(Enum):
 class Resource:
     """State that takes part in transactions, such as a persistence context."""
 
-    def flush(self, m: Calls) -> None:
+    def flush(self, m: Machine) -> None:
         """Runs last before the commit of a transaction that is not read-only. What it throws rolls that back."""
 
-    def rolled_back(self, m: Calls) -> None:
+    def rolled_back(self, m: Machine) -> None:
         """Runs on the paths where a transaction has rolled back."""
 
 
@@ -80,11 +80,11 @@ class Transaction:
     joined: int = 0  # How many of the running methods have joined it.
     callbacks: list[tuple[Phase, Expr, Action]] = field(default_factory=list)
 
-    def on(self, m: Calls, phase: Phase, action: Action) -> None:
+    def on(self, m: Machine, phase: Phase, action: Action) -> None:
         """Have an action run later, on the paths that get here."""
         self.callbacks.append((phase, m.guard, action))
 
-    def mark_rollback_only(self, m: Calls) -> None:
+    def mark_rollback_only(self, m: Machine) -> None:
         """Make the commit roll back and throw UnexpectedRollbackException."""
         m.write(self.rollback_only, boolean(TRUE))
 
@@ -98,12 +98,12 @@ class Thread:
     scopes: list[Transaction | None] = field(default_factory=list)  # Innermost last. None suspends the others.
 
 
-def _threads(m: Calls) -> list[Thread]:
+def _threads(m: Machine) -> list[Thread]:
     return m.local("threads", lambda: [Thread(m.service)])
 
 
 @contextmanager
-def new_thread(m: Calls, service: str | None, open_in_view: bool = False) -> Iterator[None]:
+def new_thread(m: Machine, service: str | None, open_in_view: bool = False) -> Iterator[None]:
     """Run code that sees none of the caller's transactions, which stay open. A message's body needs no such thing."""
     _threads(m).append(Thread(service, {} if open_in_view else None))
     try:
@@ -112,26 +112,26 @@ def new_thread(m: Calls, service: str | None, open_in_view: bool = False) -> Ite
         _threads(m).pop()
 
 
-def current(m: Calls) -> Transaction | None:
+def current(m: Machine) -> Transaction | None:
     return next(_in_force(m), None)
 
 
-def _in_force(m: Calls) -> Iterator[Transaction | None]:
+def _in_force(m: Machine) -> Iterator[Transaction | None]:
     """The thread's scopes, innermost first."""
     for scope in reversed(_threads(m)[-1].scopes):
-        still_open = m.condition(m.read(scope.open)) if scope and scope.open else TRUE
+        still_open = java.as_condition(m, m.read(scope.open)) if scope and scope.open else TRUE
         if m.terms.implies(m.guard, still_open):
             yield scope
         elif m.terms.possible(m.guard, still_open):
             m.unreadable("a transaction is open on only some of the paths to here", "end it on every path")
 
 
-def view(m: Calls) -> Resources | None:
+def view(m: Machine) -> Resources | None:
     """With open-in-view, the resources that last as long as the request."""
     return _threads(m)[-1].view
 
 
-def resources(m: Calls) -> Resources | None:
+def resources(m: Machine) -> Resources | None:
     """Those of the current transaction, or else of the open view. None where each call stands by itself."""
     return next((scope.resources if scope else None for scope in _in_force(m)), view(m))
 
@@ -140,7 +140,7 @@ def resources(m: Calls) -> Resources | None:
 
 
 def execute(
-    m: Calls, sql: Sql, arguments: Sequence[Expr], translation: Mapping[Failure, str] = JDBC_TRANSLATION
+    m: Machine, sql: Sql, arguments: Sequence[Expr], translation: Mapping[Failure, str] = JDBC_TRANSLATION
 ) -> Execute:
     """Run a statement in the current transaction, or commit it by itself. Throws where it fails."""
     transaction = current(m)
@@ -148,16 +148,16 @@ def execute(
         m.unreadable("SQL that runs while a bean is built is not modelled", "run it in a @PostConstruct method")
     if transaction and not transaction.over:
         _refuse_if_read_only(m, transaction, sql, translation)
-        done = m.run_sql(sql, arguments, transaction.connection, transaction.definition.isolation)
+        done = java.run_sql(m, sql, arguments, transaction.connection, transaction.definition.isolation)
     else:
-        done = m.run_sql(sql, arguments, _free_connection(m))
-        m.end_transaction(done.connection, True)
+        done = java.run_sql(m, sql, arguments, _free_connection(m))
+        java.end_transaction(m, done.connection, True)
     failed = m.terms.apply(Op.NE, done.failure, const(int(Failure.NONE)))
     m.jump("throw", DataAccessError(m, done, translation), when=failed)
     return done
 
 
-def _refuse_if_read_only(m: Calls, transaction: Transaction, sql: Sql, translation: Mapping[Failure, str]) -> None:
+def _refuse_if_read_only(m: Machine, transaction: Transaction, sql: Sql, translation: Mapping[Failure, str]) -> None:
     """PostgreSQL and MySQL enforce the flag, while an embedded database may not."""
     enforced = transaction.definition.read_only and m.settings.dialect is not Dialect.GENERIC
     if enforced and not isinstance(sql.statement, Select):
@@ -165,7 +165,7 @@ def _refuse_if_read_only(m: Calls, transaction: Transaction, sql: Sql, translati
         m.fail(translation.get(Failure.ABORTED, "UncategorizedSQLException"))
 
 
-def connection(m: Calls) -> Connection:
+def connection(m: Machine) -> Connection:
     """The JDBC connection of the current transaction, or one that commits each statement."""
     transaction = current(m)
     running = transaction if transaction and not transaction.over else None
@@ -176,7 +176,7 @@ def connection(m: Calls) -> Connection:
     return result
 
 
-def _free_connection(m: Calls) -> int:
+def _free_connection(m: Machine) -> int:
     """Transactions of one service that cannot be open together share a number."""
     threads = _threads(m)
     depth = sum(each is not None and not each.over for thread in threads for each in thread.scopes)
@@ -187,7 +187,7 @@ def _free_connection(m: Calls) -> int:
 # Boundaries.
 
 
-def transactional(m: Calls, definition: Definition, action: Action) -> Value:
+def transactional(m: Machine, definition: Definition, action: Action) -> Value:
     """Run an action as `@Transactional` would."""
     outer, wanted = current(m), _wanted(m, definition)
     if wanted is None:
@@ -197,10 +197,10 @@ def transactional(m: Calls, definition: Definition, action: Action) -> Value:
     try:
         return _within(m, wanted, partial(_run, m, wanted, action))
     finally:
-        m.release(wanted.connection)
+        java.release(m, wanted.connection)
 
 
-def _wanted(m: Calls, definition: Definition) -> Transaction | None:
+def _wanted(m: Machine, definition: Definition) -> Transaction | None:
     """What a definition asks for here: the current transaction, a new one, or none."""
     outer, propagation = current(m), definition.propagation
     if (propagation is Propagation.MANDATORY and not outer) or (propagation is Propagation.NEVER and outer):
@@ -215,7 +215,7 @@ def _wanted(m: Calls, definition: Definition) -> Transaction | None:
     return Transaction(definition, _free_connection(m), {} if shared is None else shared)
 
 
-def begin(m: Calls, definition: Definition) -> Transaction:
+def begin(m: Machine, definition: Definition) -> Transaction:
     """Begin a transaction by hand, or join the current one. Only a new one is to be given to `finish`."""
     outer, wanted = current(m), _wanted(m, definition)
     if wanted is None:
@@ -227,18 +227,18 @@ def begin(m: Calls, definition: Definition) -> Transaction:
     return wanted
 
 
-def finish(m: Calls, transaction: Transaction) -> None:
+def finish(m: Machine, transaction: Transaction) -> None:
     """Commit a transaction that `begin` began, unless it has been given up."""
     still_open = transaction.open
     assert still_open
-    m.fail("IllegalTransactionStateException", m.terms.not_(m.condition(m.read(still_open))))
+    m.fail("IllegalTransactionStateException", m.terms.not_(java.as_condition(m, m.read(still_open))))
     try:
         m.finally_(partial(_run, m, transaction, lambda: None), partial(m.write, still_open, boolean(FALSE)))
     finally:
         transaction.over = False  # Other paths have yet to end it.
 
 
-def _within(m: Calls, transaction: Transaction | None, action: Action) -> Value:
+def _within(m: Machine, transaction: Transaction | None, action: Action) -> Value:
     scopes = _threads(m)[-1].scopes
     position = len(scopes)
     scopes.append(transaction)
@@ -248,7 +248,7 @@ def _within(m: Calls, transaction: Transaction | None, action: Action) -> Value:
         del scopes[position]
 
 
-def _join(m: Calls, transaction: Transaction, definition: Definition, action: Action) -> Value:
+def _join(m: Machine, transaction: Transaction, definition: Definition, action: Action) -> Value:
     if transaction.over and not definition.read_only:
         message = "this joins a transaction that has already ended, so JPA never writes what it changes"
         m.warn("write-after-commit", message, "use @Transactional(propagation = REQUIRES_NEW)")
@@ -263,7 +263,7 @@ def _join(m: Calls, transaction: Transaction, definition: Definition, action: Ac
         transaction.joined -= 1
 
 
-def _on_throw(m: Calls, action: Action, notice: Callable[[Value], None]) -> Value:
+def _on_throw(m: Machine, action: Action, notice: Callable[[Value], None]) -> Value:
     """Let `notice` see each exception on its way out, at the place where it was thrown."""
     mark, span = len(m.exits), m.span
     arrivals = m.attempt(action)
@@ -274,14 +274,14 @@ def _on_throw(m: Calls, action: Action, notice: Callable[[Value], None]) -> Valu
     return m.join(arrivals)
 
 
-def _rolls_back(m: Calls, definition: Definition, exception: Value) -> Expr:
+def _rolls_back(m: Machine, definition: Definition, exception: Value) -> Expr:
     result: Expr = FALSE
     for kind, rolls_back in reversed((*definition.rules, ("RuntimeException", True), ("Error", True))):
-        result = m.terms.if_(m.is_a(exception, kind), const(rolls_back), result)
+        result = m.terms.if_(java.is_a(m, exception, kind), const(rolls_back), result)
     return result
 
 
-def _run(m: Calls, transaction: Transaction, action: Action) -> Value:
+def _run(m: Machine, transaction: Transaction, action: Action) -> Value:
     terms = m.terms
     reasons: dict[str, Expr] = {}  # Where it rolls back, and why.
 
@@ -296,16 +296,16 @@ def _run(m: Calls, transaction: Transaction, action: Action) -> Value:
             undo("exception" if isinstance(one, Null) else name_of(one.kind), terms.and_(condition, when))
 
     def prepare() -> None:
-        undo("asked for by the code", m.condition(m.read(transaction.given_up)))
-        unexpected = terms.and_(m.condition(m.read(transaction.rollback_only)), terms.not_(undone()))
+        undo("asked for by the code", java.as_condition(m, m.read(transaction.given_up)))
+        unexpected = terms.and_(java.as_condition(m, m.read(transaction.rollback_only)), terms.not_(undone()))
         undo("marked rollback-only by an earlier exception", unexpected)
         m.fail("UnexpectedRollbackException", unexpected)
         m.when(terms.not_(undone()), lambda: _on_throw(m, partial(_before_commit, m, transaction), undo_for))
 
     def end() -> None:
         for reason, when in reasons.items():
-            m.end_transaction(transaction.connection, False, when, reason)
-        m.end_transaction(transaction.connection, True, terms.not_(undone()))
+            java.end_transaction(m, transaction.connection, False, when, reason)
+        java.end_transaction(m, transaction.connection, True, terms.not_(undone()))
         transaction.over = True
         _after_completion(m, transaction, undone())
 
@@ -315,14 +315,14 @@ def _run(m: Calls, transaction: Transaction, action: Action) -> Value:
     return m.finally_(work, lambda: m.finally_(prepare, end))
 
 
-def _before_commit(m: Calls, transaction: Transaction) -> None:
+def _before_commit(m: Machine, transaction: Transaction) -> None:
     _call_back(m, transaction, Phase.BEFORE_COMMIT)
     if not transaction.definition.read_only:
         for resource in list(transaction.resources.values()):
             resource.flush(m)
 
 
-def _after_completion(m: Calls, transaction: Transaction, undone: Expr) -> None:
+def _after_completion(m: Machine, transaction: Transaction, undone: Expr) -> None:
     call_back = partial(_call_back, m, transaction)
 
     def rolled_back() -> None:
@@ -336,7 +336,7 @@ def _after_completion(m: Calls, transaction: Transaction, undone: Expr) -> None:
     m.finally_(partial(m.when, undone, rolled_back, committed), partial(call_back, Phase.AFTER_COMPLETION))
 
 
-def _call_back(m: Calls, transaction: Transaction, phase: Phase) -> None:
+def _call_back(m: Machine, transaction: Transaction, phase: Phase) -> None:
     for wanted, registered, action in list(transaction.callbacks):
         if wanted is phase:
             only_logged = phase not in (Phase.BEFORE_COMMIT, Phase.AFTER_COMMIT)

@@ -5,7 +5,7 @@ import re
 from invcheck_ir.expr import TRUE, Expr
 from invcheck_java.entries.entry import further_input
 from invcheck_java.index.classes import Field, JavaClass, Kind
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java
 from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.models import Call, Models, UnmodelledError
 from invcheck_java.interpreter.values import NULL, Cell, Instance, Object, Scalar, Unknown, Value
@@ -35,17 +35,17 @@ class Supplied(Object):
     def is_a(self, m: Machine, kind: Kind) -> Expr:
         return TRUE if kind in (*USER_TYPES, *REQUEST_TYPES, "Map", "Object") else super().is_a(m, kind)
 
-    def changes(self, m: Calls, key: str) -> Cell:
+    def changes(self, m: Machine, key: str) -> Cell:
         return m.local((self.path, key), Cell)
 
-    def part(self, m: Calls, name: str, declared: tree.TypeName, nullable: bool = False) -> Value:
+    def part(self, m: Machine, name: str, declared: tree.TypeName, nullable: bool = False) -> Value:
         if declared.simple != "Object":
             return further_input(m, (*self.path, name), declared, self.context)
         label = ".".join(map(str, (*self.path, name)))
         return m.shared(label, lambda: Unknown(label, m.span, nullable=nullable))
 
 
-def current_user(m: Calls, name: str = "currentUser") -> Supplied:
+def current_user(m: Machine, name: str = "currentUser") -> Supplied:
     """It is named after the first parameter that holds it, if any does."""
     return m.shared("current user", lambda: Supplied((name,), m.context))
 
@@ -56,7 +56,7 @@ def _security_context(call: Call) -> Value:
 
 
 @MODELS.provider(" ".join(REQUEST_TYPES))
-def _request(m: Calls) -> Value:
+def _request(m: Machine) -> Value:
     return Supplied(("httpRequest",), m.context)
 
 
@@ -129,7 +129,7 @@ def _principal(call: Call, supplied: Supplied) -> Value:
     return user.part(m, "principal", tree.OBJECT)
 
 
-def fill_thread_local(m: Calls, holder: Instance, field: Field) -> None:
+def fill_thread_local(m: Machine, holder: Instance, field: Field) -> None:
     """A ThreadLocal that a filter or an aspect may have set holds an input, such as the user's id."""
     variable, owner = field.declaration, field.owner
     if not variable.type.simple.endswith("ThreadLocal") or m.setting_up or field not in holder.fields:
@@ -142,4 +142,4 @@ def fill_thread_local(m: Calls, holder: Instance, field: Field) -> None:
         if any(owner.name in app.classes.files[cls.file.path] for cls in setters):
             with m.under(TRUE):
                 value = further_input(m, (owner.name, variable.name), variable.type.argument(0), owner)
-                m.invoke(m.read(holder.fields[field]), "set", value)
+                java.invoke(m, m.read(holder.fields[field]), "set", value)

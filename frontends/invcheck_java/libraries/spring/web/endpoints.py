@@ -11,8 +11,9 @@ from invcheck_java.entries.discovery import unreadable_entries
 from invcheck_java.entries.entry import Entry
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import JavaClass, Method
+from invcheck_java.interpreter import java
 from invcheck_java.interpreter.arrays import Container
-from invcheck_java.interpreter.statements import Interpreter
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.symbols import Symbols
 from invcheck_java.interpreter.values import NULL, Cell, Instance, Value, class_scope, default_value
 from invcheck_java.libraries.jdk.maps import Map
@@ -93,19 +94,19 @@ def adopt(entry: Entry, cls: JavaClass) -> Entry:
     if entry.run or len(entry.parts) > 1 or entry.parts[0].static or not app.uses_spring:
         return entry
 
-    def run(m: Interpreter, arguments: Sequence[Value]) -> Value:
+    def run(m: Machine, arguments: Sequence[Value]) -> Value:
         advice.check_service(m, app, web=False)
-        return m.call(entry.parts[0], beans.bean(m, cls), arguments)
+        return java.call_method(m, entry.parts[0], beans.bean(m, cls), arguments)
 
     return replace(entry, run=run)
 
 
-def _serve(app: Application, route: mvc.Route, m: Interpreter, arguments: Sequence[Value]) -> Value:
+def _serve(app: Application, route: mvc.Route, m: Machine, arguments: Sequence[Value]) -> Value:
     m.serving = app.service
     return mvc.serve(m, route, arguments, from_outside=True)
 
 
-def _argument(route: mvc.Route, m: Interpreter, written: tree.Variable, symbols: Symbols) -> Value:
+def _argument(route: mvc.Route, m: Machine, written: tree.Variable, symbols: Symbols) -> Value:
     parameter = next(each for each in route.parameters if each.name == written.name)
     declared, context = beans.specialize(parameter.type, route.method.owner, route.controller)
     kind, sent = context.resolve(declared.name), parameter.modifiers.annotation(*_FROM_REQUEST)
@@ -145,7 +146,7 @@ def _refuses(statement: tree.Statement) -> bool:
     return isinstance(statement, tree.Jump) and (statement.kind == "throw" or "badRequest" in answers)
 
 
-def _unbind_ignored(m: Interpreter, value: Value, parent: Value) -> None:
+def _unbind_ignored(m: Machine, value: Value, parent: Value) -> None:
     """Give the fields that Jackson does not read from a body the values that they are constructed with."""
     for _, one in m.options(value):
         if isinstance(one, Container):
@@ -158,8 +159,8 @@ def _unbind_ignored(m: Interpreter, value: Value, parent: Value) -> None:
             if marks.annotation("JsonBackReference"):
                 m.write(cell, parent)
             elif read_only or (marks.annotation("JsonIgnore") and not named):
-                initial = variable.value and m.evaluate(variable.value, class_scope(field.owner), variable.type)
-                m.write(cell, m.coerce(initial or default_value(variable.type), variable.type, field.owner))
+                initial = variable.value and java.evaluate(m, variable.value, class_scope(field.owner), variable.type)
+                m.write(cell, java.coerce(m, initial or default_value(variable.type), variable.type, field.owner))
             else:
                 _unbind_ignored(m, m.read(cell), one)
 
@@ -184,9 +185,9 @@ def _exported_repositories(app: Application) -> Iterator[Entry]:
 
 
 def _repository_entry(cls: JavaClass, name: str, parameter: tree.Variable) -> Entry:
-    def run(m: Interpreter, arguments: Sequence[Value]) -> Value:
-        repository = m.inject(tree.Variable(cls.name, tree.TypeName(cls.name), span=parameter.span), cls)
-        return m.invoke(repository, name, *arguments)
+    def run(m: Machine, arguments: Sequence[Value]) -> Value:
+        repository = java.inject(m, tree.Variable(cls.name, tree.TypeName(cls.name), span=parameter.span), cls)
+        return java.invoke(m, repository, name, *arguments)
 
     method = Method(cls, tree.Method(name, (parameter,), tree.OBJECT, None, span=parameter.span))
     return replace(_entry(cls, method), run=run)

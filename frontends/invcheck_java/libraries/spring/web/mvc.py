@@ -6,7 +6,8 @@ from functools import lru_cache, partial
 
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import JavaClass, Method
-from invcheck_java.interpreter.calls import Calls
+from invcheck_java.interpreter import java
+from invcheck_java.interpreter.machine import Machine
 from invcheck_java.interpreter.values import Closure, Value
 from invcheck_java.libraries.spring.aop import advice, interception, validation
 from invcheck_java.libraries.spring.context import beans
@@ -74,7 +75,7 @@ def _joined(prefix: str, path: str) -> str:
     return whole if "://" in whole else f"/{whole}"
 
 
-def serve(m: Calls, route: Route, arguments: Sequence[Value], from_outside: bool = False) -> Value:
+def serve(m: Machine, route: Route, arguments: Sequence[Value], from_outside: bool = False) -> Value:
     """Run a handler on a thread of its own. From outside, requests that validation refuses are left out."""
     controller = beans.bean(m, route.controller)
     app = application(m.environment.classes, controller.service)
@@ -82,5 +83,7 @@ def serve(m: Calls, route: Route, arguments: Sequence[Value], from_outside: bool
     with transactions.new_thread(m, controller.service, open_in_view), beans.on_behalf_of(m, controller.service):
         advice.check_service(m, app, web=True)
         checked = validation.check_request(m, app, route.controller, route.parameters, arguments, from_outside)
-        result = interception.filtered(m, advice.filter_hooks(app), partial(m.call, route.method, controller, checked))
+        result = interception.filtered(
+            m, advice.filter_hooks(app), partial(partial(java.call_method, m), route.method, controller, checked)
+        )
         return m.each(result, lambda one: one.run(()) if isinstance(one, Closure) else one)  # A Callable.

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from invcheck_ir.build import and_, const, if_
 from invcheck_ir.expr import FALSE, Expr, Select, Var
+from invcheck_ir.gaps import Gap
 from invcheck_ir.guards import Guards
-from invcheck_ir.program import Body, Cut, End, Execute, Functionality, Gap, Instruction, Let, Send
+from invcheck_ir.program import Body, Cut, End, Execute, Functionality, Instruction, Let, Send
 from invcheck_ir.schema import Schema
 from invcheck_ir.source import Diagnostic
 from invcheck_ir.values import Type

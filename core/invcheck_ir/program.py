@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 
 from invcheck_ir.expr import TRUE, Expr, Var
+from invcheck_ir.gaps import Gap
 from invcheck_ir.source import Diagnostic, Span
 from invcheck_ir.statements import Sql, outputs_of
 from invcheck_ir.values import Type
@@ -136,14 +137,6 @@ class Input:
     variable: Var  # Named as Java would: "qty", "ids.length", "ids[0]", "order.lines[1].price".
     path: tuple[str | int, ...]  # The same, step by step: ("order", "lines", 1, "price").
     is_length: bool = False  # Then `path` is that of the list.
-
-
-@dataclass(frozen=True)
-class Gap:
-    """Code that was not read. The body around a gap is good for its footprint and nothing else."""
-
-    problem: Diagnostic
-    writes: frozenset[str] | None  # The tables that might be written beyond what the body shows; None for any.
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from invcheck_java.index.settings import Settings
 from invcheck_java.interpreter.machine import Environment
 from invcheck_java.interpreter.models import Extension, Models
 from invcheck_java.libraries import frameworks
+from invcheck_java.libraries.jdbc import JDBC
 from invcheck_java.libraries.jdk import JDK
 from invcheck_java.lowering import lower
 from invcheck_java.syntax import tree
@@ -39,8 +40,8 @@ class Codebase:
         self._settings, self._plain = settings, extensions is None and frameworks.is_plain(files, settings)
         self._extensions = frameworks.extensions(self._plain) if extensions is None else extensions
         self._frameworks = [each for each in self._extensions if isinstance(each, Framework)]
-        self._models = Models(JDK, *(extension.models for extension in self._extensions))
-        self._index = partial(Classes, files, settings, JDK.parents, self._synthesize, parse)
+        self._models = Models(JDK, JDBC, *(extension.models for extension in self._extensions))
+        self._index = partial(Classes, files, settings, JDK.parents | JDBC.parents, self._synthesize, parse)
         self._classes = self._index()
 
     @property

@@ -5,7 +5,8 @@ from functools import partial
 
 from invcheck_ir.build import and_
 from invcheck_ir.expr import FALSE, TRUE
-from invcheck_ir.program import Body, Choose, Functionality, Gap, instructions
+from invcheck_ir.gaps import Gap
+from invcheck_ir.program import Body, Choose, Functionality, instructions
 from invcheck_ir.source import Diagnostic, UnreadableError
 from invcheck_java.entries.entry import Entry, request_of
 from invcheck_java.index.classes import Method

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from invcheck_ir import build
 from invcheck_ir.expr import FALSE, TRUE, Const, Expr, Op, Var
-from invcheck_ir.program import Assume, Choose, Gap, Origin
+from invcheck_ir.gaps import Gap
+from invcheck_ir.program import Assume, Choose, Origin
 from invcheck_ir.schema import Schema
 from invcheck_ir.source import Diagnostic, Span, UnreadableError
 from invcheck_ir.statements import SqlReader

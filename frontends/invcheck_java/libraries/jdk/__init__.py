@@ -1,7 +1,6 @@
-"""Models of the libraries that applications call: one module for each."""
+"""The JDK's values, collections and streams."""
 
 from invcheck_java.interpreter.models import Models
-from invcheck_java.libraries.jdbc import connections, results, savepoints, sql_errors, statements
 from invcheck_java.libraries.jdk import (
     algorithms,
     arrays,
@@ -22,5 +21,4 @@ from invcheck_java.libraries.jdk import (
 
 _JAVA_LANG = (calendars, concurrency, lang, numbers, strings, times)
 _JAVA_UTIL = (algorithms, arrays, collections, collectors, guava, iterators, maps, ordering, streams)
-_JAVA_SQL = (connections, statements, results, savepoints, sql_errors)
-JDK = Models(*(module.MODELS for module in (*_JAVA_LANG, *_JAVA_UTIL, *_JAVA_SQL)))
+JDK = Models(*(module.MODELS for module in (*_JAVA_LANG, *_JAVA_UTIL)))

@@ -49,11 +49,11 @@ def test_every_command_option_and_manifest_key_is_described():
     wanted = [*(f"`invcheck {name}" for name in commands), *(f"`{name}" for name in options)]
     assert [each for each in wanted if each not in PAGES["cli.md"].read_text()] == []
     keys = json_schema(Manifest)["properties"].keys() - {"$schema"}
-    assert [each for each in keys if f"`{each}" not in PAGES["inputs.md"].read_text()] == []
+    assert [each for each in keys if f"`{each}" not in PAGES["manifest.md"].read_text()] == []
 
 
 def test_the_stated_limits_are_those_in_the_code():
     numbers = [value for name, value in vars(limits).items() if name.isupper()]
     wanted = [f" {number:,} " for number in (*numbers, document.MAX_DEPTH)]
     wanted += [f"{files.MAX_FILE_BYTES // 10**6} MB", *(f"`{n}` | {a} to {b} " for n, (a, b) in BOUND_LIMITS.items())]
-    assert [each for each in wanted if each not in PAGES["limits.md"].read_text()] == []
+    assert [each for each in wanted if each not in PAGES["cli.md"].read_text()] == []

@@ -26,7 +26,7 @@ def summary_lines(draft: Draft) -> Iterator[Line]:
     if draft.proposals:
         yield [Styled("Proposed invariants", Tone.STRONG), ": keep those that you agree with"]
     else:
-        yield ['The code suggests no invariant. Add yours to "invariants": docs/invariants.md has examples.']
+        yield ['The code suggests no invariant. Add yours to "invariants": docs/manifest.md has examples.']
     for each in draft.proposals:
         yield ["  ", Styled(each.name, Tone.STRONG), f"  {each.kind.value}, {each.pattern.value}"]
         yield [f"    {each.rule}"]

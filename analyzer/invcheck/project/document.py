@@ -51,7 +51,7 @@ def _hint(error: json.JSONDecodeError) -> str:
 
 def _too_complex(span: Span) -> InputError:
     message = f"the manifest has a huge number or is nested more than {MAX_DEPTH} deep"
-    return InputError(Diagnostic("too-complex", message, span, "docs/inputs.md describes the manifest"))
+    return InputError(Diagnostic("too-complex", message, span, "docs/manifest.md describes the manifest"))
 
 
 def _locate(text: str, path: str) -> tuple[dict[Pointer, Span], dict[Pointer, Span]]:

@@ -77,7 +77,7 @@ def read_manifest(document: Document, problems: list[Diagnostic]) -> tuple[Manif
     """
     if not isinstance(document.data, dict) or not document.data:
         message = "the manifest must be an object that names at least one service"
-        raise InputError(Diagnostic("manifest-value", message, document.value(), "docs/inputs.md shows its forms"))
+        raise InputError(Diagnostic("manifest-value", message, document.value(), "docs/manifest.md shows its forms"))
     if _is_short(document.data):
         document = _expand(document, document.data, problems)
     mistakes: list[Mistake] = []
@@ -172,7 +172,7 @@ def _unknown_key(key: str, known: Sequence[str], span: Span) -> Diagnostic:
 
 def _explain(mistake: Mistake, document: Document) -> Diagnostic:
     pointer = mistake.pointer
-    span, hint = document.value(*pointer), "docs/inputs.md describes each key"
+    span, hint = document.value(*pointer), "docs/manifest.md describes each key"
     match mistake.flaw:
         case Flaw.UNKNOWN_KEY:
             return _unknown_key(mistake.found, mistake.choices, document.key(*pointer))

@@ -84,7 +84,7 @@ class Template:
                 return [self._for_each(element)]
             case "include":
                 return self._include(element)
-        return self.m.unreadable(f"<{element.tag}> in a statement is not modelled", "docs/mappers.md lists what is")
+        return self.m.unreadable(f"<{element.tag}> in a statement is not modelled", "docs/sql.md lists what is")
 
     def _when(self, condition: Expr, element: Element) -> When:
         parts: list[Part] = []

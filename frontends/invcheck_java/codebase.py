@@ -16,8 +16,8 @@ from invcheck_java.entries import discovery
 from invcheck_java.entries.entry import Entry, Framework
 from invcheck_java.index.classes import Classes, JavaClass, Method
 from invcheck_java.index.settings import Settings
-from invcheck_java.interpreter.machine import Environment
-from invcheck_java.interpreter.models import Extension, Models
+from invcheck_java.interpreter.state.machine import Environment
+from invcheck_java.interpreter.state.models import Extension, Models
 from invcheck_java.libraries import frameworks
 from invcheck_java.libraries.jdbc import JDBC
 from invcheck_java.libraries.jdk import JDK

@@ -12,10 +12,10 @@ from invcheck_java.entries.entry import Entry, request_of
 from invcheck_java.index.classes import Method
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.calls import TooDeepError
-from invcheck_java.interpreter.machine import Environment, Machine
+from invcheck_java.interpreter.state.machine import Environment, Machine
+from invcheck_java.interpreter.state.values import Scope, Value, class_scope, default_value
 from invcheck_java.interpreter.statements import LANGUAGE
 from invcheck_java.interpreter.symbols import Request, Symbols
-from invcheck_java.interpreter.values import Scope, Value, class_scope, default_value
 from invcheck_java.limits import TooLargeError
 from invcheck_java.syntax import tree
 

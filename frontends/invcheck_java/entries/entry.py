@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from invcheck_ir.expr import TRUE
 from invcheck_ir.source import Diagnostic, Span
 from invcheck_java.index.classes import Classes, JavaClass, Method
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Extension
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Extension
+from invcheck_java.interpreter.state.values import Value
 from invcheck_java.interpreter.symbols import Request, Symbols
-from invcheck_java.interpreter.values import Value
 from invcheck_java.syntax import tree
 
 

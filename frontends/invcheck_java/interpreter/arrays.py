@@ -8,10 +8,11 @@ from collections.abc import Callable, Iterable, Sequence
 from invcheck_ir.build import const
 from invcheck_ir.expr import TRUE, Const, Expr, Op
 from invcheck_java.index.classes import JavaClass
-from invcheck_java.interpreter import conversions, loops
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.terms import ZERO
-from invcheck_java.interpreter.values import Entries, Object, Slot, Value, default_value, integer
+from invcheck_java.interpreter import conversions
+from invcheck_java.interpreter.program.terms import ZERO
+from invcheck_java.interpreter.state import loops
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.values import Entries, Object, Slot, Value, default_value, integer
 from invcheck_java.syntax.tree import TypeName
 
 

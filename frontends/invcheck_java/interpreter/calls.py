@@ -9,10 +9,9 @@ from invcheck_ir.source import Diagnostic, Span, UnreadableError
 from invcheck_java.index.classes import JavaClass, Kind, Method
 from invcheck_java.interpreter import conversions, objects, overloads
 from invcheck_java.interpreter.arrays import Array
-from invcheck_java.interpreter.machine import Frame, Machine, Unreachable
-from invcheck_java.interpreter.models import Call, Model, UnmodelledError, find_model
-from invcheck_java.interpreter.unresolved import unresolved
-from invcheck_java.interpreter.values import (
+from invcheck_java.interpreter.state.machine import Frame, Machine, Unreachable
+from invcheck_java.interpreter.state.models import Call, Model, UnmodelledError, find_model
+from invcheck_java.interpreter.state.values import (
     NULL,
     Cell,
     Closure,
@@ -28,6 +27,7 @@ from invcheck_java.interpreter.values import (
     boxed,
     class_scope,
 )
+from invcheck_java.interpreter.unresolved import unresolved
 from invcheck_java.limits import DEEPEST_CALLS, DEEPEST_RECURSION, TooLargeError
 from invcheck_java.syntax import tree
 

@@ -6,11 +6,10 @@ from functools import partial
 from invcheck_ir.build import const
 from invcheck_ir.expr import FALSE, Expr
 from invcheck_java.index.classes import JavaClass, Kind
-from invcheck_java.interpreter import operators
+from invcheck_java.interpreter import operators, symbols
 from invcheck_java.interpreter.guesses import looks_like_database
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.symbols import Symbols
-from invcheck_java.interpreter.values import (
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.values import (
     BOXES,
     DRIVER_CLASSES,
     NULL,
@@ -69,7 +68,7 @@ def as_scalar(m: Machine, value: Value, kind: Kind | None = None) -> Scalar:
 
 
 def _unknown_scalar(m: Machine, kind: Kind, label: str) -> Scalar:
-    return Symbols(m, None, (label,)).scalar(kind)
+    return symbols.Symbols(m, None, (label,)).scalar(kind)
 
 
 def as_condition(m: Machine, value: Value) -> Expr:
@@ -106,7 +105,7 @@ def _as_known(m: Machine, value: Unknown, declared: tree.TypeName, context: Java
     data = isinstance(kind, JavaClass) and kind.concrete
     if data or declared.dimensions or kind in models.shapes:
         key = (declared.dimensions, kind)
-        shaped = m.shape(value, key, lambda: Symbols(m, context, (value.label,)).value(declared))
+        shaped = m.shape(value, key, lambda: symbols.Symbols(m, context, (value.label,)).value(declared))
         return m.select(m.is_null(value) if data else FALSE, NULL, shaped)
     if value.kind != "Object" or kind == "Object" or len(declared.name) == 1:
         return value

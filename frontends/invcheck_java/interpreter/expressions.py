@@ -9,12 +9,13 @@ from invcheck_ir.program import Origin
 from invcheck_ir.source import UnreadableError
 from invcheck_ir.values import Type
 from invcheck_java.index.classes import JavaClass, Kind, name_of
-from invcheck_java.interpreter import calls, conversions, loops, names, operations, operators, overloads
+from invcheck_java.interpreter import calls, conversions, names, operations, operators, overloads
 from invcheck_java.interpreter.arrays import Array
 from invcheck_java.interpreter.inert import is_inert
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.terms import ZERO
-from invcheck_java.interpreter.values import (
+from invcheck_java.interpreter.program.terms import ZERO
+from invcheck_java.interpreter.state import loops
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.values import (
     BOXES,
     DRIVER_CLASSES,
     NULL,

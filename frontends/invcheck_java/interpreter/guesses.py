@@ -3,7 +3,7 @@
 import re
 
 from invcheck_java.index.classes import JavaClass, Kind, name_of
-from invcheck_java.interpreter.values import scalar_type
+from invcheck_java.interpreter.state.values import scalar_type
 
 _DATABASE_NAME = re.compile(
     r"Dao|DAO|Repo|(?<!Object)(?<!Model)(?<!Json)Mapper|EntityManager|(?<!Http)Session|Jdbc|JDBC|Sql|SQL|DSL|Jdbi"

@@ -5,9 +5,9 @@ import re
 from invcheck_java.index.classes import JavaClass
 from invcheck_java.interpreter import expressions, names
 from invcheck_java.interpreter.guesses import looks_like_database
-from invcheck_java.interpreter.machine import Machine
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.values import Object, Scope, reaches_database
 from invcheck_java.interpreter.unresolved import RUNS_SQL, looks_like_sql
-from invcheck_java.interpreter.values import Object, Scope, reaches_database
 from invcheck_java.syntax import tree
 
 _GETTER = re.compile(r"(get|is)[A-Z]|equals$|toString$")

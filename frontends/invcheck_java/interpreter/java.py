@@ -13,9 +13,7 @@ from invcheck_java.interpreter.calls import (
     where_written,
 )
 from invcheck_java.interpreter.conversions import as_condition, as_scalar, class_object, coerce, is_a, require
-from invcheck_java.interpreter.effects import complete, end_transaction, finish, release, run_sql, send
 from invcheck_java.interpreter.expressions import evaluate
-from invcheck_java.interpreter.loops import measure, new_round, pass_over, size_bound, visit_entries
 from invcheck_java.interpreter.objects import (
     component_of,
     enum_named,
@@ -27,6 +25,8 @@ from invcheck_java.interpreter.objects import (
     set_up,
 )
 from invcheck_java.interpreter.operations import apply, entries_of, equal, iterate, satisfies, text_of
+from invcheck_java.interpreter.state.emit import complete, end_transaction, finish, release, run_sql, send
+from invcheck_java.interpreter.state.loops import measure, new_round, pass_over, size_bound, visit_entries
 
 __all__ = [
     "apply",

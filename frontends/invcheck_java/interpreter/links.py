@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 
 from invcheck_java.index.classes import JavaClass, Kind, Method, name_of
 from invcheck_java.interpreter import conversions, overloads
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Extension
-from invcheck_java.interpreter.values import NULL, Instance, Unknown, Value
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Extension
+from invcheck_java.interpreter.state.values import NULL, Instance, Unknown, Value
 
 
 def is_named(cls: Kind, method: str, name: str) -> bool:

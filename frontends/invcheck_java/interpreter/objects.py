@@ -12,8 +12,8 @@ from invcheck_ir.values import Type
 from invcheck_java.index.classes import Field, JavaClass
 from invcheck_java.interpreter import conversions, sharing
 from invcheck_java.interpreter.guesses import looks_like_database
-from invcheck_java.interpreter.machine import Action, Machine
-from invcheck_java.interpreter.values import (
+from invcheck_java.interpreter.state.machine import Action, Machine
+from invcheck_java.interpreter.state.values import (
     NULL,
     Cell,
     Instance,

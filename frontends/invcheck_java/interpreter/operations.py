@@ -5,10 +5,11 @@ from functools import partial
 
 from invcheck_ir.build import const
 from invcheck_ir.expr import FALSE, TRUE, Expr, Op
-from invcheck_java.interpreter import calls, conversions, loops
+from invcheck_java.interpreter import calls, conversions
 from invcheck_java.interpreter.arrays import Container
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.values import (
+from invcheck_java.interpreter.state import loops
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.values import (
     Closure,
     Entries,
     Instance,

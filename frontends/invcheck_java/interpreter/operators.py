@@ -8,10 +8,19 @@ from invcheck_ir.expr import Expr, Op
 from invcheck_ir.program import Origin
 from invcheck_ir.values import Type
 from invcheck_java.index.classes import Kind
-from invcheck_java.interpreter import loops
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.terms import ONE, ZERO
-from invcheck_java.interpreter.values import BOXES, PRIMITIVES, SCALARS, WIDENING, Scalar, boolean, integer, string
+from invcheck_java.interpreter.program.terms import ONE, ZERO
+from invcheck_java.interpreter.state import loops
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.values import (
+    BOXES,
+    PRIMITIVES,
+    SCALARS,
+    WIDENING,
+    Scalar,
+    boolean,
+    integer,
+    string,
+)
 
 COMPARISONS = {"==": Op.EQ, "!=": Op.NE, "<": Op.LT, "<=": Op.LE, ">": Op.GT, ">=": Op.GE}
 _ARITHMETIC = {"+": Op.ADD, "-": Op.SUB, "*": Op.MUL, "%": Op.REMAINDER, "&": Op.BIT_AND, "|": Op.BIT_OR}

@@ -4,8 +4,17 @@ from collections.abc import Sequence
 
 from invcheck_java.index.classes import JavaClass, Kind, Method
 from invcheck_java.interpreter.arrays import Array
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.values import BOXES, PRIMITIVES, WIDENING, Closure, Null, Unknown, Value, scalar_type
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.values import (
+    BOXES,
+    PRIMITIVES,
+    WIDENING,
+    Closure,
+    Null,
+    Unknown,
+    Value,
+    scalar_type,
+)
 from invcheck_java.syntax.tree import TypeName
 
 # Java tries widening first, then boxing, then varargs; each cost outweighs any sum of the one before.

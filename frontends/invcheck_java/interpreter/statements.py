@@ -8,10 +8,11 @@ from itertools import count
 from invcheck_ir.build import const
 from invcheck_ir.expr import FALSE, TRUE, Expr, Op
 from invcheck_ir.source import UnreadableError
-from invcheck_java.interpreter import calls, conversions, expressions, loops, names, operations
+from invcheck_java.interpreter import calls, conversions, expressions, names, operations
 from invcheck_java.interpreter.arrays import Container
-from invcheck_java.interpreter.machine import Action, Arrival, Language, Machine, Round
-from invcheck_java.interpreter.values import (
+from invcheck_java.interpreter.state import loops
+from invcheck_java.interpreter.state.machine import Action, Arrival, Language, Machine, Round
+from invcheck_java.interpreter.state.values import (
     NULL,
     Cell,
     Closure,

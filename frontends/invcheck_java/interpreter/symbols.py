@@ -13,8 +13,8 @@ from invcheck_ir.values import Value as Constant
 from invcheck_java.index.classes import Field, JavaClass, Kind
 from invcheck_java.interpreter import objects
 from invcheck_java.interpreter.arrays import Array
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.values import Cell, Instance, Scalar, Unknown, Value, scalar_type
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.values import Cell, Instance, Scalar, Unknown, Value, scalar_type
 from invcheck_java.syntax.tree import GENERATED, TypeName
 
 _DEEPEST_OBJECTS = 5

@@ -8,9 +8,9 @@ from invcheck_ir.values import Type
 from invcheck_java.index.classes import JavaClass, Kind, Method, name_of
 from invcheck_java.interpreter import calls, conversions
 from invcheck_java.interpreter.guesses import looks_like_database
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call
-from invcheck_java.interpreter.values import Closure, Instance, Object, Scalar, Unknown, Value, reaches_database
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call
+from invcheck_java.interpreter.state.values import Closure, Instance, Object, Scalar, Unknown, Value, reaches_database
 from invcheck_java.syntax import tree
 
 _SQL = re.compile(r"\s*(select\b.*\bfrom|insert\s+into|update\b.*\bset|delete\s+from|merge\s+into)\b", re.I | re.S)

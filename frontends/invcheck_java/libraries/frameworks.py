@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from invcheck_java.index.settings import Settings
 from invcheck_java.interpreter.links import Harmless
-from invcheck_java.interpreter.models import Extension
+from invcheck_java.interpreter.state.models import Extension
 from invcheck_java.libraries import jpa, lombok, mapping, messaging, mybatis, remote, spring_jdbc
 from invcheck_java.libraries.spring.extension import Spring
 

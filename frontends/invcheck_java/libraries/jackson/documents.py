@@ -15,8 +15,8 @@ from invcheck_java.index import annotations
 from invcheck_java.index.classes import Field, JavaClass, Kind, Method, name_of
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.arrays import Container
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.values import (
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.values import (
     BOXES,
     NULL,
     ClassObject,

@@ -12,9 +12,9 @@ from invcheck_ir.source import UnreadableError
 from invcheck_ir.statements import Insert
 from invcheck_ir.values import Type
 from invcheck_java.interpreter import java
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.terms import ZERO
-from invcheck_java.interpreter.values import NULL, Cell, Null, Object, Scalar, Unknown, Value, integer
+from invcheck_java.interpreter.program.terms import ZERO
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.values import NULL, Cell, Null, Object, Scalar, Unknown, Value, integer
 from invcheck_java.libraries.jdbc.connections import Connection
 from invcheck_java.libraries.jdbc.results import ResultSet
 from invcheck_java.libraries.jdbc.sql_errors import throw_if_failed

@@ -7,9 +7,9 @@ from invcheck_ir.expr import FALSE, TRUE, Expr, Op
 from invcheck_ir.program import Isolation
 from invcheck_ir.schema import Dialect
 from invcheck_java.interpreter import java
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Models
-from invcheck_java.interpreter.values import Cell, Object, Scalar, Unknown, Value, boolean, integer
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Models
+from invcheck_java.interpreter.state.values import Cell, Object, Scalar, Unknown, Value, boolean, integer
 
 MODELS = Models()
 MODELS.extends("AutoCloseable", "Connection")

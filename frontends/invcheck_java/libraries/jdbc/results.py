@@ -12,10 +12,10 @@ from invcheck_ir.statements import Statement, outputs_of
 from invcheck_ir.values import Type
 from invcheck_java.index.classes import SQL_DATE
 from invcheck_java.interpreter import java
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Models, UnmodelledError
-from invcheck_java.interpreter.terms import ONE, ZERO
-from invcheck_java.interpreter.values import (
+from invcheck_java.interpreter.program.terms import ONE, ZERO
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Models, UnmodelledError
+from invcheck_java.interpreter.state.values import (
     BOXES,
     NULL,
     SCALARS,

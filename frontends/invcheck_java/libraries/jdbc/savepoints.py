@@ -6,9 +6,9 @@ from invcheck_ir.program import Execute
 from invcheck_ir.schema import Dialect
 from invcheck_ir.statements import Failure
 from invcheck_java.interpreter import java
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Models
-from invcheck_java.interpreter.values import Object, Value
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Models
+from invcheck_java.interpreter.state.values import Object, Value
 from invcheck_java.libraries.jdbc.connections import Connection
 
 MODELS = Models()

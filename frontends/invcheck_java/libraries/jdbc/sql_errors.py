@@ -11,9 +11,9 @@ from invcheck_ir.statements import Delete, Failure, Insert, Update
 from invcheck_ir.values import Type
 from invcheck_java.index.classes import Kind
 from invcheck_java.interpreter import java
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Models
-from invcheck_java.interpreter.values import NULL, Scalar, Thrown, Unknown, Value, integer, string
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Models
+from invcheck_java.interpreter.state.values import NULL, Scalar, Thrown, Unknown, Value, integer, string
 
 MODELS = Models()
 MODELS.extends("Exception", "SQLException")

@@ -11,7 +11,7 @@ from itertools import groupby, islice
 from invcheck_ir.build import const
 from invcheck_ir.expr import FALSE, TRUE, Apply, Const, Expr, Op
 from invcheck_ir.values import Type
-from invcheck_java.interpreter.machine import Machine
+from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.limits import MOST_SPELLINGS
 
 _HOLE = "\0"

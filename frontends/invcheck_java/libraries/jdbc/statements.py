@@ -10,10 +10,10 @@ from invcheck_ir.schema import Dialect
 from invcheck_ir.source import Span, UnreadableError
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.arrays import Array
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Models
-from invcheck_java.interpreter.terms import ZERO
-from invcheck_java.interpreter.values import NULL, Cell, Object, Slot, Unknown, Value, boolean, integer
+from invcheck_java.interpreter.program.terms import ZERO
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Models
+from invcheck_java.interpreter.state.values import NULL, Cell, Object, Slot, Unknown, Value, boolean, integer
 from invcheck_java.libraries.jdbc.commands import UNSET, Command, Outcome, SqlArray, run
 from invcheck_java.libraries.jdbc.connections import Connection
 from invcheck_java.libraries.jdbc.results import ACCESSORS, BatchKeys, ResultSet

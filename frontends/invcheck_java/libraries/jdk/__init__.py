@@ -1,6 +1,6 @@
 """The JDK's values, collections and streams."""
 
-from invcheck_java.interpreter.models import Models
+from invcheck_java.interpreter.state.models import Models
 from invcheck_java.libraries.jdk import (
     algorithms,
     arrays,

@@ -9,10 +9,10 @@ from invcheck_ir.values import Type
 from invcheck_java.index.classes import JavaClass
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.arrays import outside
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Models, UnmodelledError
-from invcheck_java.interpreter.terms import ONE, ZERO
-from invcheck_java.interpreter.values import (
+from invcheck_java.interpreter.program.terms import ONE, ZERO
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Models, UnmodelledError
+from invcheck_java.interpreter.state.values import (
     NULL,
     ClassObject,
     Closure,

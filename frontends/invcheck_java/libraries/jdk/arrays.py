@@ -6,10 +6,10 @@ from invcheck_ir.build import const
 from invcheck_ir.expr import Expr, Op
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.arrays import Array, outside
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Models, UnmodelledError
-from invcheck_java.interpreter.terms import ONE, ZERO
-from invcheck_java.interpreter.values import NULL, Value, boolean, integer
+from invcheck_java.interpreter.program.terms import ONE, ZERO
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Models, UnmodelledError
+from invcheck_java.interpreter.state.values import NULL, Value, boolean, integer
 from invcheck_java.libraries.jdk.collections import Collection, to_array
 from invcheck_java.libraries.jdk.ordering import in_order
 

@@ -5,10 +5,10 @@ from invcheck_ir.expr import Expr, Op
 from invcheck_ir.values import DAY, Type
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.arrays import outside
-from invcheck_java.interpreter.models import Call, Models, UnmodelledError
 from invcheck_java.interpreter.operators import floor_divide
-from invcheck_java.interpreter.terms import ONE, ZERO
-from invcheck_java.interpreter.values import Cell, Object, Scalar, Value, integer, string
+from invcheck_java.interpreter.program.terms import ONE, ZERO
+from invcheck_java.interpreter.state.models import Call, Models, UnmodelledError
+from invcheck_java.interpreter.state.values import Cell, Object, Scalar, Value, integer, string
 from invcheck_java.libraries.jdk.times import UNITS, from_millis, millis_of, now, times
 
 MODELS = Models()

@@ -9,11 +9,10 @@ from invcheck_ir.expr import FALSE, TRUE, Expr, Op
 from invcheck_java.index.classes import JavaClass
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.arrays import Array, Container, outside
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Models
-from invcheck_java.interpreter.symbols import Symbols
-from invcheck_java.interpreter.terms import ONE, ZERO
-from invcheck_java.interpreter.values import (
+from invcheck_java.interpreter.program.terms import ONE, ZERO
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Models
+from invcheck_java.interpreter.state.values import (
     NULL,
     Cell,
     Entries,
@@ -26,6 +25,7 @@ from invcheck_java.interpreter.values import (
     boxed,
     integer,
 )
+from invcheck_java.interpreter.symbols import Symbols
 from invcheck_java.libraries.jdk.ordering import in_order
 from invcheck_java.syntax.tree import GENERATED, OBJECT, TypeName
 

@@ -2,9 +2,9 @@
 
 from invcheck_ir.expr import FALSE, TRUE
 from invcheck_java.interpreter import java
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Models
-from invcheck_java.interpreter.values import NULL, Closure, Entries, Object, Value, boolean, boxed, integer
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Models
+from invcheck_java.interpreter.state.values import NULL, Closure, Entries, Object, Value, boolean, boxed, integer
 from invcheck_java.libraries.jdk.collections import Collection, filled
 from invcheck_java.libraries.jdk.maps import Map
 from invcheck_java.libraries.jdk.streams import Stream, stream_of

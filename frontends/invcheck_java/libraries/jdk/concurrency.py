@@ -6,9 +6,9 @@ from invcheck_ir.expr import FALSE, TRUE
 from invcheck_ir.program import Origin
 from invcheck_ir.values import Type
 from invcheck_java.interpreter import java, operators
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Models
-from invcheck_java.interpreter.values import NULL, Cell, Closure, Object, Scalar, Value, boolean, integer
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Models
+from invcheck_java.interpreter.state.values import NULL, Cell, Closure, Object, Scalar, Value, boolean, integer
 
 MODELS = Models()
 

@@ -4,8 +4,8 @@ from invcheck_ir.build import const
 from invcheck_ir.expr import TRUE
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.arrays import Container
-from invcheck_java.interpreter.models import Call, Models
-from invcheck_java.interpreter.values import Cell, Object, Value, boolean, string
+from invcheck_java.interpreter.state.models import Call, Models
+from invcheck_java.interpreter.state.values import Cell, Object, Value, boolean, string
 from invcheck_java.libraries.jdk.collections import Collection, by_position, filled, listed
 
 MODELS = Models()

@@ -2,9 +2,9 @@
 
 from invcheck_ir.expr import FALSE, TRUE, Expr, Op
 from invcheck_java.interpreter import java
-from invcheck_java.interpreter.models import Call, Models, UnmodelledError
-from invcheck_java.interpreter.terms import ONE, ZERO
-from invcheck_java.interpreter.values import NULL, Cell, Entries, Object, Value, boolean, integer
+from invcheck_java.interpreter.program.terms import ONE, ZERO
+from invcheck_java.interpreter.state.models import Call, Models, UnmodelledError
+from invcheck_java.interpreter.state.values import NULL, Cell, Entries, Object, Value, boolean, integer
 from invcheck_java.libraries.jdk.collections import Collection
 from invcheck_java.libraries.jdk.ordering import compare
 

@@ -6,10 +6,9 @@ from functools import partial
 from invcheck_ir.build import const
 from invcheck_ir.expr import FALSE, TRUE, Expr, Op
 from invcheck_java.interpreter import java
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Models
-from invcheck_java.interpreter.symbols import Symbols
-from invcheck_java.interpreter.values import (
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Models
+from invcheck_java.interpreter.state.values import (
     NULL,
     Cell,
     ClassObject,
@@ -21,6 +20,7 @@ from invcheck_java.interpreter.values import (
     boolean,
     boxed,
 )
+from invcheck_java.interpreter.symbols import Symbols
 from invcheck_java.libraries.jdk.collections import Collection
 from invcheck_java.syntax.tree import TypeName
 

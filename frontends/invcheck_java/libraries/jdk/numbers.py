@@ -11,10 +11,10 @@ from invcheck_ir.program import Origin
 from invcheck_ir.values import Type
 from invcheck_java.interpreter import java, operators
 from invcheck_java.interpreter.arrays import Array
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Models, UnmodelledError
-from invcheck_java.interpreter.terms import ONE, ZERO
-from invcheck_java.interpreter.values import (
+from invcheck_java.interpreter.program.terms import ONE, ZERO
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Models, UnmodelledError
+from invcheck_java.interpreter.state.values import (
     PRIMITIVES,
     SCALARS,
     Object,

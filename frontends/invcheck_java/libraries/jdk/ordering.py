@@ -7,10 +7,10 @@ from itertools import combinations
 from invcheck_ir.build import const
 from invcheck_ir.expr import FALSE, Expr, Op
 from invcheck_java.interpreter import java, operators
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Models
-from invcheck_java.interpreter.terms import ZERO
-from invcheck_java.interpreter.values import NULL, Closure, Entries, Object, Value, boolean, integer
+from invcheck_java.interpreter.program.terms import ZERO
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Models
+from invcheck_java.interpreter.state.values import NULL, Closure, Entries, Object, Value, boolean, integer
 
 MODELS = Models()
 MODELS.extends("Object", "Comparator")

@@ -7,11 +7,10 @@ from functools import partial
 from invcheck_ir.build import const
 from invcheck_ir.expr import FALSE, TRUE, Op
 from invcheck_java.interpreter import java, operators
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Models, UnmodelledError
-from invcheck_java.interpreter.symbols import Symbols
-from invcheck_java.interpreter.terms import ZERO
-from invcheck_java.interpreter.values import (
+from invcheck_java.interpreter.program.terms import ZERO
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Models, UnmodelledError
+from invcheck_java.interpreter.state.values import (
     BOXES,
     NULL,
     Cell,
@@ -25,6 +24,7 @@ from invcheck_java.interpreter.values import (
     boxed,
     integer,
 )
+from invcheck_java.interpreter.symbols import Symbols
 from invcheck_java.libraries.jdk.collections import Collection, listed, to_array
 from invcheck_java.libraries.jdk.ordering import compare, in_order
 from invcheck_java.syntax.tree import TypeName

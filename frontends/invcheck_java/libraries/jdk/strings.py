@@ -10,10 +10,20 @@ from invcheck_ir.expr import TRUE, Apply, Const, Expr, Op
 from invcheck_ir.values import Type
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.arrays import Array, outside
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Models, UnmodelledError
-from invcheck_java.interpreter.terms import ONE, ZERO
-from invcheck_java.interpreter.values import Cell, Entries, Object, Scalar, Unknown, Value, boolean, integer, string
+from invcheck_java.interpreter.program.terms import ONE, ZERO
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Models, UnmodelledError
+from invcheck_java.interpreter.state.values import (
+    Cell,
+    Entries,
+    Object,
+    Scalar,
+    Unknown,
+    Value,
+    boolean,
+    integer,
+    string,
+)
 from invcheck_java.libraries.jdk.collections import Collection, listed
 from invcheck_java.syntax.tokens import strip_indent
 from invcheck_java.syntax.tree import TypeName

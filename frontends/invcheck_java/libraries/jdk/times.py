@@ -6,11 +6,11 @@ from invcheck_ir.program import Origin
 from invcheck_ir.values import DAY, Type
 from invcheck_java.index.classes import SQL_DATE
 from invcheck_java.interpreter import java
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Models, UnmodelledError
 from invcheck_java.interpreter.operators import floor_divide, measure_distance
-from invcheck_java.interpreter.terms import ZERO
-from invcheck_java.interpreter.values import SCALARS, Closure, Object, Scalar, Value, boolean, integer
+from invcheck_java.interpreter.program.terms import ZERO
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Models, UnmodelledError
+from invcheck_java.interpreter.state.values import SCALARS, Closure, Object, Scalar, Value, boolean, integer
 
 MODELS = Models()
 _MODERN = "LocalDate LocalTime LocalDateTime Instant OffsetDateTime ZonedDateTime DateTime"  # The last is Joda's.

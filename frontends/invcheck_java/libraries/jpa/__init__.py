@@ -6,9 +6,9 @@ their queries go from a method's name (`derived`) through `jpql` to SQL, which `
 """
 
 from invcheck_java.index.classes import Field, JavaClass
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Extension, Models
-from invcheck_java.interpreter.values import Instance, Unknown, Value
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Extension, Models
+from invcheck_java.interpreter.state.values import Instance, Unknown, Value
 from invcheck_java.libraries.jpa import events, manager, repositories
 from invcheck_java.libraries.jpa.context import errors
 from invcheck_java.libraries.jpa.context.contents import Opaque

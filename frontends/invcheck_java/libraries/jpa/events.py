@@ -5,9 +5,9 @@ from functools import partial
 from invcheck_ir.expr import TRUE
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.arrays import Container
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Models
-from invcheck_java.interpreter.values import NULL, Instance, Single, Value
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Models
+from invcheck_java.interpreter.state.values import NULL, Instance, Single, Value
 from invcheck_java.libraries.jdk.collections import Collection
 from invcheck_java.libraries.jpa.metamodel.marks import method_marks
 from invcheck_java.libraries.messaging.events import publish

@@ -10,9 +10,9 @@ from invcheck_ir.expr import FALSE, TRUE, Expr, Op
 from invcheck_ir.source import Diagnostic, UnreadableError
 from invcheck_java.index.classes import JavaClass, Kind, Method
 from invcheck_java.interpreter import java, overloads
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.terms import ONE, ZERO
-from invcheck_java.interpreter.values import (
+from invcheck_java.interpreter.program.terms import ONE, ZERO
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.values import (
     BOXES,
     NULL,
     ClassObject,

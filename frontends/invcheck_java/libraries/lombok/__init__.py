@@ -1,7 +1,7 @@
 """Lombok: the members that it generates are written out as Java, and then read like any others."""
 
 from invcheck_java.index.classes import JavaClass
-from invcheck_java.interpreter.models import Extension
+from invcheck_java.interpreter.state.models import Extension
 from invcheck_java.libraries.lombok import builders, members, rewrites
 from invcheck_java.libraries.lombok.draft import Draft
 from invcheck_java.syntax import tree

@@ -2,9 +2,9 @@
 
 from invcheck_java.index.classes import JavaClass
 from invcheck_java.interpreter import java
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Extension, Models
-from invcheck_java.interpreter.values import Value
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Extension, Models
+from invcheck_java.interpreter.state.values import Value
 from invcheck_java.libraries.mapping import beanutils, mapstruct, modelmapper
 from invcheck_java.syntax import tree
 

@@ -5,8 +5,18 @@ from functools import partial
 from invcheck_ir.expr import TRUE
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.arrays import Array
-from invcheck_java.interpreter.models import Call, Models, UnmodelledError
-from invcheck_java.interpreter.values import NULL, ClassObject, Instance, Null, Object, Scalar, Slot, Value, string
+from invcheck_java.interpreter.state.models import Call, Models, UnmodelledError
+from invcheck_java.interpreter.state.values import (
+    NULL,
+    ClassObject,
+    Instance,
+    Null,
+    Object,
+    Scalar,
+    Slot,
+    Value,
+    string,
+)
 from invcheck_java.libraries.jdk.collections import Collection, listed
 from invcheck_java.libraries.mapping.properties import Property, readable, writable
 

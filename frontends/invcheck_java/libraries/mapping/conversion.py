@@ -6,8 +6,8 @@ from functools import partial
 from invcheck_ir.values import Type
 from invcheck_java.index.classes import JavaClass
 from invcheck_java.interpreter import java, operators
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.values import NULL, Scalar, Value, scalar_type, string
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.values import NULL, Scalar, Value, scalar_type, string
 from invcheck_java.libraries.jdk.collections import Collection
 from invcheck_java.libraries.mapping.properties import Property, Typed
 

@@ -9,9 +9,17 @@ from functools import partial
 from invcheck_java.index.annotations import elements, flag, text
 from invcheck_java.index.classes import JavaClass, Kind, Method
 from invcheck_java.interpreter import java, overloads
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Models, UnmodelledError
-from invcheck_java.interpreter.values import NULL, ClassObject, Instance, Value, class_scope, default_value, string
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Models, UnmodelledError
+from invcheck_java.interpreter.state.values import (
+    NULL,
+    ClassObject,
+    Instance,
+    Value,
+    class_scope,
+    default_value,
+    string,
+)
 from invcheck_java.libraries.mapping import properties
 from invcheck_java.libraries.mapping.conversion import Converter
 from invcheck_java.libraries.mapping.properties import Property, Typed

@@ -6,9 +6,9 @@ from functools import partial
 
 from invcheck_java.index.classes import JavaClass
 from invcheck_java.interpreter import java
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Models
-from invcheck_java.interpreter.values import NULL, ClassObject, Instance, Object, Single, Slot, Value
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Models
+from invcheck_java.interpreter.state.values import NULL, ClassObject, Instance, Object, Single, Slot, Value
 from invcheck_java.libraries.mapping.conversion import Converter
 from invcheck_java.libraries.mapping.properties import Property, Typed, fields, readable, type_of, writable
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from invcheck_java.index.classes import Field, JavaClass, Kind, Method
 from invcheck_java.interpreter import java
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.values import BOXES, Instance, Value, scalar_type
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.values import BOXES, Instance, Value, scalar_type
 from invcheck_java.syntax import tree
 
 _GETTER, _SETTER = re.compile(r"(?:get|is)([^a-z].*)"), re.compile(r"set([^a-z].*)")

@@ -6,8 +6,8 @@ from functools import partial
 
 from invcheck_java.entries.entry import Entry, Framework
 from invcheck_java.index.classes import Classes
-from invcheck_java.interpreter.models import Call, Extension, Models
-from invcheck_java.interpreter.values import Value
+from invcheck_java.interpreter.state.models import Call, Extension, Models
+from invcheck_java.interpreter.state.values import Value
 from invcheck_java.libraries.messaging import delivery, envelopes, rabbit, streams, topics
 from invcheck_java.libraries.messaging.consumers import unread_consumers
 from invcheck_java.libraries.messaging.events import Events

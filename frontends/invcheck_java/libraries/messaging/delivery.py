@@ -13,8 +13,8 @@ from invcheck_ir.values import Type
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import Method
 from invcheck_java.interpreter import java, links
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.values import NULL, Scalar, Slot, Unknown, Value, string
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.values import NULL, Scalar, Slot, Unknown, Value, string
 from invcheck_java.libraries.jackson import documents
 from invcheck_java.libraries.messaging import envelopes, tasks
 from invcheck_java.libraries.messaging.consumers import other_consumers

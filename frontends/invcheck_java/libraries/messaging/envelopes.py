@@ -8,10 +8,10 @@ from invcheck_ir.expr import TRUE, Expr
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import JavaClass
 from invcheck_java.interpreter import java
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Models
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Models
+from invcheck_java.interpreter.state.values import NULL, Object, Scalar, Slot, Unknown, Value, string
 from invcheck_java.interpreter.symbols import Symbols
-from invcheck_java.interpreter.values import NULL, Object, Scalar, Slot, Unknown, Value, string
 from invcheck_java.libraries.jackson import documents
 from invcheck_java.libraries.jdk.collections import Collection
 from invcheck_java.libraries.jdk.lang import Silent

@@ -9,9 +9,9 @@ from invcheck_ir.values import Type
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import JavaClass, Method
 from invcheck_java.interpreter import java
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Extension, Models
-from invcheck_java.interpreter.values import NULL, Object, Single, Value
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Extension, Models
+from invcheck_java.interpreter.state.values import NULL, Object, Single, Value
 from invcheck_java.libraries.jdk.collections import Collection
 from invcheck_java.libraries.messaging import tasks
 from invcheck_java.libraries.spring.context import beans

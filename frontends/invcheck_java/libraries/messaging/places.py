@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from invcheck_java.index.classes import Method
-from invcheck_java.interpreter.machine import Machine
+from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.libraries.spring.context import beans
 from invcheck_java.libraries.spring.context.application import Application
 

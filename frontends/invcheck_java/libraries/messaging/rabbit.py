@@ -6,9 +6,9 @@ from functools import partial
 
 from invcheck_ir.expr import TRUE
 from invcheck_java.interpreter import links
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Models
-from invcheck_java.interpreter.values import Closure, Instance, Object, Scalar, Unknown, Value, string
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Models
+from invcheck_java.interpreter.state.values import Closure, Instance, Object, Scalar, Unknown, Value, string
 from invcheck_java.libraries.jackson import documents
 from invcheck_java.libraries.jdk.collections import Collection, listed
 from invcheck_java.libraries.jdk.maps import Map

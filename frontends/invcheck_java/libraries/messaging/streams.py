@@ -12,9 +12,9 @@ from invcheck_ir.program import Origin
 from invcheck_ir.values import Type
 from invcheck_java.index.classes import Method
 from invcheck_java.interpreter import java
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Models
-from invcheck_java.interpreter.values import NULL, Object, Scalar, Unknown, Value
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Models
+from invcheck_java.interpreter.state.values import NULL, Object, Scalar, Unknown, Value
 from invcheck_java.libraries.jdk.lang import Silent
 from invcheck_java.libraries.messaging import delivery, envelopes
 from invcheck_java.libraries.messaging.envelopes import Envelope

@@ -16,9 +16,9 @@ from invcheck_ir.walk import tables_in
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import Method
 from invcheck_java.interpreter import java
-from invcheck_java.interpreter.machine import Action, Machine
-from invcheck_java.interpreter.models import Call, Extension, Models
-from invcheck_java.interpreter.values import NULL, Cell, Instance, Object, Single, Thrown, Unknown, Value, boolean
+from invcheck_java.interpreter.state.machine import Action, Machine
+from invcheck_java.interpreter.state.models import Call, Extension, Models
+from invcheck_java.interpreter.state.values import NULL, Cell, Instance, Object, Single, Thrown, Unknown, Value, boolean
 from invcheck_java.libraries.jdk.collections import Collection, listed
 from invcheck_java.libraries.spring.context import beans
 from invcheck_java.libraries.spring.tx.transactions import new_thread

@@ -9,9 +9,9 @@ from invcheck_ir.expr import TRUE
 from invcheck_java.entries.entry import Entry
 from invcheck_java.index.classes import Method
 from invcheck_java.interpreter import java
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Models
-from invcheck_java.interpreter.values import NULL, Closure, Object, Slot, Unknown, Value, boolean, string
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Models
+from invcheck_java.interpreter.state.values import NULL, Closure, Object, Slot, Unknown, Value, boolean, string
 from invcheck_java.libraries.messaging import delivery, envelopes
 from invcheck_java.libraries.messaging.envelopes import Envelope
 from invcheck_java.libraries.messaging.listeners import (

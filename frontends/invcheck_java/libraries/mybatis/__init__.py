@@ -1,7 +1,7 @@
 """MyBatis mappers, as Spring runs them: in its transactions, and with its exceptions."""
 
-from invcheck_java.interpreter.models import Call, Extension
-from invcheck_java.interpreter.values import Value
+from invcheck_java.interpreter.state.models import Call, Extension
+from invcheck_java.interpreter.state.values import Value
 from invcheck_java.libraries.mybatis import statements
 
 

@@ -8,8 +8,8 @@ from xml.etree.ElementTree import Element
 
 from invcheck_ir.expr import FALSE, Expr
 from invcheck_java.interpreter import java
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.values import Value, boolean, integer, string
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.values import Value, boolean, integer, string
 from invcheck_java.libraries.jdk.collections import by_position
 from invcheck_java.libraries.jdk.maps import Map
 from invcheck_java.libraries.mybatis.definitions import Definitions

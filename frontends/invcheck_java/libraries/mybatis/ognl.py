@@ -14,8 +14,8 @@ from invcheck_ir.values import Type
 from invcheck_java.index.classes import JavaClass
 from invcheck_java.interpreter import java, operators
 from invcheck_java.interpreter.arrays import Array
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.values import (
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.values import (
     NULL,
     Instance,
     Null,

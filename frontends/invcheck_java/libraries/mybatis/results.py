@@ -11,8 +11,8 @@ from xml.etree.ElementTree import Element
 from invcheck_ir.expr import TRUE, Expr
 from invcheck_java.index.classes import JavaClass
 from invcheck_java.interpreter import java
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.values import NULL, Value, string
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.values import NULL, Value, string
 from invcheck_java.libraries.jdbc.results import ResultSet
 from invcheck_java.libraries.jdk.collections import Collection
 from invcheck_java.libraries.jdk.maps import Map, MapEntry

@@ -12,9 +12,9 @@ from invcheck_java.index.annotations import text
 from invcheck_java.index.classes import JavaClass, Method
 from invcheck_java.interpreter import java, overloads
 from invcheck_java.interpreter.arrays import Array
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call
-from invcheck_java.interpreter.values import NULL, Instance, Single, Value, boolean, integer, string
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call
+from invcheck_java.interpreter.state.values import NULL, Instance, Single, Value, boolean, integer, string
 from invcheck_java.libraries.jdbc.results import ResultSet
 from invcheck_java.libraries.jdk.collections import Collection, to_array
 from invcheck_java.libraries.jdk.maps import Map, MapEntry

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from invcheck_java.index.classes import Method
-from invcheck_java.interpreter.machine import Frame
-from invcheck_java.interpreter.models import Call, Extension, Models
-from invcheck_java.interpreter.values import Instance, Value
+from invcheck_java.interpreter.state.machine import Frame
+from invcheck_java.interpreter.state.models import Call, Extension, Models
+from invcheck_java.interpreter.state.values import Instance, Value
 from invcheck_java.libraries.jackson import mappers
 from invcheck_java.libraries.remote import clients, http, hypermedia, reactor, templates, urls
 from invcheck_java.libraries.remote.interfaces import Interfaces

@@ -6,9 +6,9 @@ from functools import partial
 from invcheck_ir.build import const
 from invcheck_ir.expr import Expr
 from invcheck_java.interpreter import java
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Models, UnmodelledError
-from invcheck_java.interpreter.values import NULL, Closure, Instance, Object, Scalar, Single, Slot, Unknown, Value
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Models, UnmodelledError
+from invcheck_java.interpreter.state.values import NULL, Closure, Instance, Object, Scalar, Single, Slot, Unknown, Value
 from invcheck_java.libraries.jackson import documents
 from invcheck_java.libraries.jdk.strings import concat
 from invcheck_java.libraries.remote import http, reactor

@@ -1,7 +1,7 @@
 """Spring HATEOAS. Links are only ever rendered, so they have no effect."""
 
-from invcheck_java.interpreter.models import Call, Models
-from invcheck_java.interpreter.values import Instance, Unknown, Value
+from invcheck_java.interpreter.state.models import Call, Models
+from invcheck_java.interpreter.state.values import Instance, Unknown, Value
 from invcheck_java.libraries.spring.context.observers import Bystander
 
 MODELS = Models()

@@ -8,9 +8,9 @@ from invcheck_ir.expr import TRUE, Expr
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import JavaClass, Method
 from invcheck_java.interpreter import java, overloads
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Extension, Models, UnmodelledError
-from invcheck_java.interpreter.values import NULL, ClassObject, Object, Unknown, Value, string
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Extension, Models, UnmodelledError
+from invcheck_java.interpreter.state.values import NULL, ClassObject, Object, Unknown, Value, string
 from invcheck_java.libraries.jackson import documents
 from invcheck_java.libraries.jdk.maps import Map, MapEntry
 from invcheck_java.libraries.jdk.strings import concat

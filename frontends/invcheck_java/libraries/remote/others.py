@@ -12,9 +12,9 @@ from invcheck_ir.values import Type
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import JavaClass, Kind, Method, name_of
 from invcheck_java.interpreter import java, links, overloads
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Extension
-from invcheck_java.interpreter.values import NULL, Closure, Instance, Object, Unknown, Value
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Extension
+from invcheck_java.interpreter.state.values import NULL, Closure, Instance, Object, Unknown, Value
 from invcheck_java.libraries.jackson import documents
 from invcheck_java.libraries.jdk.streams import Optional
 from invcheck_java.libraries.remote.interfaces import unknown_answer

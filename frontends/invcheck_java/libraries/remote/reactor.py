@@ -5,9 +5,9 @@ from functools import partial
 
 from invcheck_ir.expr import TRUE, Expr
 from invcheck_java.interpreter import java
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Models
-from invcheck_java.interpreter.values import NULL, ClassObject, Entries, Object, Single, Unknown, Value
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Models
+from invcheck_java.interpreter.state.values import NULL, ClassObject, Entries, Object, Single, Unknown, Value
 from invcheck_java.libraries.jdk.collections import Collection, listed
 from invcheck_java.libraries.jdk.streams import Optional
 from invcheck_java.libraries.messaging import tasks

@@ -9,9 +9,9 @@ from invcheck_ir.values import Type
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import JavaClass, Method
 from invcheck_java.interpreter import java
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Extension, Models
-from invcheck_java.interpreter.values import NULL, Instance, Object, Value
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Extension, Models
+from invcheck_java.interpreter.state.values import NULL, Instance, Object, Value
 from invcheck_java.libraries.remote import reactor
 from invcheck_java.libraries.spring.context import beans
 from invcheck_java.syntax import tree

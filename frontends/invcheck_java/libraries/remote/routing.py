@@ -13,9 +13,9 @@ from invcheck_ir.expr import Select
 from invcheck_ir.program import Cut, Send, executions
 from invcheck_java.index.classes import JavaClass, Method
 from invcheck_java.interpreter import java, links
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call
-from invcheck_java.interpreter.values import NULL, Unknown, Value, string
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call
+from invcheck_java.interpreter.state.values import NULL, Unknown, Value, string
 from invcheck_java.libraries.jackson import documents
 from invcheck_java.libraries.remote import http, server
 from invcheck_java.libraries.remote.urls import MARK, VARIABLE, Parameters, Spelling, Uri, spellings

@@ -9,8 +9,18 @@ from invcheck_ir.expr import FALSE, TRUE, Expr
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import JavaClass, Kind, Method
 from invcheck_java.interpreter import java
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.values import NULL, Instance, Object, Scalar, Single, Unknown, Value, scalar_type, string
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.values import (
+    NULL,
+    Instance,
+    Object,
+    Scalar,
+    Single,
+    Unknown,
+    Value,
+    scalar_type,
+    string,
+)
 from invcheck_java.libraries.jackson import documents
 from invcheck_java.libraries.jdk.collections import Collection
 from invcheck_java.libraries.jdk.maps import Map, MapEntry

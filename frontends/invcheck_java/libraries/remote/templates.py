@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from invcheck_java.interpreter import java
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Models, UnmodelledError
-from invcheck_java.interpreter.values import NULL, Cell, Object, Unknown, Value, string
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Models, UnmodelledError
+from invcheck_java.interpreter.state.values import NULL, Cell, Object, Unknown, Value, string
 from invcheck_java.libraries.jackson import documents
 from invcheck_java.libraries.jdk.collections import Collection
 from invcheck_java.libraries.remote import http, reactor, routing

@@ -15,9 +15,9 @@ from invcheck_ir.expr import TRUE, Apply, Const, Expr, Op
 from invcheck_ir.values import Type
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.arrays import Container
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Models
-from invcheck_java.interpreter.values import NULL, Cell, Object, Scalar, Single, Slot, Unknown, Value, string
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Models
+from invcheck_java.interpreter.state.values import NULL, Cell, Object, Scalar, Single, Slot, Unknown, Value, string
 from invcheck_java.libraries.jdk.collections import Collection, listed
 from invcheck_java.libraries.jdk.maps import Map
 from invcheck_java.libraries.jdk.strings import concat

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 
 from invcheck_java.entries.entry import Entry, Framework
 from invcheck_java.index.classes import Classes, Field, JavaClass, Method
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Models
-from invcheck_java.interpreter.values import Instance, Value
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Models
+from invcheck_java.interpreter.state.values import Instance, Value
 from invcheck_java.libraries.spring import proxies
 from invcheck_java.libraries.spring.aop import interception, validation
 from invcheck_java.libraries.spring.context import beans, configuration, injection, observers, utilities

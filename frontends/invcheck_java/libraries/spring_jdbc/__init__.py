@@ -1,6 +1,6 @@
 """Spring's JDBC classes. Each prepares a JDBC statement in the current transaction, and runs it as JDBC code would."""
 
-from invcheck_java.interpreter.models import Extension, Models
+from invcheck_java.interpreter.state.models import Extension, Models
 from invcheck_java.libraries.spring_jdbc import client, inserts, parameters, rows, template
 
 

@@ -5,9 +5,9 @@ from functools import partial
 
 from invcheck_ir.expr import TRUE
 from invcheck_java.interpreter import java
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Models
-from invcheck_java.interpreter.values import NULL, Cell, ClassObject, Object, Value, integer
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Models
+from invcheck_java.interpreter.state.values import NULL, Cell, ClassObject, Object, Value, integer
 from invcheck_java.libraries.jdbc.statements import key_columns
 from invcheck_java.libraries.jdk.collections import Collection, filled, listed
 from invcheck_java.libraries.jdk.maps import Map

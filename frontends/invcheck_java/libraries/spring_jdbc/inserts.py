@@ -7,9 +7,9 @@ from functools import partial
 from invcheck_ir.build import const
 from invcheck_ir.statements import outputs_of
 from invcheck_java.interpreter import java
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Models
-from invcheck_java.interpreter.values import NULL, Object, Single, Slot, Value
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Models
+from invcheck_java.interpreter.state.values import NULL, Object, Single, Slot, Value
 from invcheck_java.libraries.jdbc.statements import key_columns
 from invcheck_java.libraries.jdk.collections import Collection, listed, to_array
 from invcheck_java.libraries.jdk.maps import Map

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from invcheck_java.interpreter import java
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.values import NULL, Closure, Instance, Object, Value, integer
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.values import NULL, Closure, Instance, Object, Value, integer
 from invcheck_java.libraries.jdbc.results import ResultSet
 from invcheck_java.libraries.jdk.collections import Collection
 from invcheck_java.libraries.spring.tx.errors import translating

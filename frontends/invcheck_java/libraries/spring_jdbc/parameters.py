@@ -7,9 +7,9 @@ from functools import partial
 from invcheck_ir.expr import FALSE, TRUE, Expr
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.arrays import Array
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Models
-from invcheck_java.interpreter.values import NULL, Instance, Object, Scalar, Single, Value, string
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Models
+from invcheck_java.interpreter.state.values import NULL, Instance, Object, Scalar, Single, Value, string
 from invcheck_java.libraries.jdbc.sql_text import Spelling, spellings
 from invcheck_java.libraries.jdbc.statements import Statement
 from invcheck_java.libraries.jdk.collections import Collection, by_position, to_array

@@ -6,9 +6,9 @@ from functools import partial
 from invcheck_ir.expr import TRUE, Expr, Op
 from invcheck_java.index.classes import JavaClass, Kind, name_of
 from invcheck_java.interpreter import java
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Models, UnmodelledError
-from invcheck_java.interpreter.values import (
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Models, UnmodelledError
+from invcheck_java.interpreter.state.values import (
     BOXES,
     NULL,
     ClassObject,

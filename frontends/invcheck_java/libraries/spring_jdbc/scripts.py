@@ -11,8 +11,8 @@ from itertools import islice
 from invcheck_ir.build import const
 from invcheck_ir.expr import TRUE, Expr
 from invcheck_ir.source import UnreadableError
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.values import Cell, Value
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.values import Cell, Value
 from invcheck_java.libraries.jdbc.statements import Statement
 from invcheck_java.libraries.jdk.strings import concat
 from invcheck_java.libraries.spring.tx import transactions

@@ -7,9 +7,9 @@ from invcheck_ir.build import const
 from invcheck_ir.expr import TRUE, Op
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.arrays import Array
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Models, UnmodelledError
-from invcheck_java.interpreter.values import (
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Models, UnmodelledError
+from invcheck_java.interpreter.state.values import (
     NULL,
     ClassObject,
     Closure,

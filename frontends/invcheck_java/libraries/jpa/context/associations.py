@@ -8,7 +8,7 @@ from invcheck_ir.expr import FALSE, TRUE, Expr, Op
 from invcheck_ir.source import Diagnostic, UnreadableError
 from invcheck_java.index.classes import Field
 from invcheck_java.interpreter import java
-from invcheck_java.interpreter.values import NULL, Cell, Entries, Instance, Single, Slot, Value
+from invcheck_java.interpreter.state.values import NULL, Cell, Entries, Instance, Single, Slot, Value
 from invcheck_java.libraries.jpa.context import errors, paths
 from invcheck_java.libraries.jpa.context.columns import attribute_values, from_column, key_of
 from invcheck_java.libraries.jpa.context.loading import Loader

@@ -4,8 +4,8 @@ from invcheck_ir.expr import FALSE, TRUE, Expr
 from invcheck_ir.program import Origin
 from invcheck_ir.values import Type
 from invcheck_java.interpreter import java
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.values import Instance, Unknown, Value
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.values import Instance, Unknown, Value
 from invcheck_java.libraries.jpa.context import paths
 from invcheck_java.libraries.jpa.context.columns import typed
 from invcheck_java.libraries.jpa.context.records import cell_of

@@ -9,9 +9,9 @@ from invcheck_ir.program import Origin
 from invcheck_ir.values import Type
 from invcheck_java.index.classes import JavaClass, Kind
 from invcheck_java.interpreter import java
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.terms import ZERO
-from invcheck_java.interpreter.values import (
+from invcheck_java.interpreter.program.terms import ZERO
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.values import (
     BOXES,
     NULL,
     Instance,

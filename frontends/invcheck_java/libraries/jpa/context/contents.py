@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from invcheck_ir.expr import FALSE, Expr
-from invcheck_java.interpreter.values import Choice, Instance, Object, Slot, Unknown, Value
+from invcheck_java.interpreter.state.values import Choice, Instance, Object, Slot, Unknown, Value
 from invcheck_java.libraries.jdk.collections import Collection
 from invcheck_java.libraries.jdk.maps import MapEntry
 

@@ -4,9 +4,9 @@ from invcheck_ir.build import const
 from invcheck_ir.expr import FALSE, TRUE, Expr, Op
 from invcheck_ir.program import Execute
 from invcheck_ir.statements import Failure
-from invcheck_java.interpreter.machine import Action, Machine
-from invcheck_java.interpreter.models import Models
-from invcheck_java.interpreter.values import Single, Thrown, Unknown, Value
+from invcheck_java.interpreter.state.machine import Action, Machine
+from invcheck_java.interpreter.state.models import Models
+from invcheck_java.interpreter.state.values import Single, Thrown, Unknown, Value
 from invcheck_java.libraries.jpa.context import paths
 from invcheck_java.libraries.spring.tx import transactions
 from invcheck_java.libraries.spring.tx.errors import JDBC_TRANSLATION, DataAccessError

@@ -11,9 +11,9 @@ from invcheck_ir.program import Origin
 from invcheck_ir.source import Diagnostic, UnreadableError
 from invcheck_ir.values import Type
 from invcheck_java.interpreter import java
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.terms import ZERO
-from invcheck_java.interpreter.values import BOXES, NULL, Cell, Instance, Single, Slot, Unknown, Value
+from invcheck_java.interpreter.program.terms import ZERO
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.values import BOXES, NULL, Cell, Instance, Single, Slot, Unknown, Value
 from invcheck_java.libraries.jdk.collections import Collection
 from invcheck_java.libraries.jpa.context import errors, paths
 from invcheck_java.libraries.jpa.context.callbacks import call_back, clock

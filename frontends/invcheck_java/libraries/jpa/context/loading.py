@@ -13,8 +13,8 @@ from invcheck_ir.expr import TRUE, Expr, Op
 from invcheck_ir.program import Execute
 from invcheck_java.index.classes import Field, JavaClass
 from invcheck_java.interpreter import java
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.values import NULL, Cell, Entries, Instance, Single, Slot, Value
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.values import NULL, Cell, Entries, Instance, Single, Slot, Value
 from invcheck_java.libraries.jpa.context import errors, paths
 from invcheck_java.libraries.jpa.context.callbacks import call_back
 from invcheck_java.libraries.jpa.context.records import Loaded, Record, cell_of

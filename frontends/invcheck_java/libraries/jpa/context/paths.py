@@ -12,8 +12,8 @@ from functools import partial
 from invcheck_ir.build import null
 from invcheck_ir.expr import FALSE, TRUE, Expr
 from invcheck_ir.values import Type
-from invcheck_java.interpreter.machine import Action, Machine
-from invcheck_java.interpreter.values import NULL, Value
+from invcheck_java.interpreter.state.machine import Action, Machine
+from invcheck_java.interpreter.state.values import NULL, Value
 
 
 def opaque(m: Machine, first: Expr, second: Expr) -> Expr:

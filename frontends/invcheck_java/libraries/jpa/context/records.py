@@ -9,8 +9,18 @@ from invcheck_ir.build import const, null
 from invcheck_ir.expr import FALSE, TRUE, Expr
 from invcheck_java.index.classes import Field, JavaClass
 from invcheck_java.interpreter import java
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.values import Cell, Entries, Instance, Object, Scalar, Slot, Value, boxed, default_value
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.values import (
+    Cell,
+    Entries,
+    Instance,
+    Object,
+    Scalar,
+    Slot,
+    Value,
+    boxed,
+    default_value,
+)
 from invcheck_java.libraries.jdk.collections import Collection
 from invcheck_java.libraries.jpa.context.contents import Watch
 from invcheck_java.libraries.jpa.metamodel.mapping import (

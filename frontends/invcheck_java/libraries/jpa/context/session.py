@@ -6,8 +6,8 @@ from functools import partial
 from invcheck_ir.build import const
 from invcheck_ir.expr import FALSE, Expr
 from invcheck_ir.source import UnreadableError
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.values import NULL, Value
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.values import NULL, Value
 from invcheck_java.libraries.jpa.context import errors, paths
 from invcheck_java.libraries.jpa.context.lifecycle import Lifecycle
 from invcheck_java.libraries.jpa.context.records import Record

@@ -15,8 +15,8 @@ from invcheck_ir.source import Diagnostic, UnreadableError
 from invcheck_ir.statements import Sql
 from invcheck_ir.values import Type, show_value
 from invcheck_java.interpreter import java
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.terms import ZERO
+from invcheck_java.interpreter.program.terms import ZERO
+from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.libraries.jpa.context import errors
 from invcheck_java.libraries.jpa.metamodel.mapping import Column, Entity, Place, columns_of
 from invcheck_java.libraries.jpa.metamodel.reading import Mappings

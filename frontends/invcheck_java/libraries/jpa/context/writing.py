@@ -6,8 +6,8 @@ from functools import partial
 from invcheck_ir.build import const, is_null_literal
 from invcheck_ir.expr import FALSE, TRUE, Const, Expr, Op
 from invcheck_ir.values import Type
-from invcheck_java.interpreter.terms import ONE
-from invcheck_java.interpreter.values import Instance, Value
+from invcheck_java.interpreter.program.terms import ONE
+from invcheck_java.interpreter.state.values import Instance, Value
 from invcheck_java.libraries.jpa.context import errors, paths
 from invcheck_java.libraries.jpa.context.associations import Associations
 from invcheck_java.libraries.jpa.context.callbacks import call_back, clock, validate

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 from invcheck_ir.source import Diagnostic, UnreadableError
 from invcheck_ir.values import Type
 from invcheck_java.index.classes import Classes, Field, JavaClass
-from invcheck_java.interpreter.values import BOXES, scalar_type
+from invcheck_java.interpreter.state.values import BOXES, scalar_type
 from invcheck_java.libraries.jpa.metamodel.mapping import (
     Attribute,
     Basic,

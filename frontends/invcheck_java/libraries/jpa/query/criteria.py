@@ -1,8 +1,8 @@
 """Queries that are built of objects. Their conditions are not read, so any row may meet them."""
 
 from invcheck_java.index.classes import Kind
-from invcheck_java.interpreter.models import Call, Models
-from invcheck_java.interpreter.values import ClassObject, Object, Value
+from invcheck_java.interpreter.state.models import Call, Models
+from invcheck_java.interpreter.state.values import ClassObject, Object, Value
 
 MODELS = Models()
 MODELS.extends("Object", "Specification Example ExampleMatcher")

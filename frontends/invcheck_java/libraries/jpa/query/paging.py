@@ -6,11 +6,11 @@ from functools import partial
 from invcheck_ir.build import apply, const
 from invcheck_ir.expr import Expr, Op
 from invcheck_java.interpreter import java
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Models, UnmodelledError
+from invcheck_java.interpreter.program.terms import ONE, ZERO
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Models, UnmodelledError
+from invcheck_java.interpreter.state.values import NULL, Entries, Object, Scalar, Value, boolean, integer
 from invcheck_java.interpreter.symbols import Symbols
-from invcheck_java.interpreter.terms import ONE, ZERO
-from invcheck_java.interpreter.values import NULL, Entries, Object, Scalar, Value, boolean, integer
 from invcheck_java.libraries.jdk.collections import Collection, listed
 from invcheck_java.syntax.tree import TypeName
 

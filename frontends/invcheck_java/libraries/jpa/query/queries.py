@@ -15,10 +15,10 @@ from invcheck_ir.walk import tables_in
 from invcheck_java.index.classes import JavaClass, Kind
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.arrays import Array, Container
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Models
-from invcheck_java.interpreter.terms import ZERO
-from invcheck_java.interpreter.values import (
+from invcheck_java.interpreter.program.terms import ZERO
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Models
+from invcheck_java.interpreter.state.values import (
     NULL,
     Entries,
     Instance,

@@ -13,7 +13,7 @@ from invcheck_ir.source import Diagnostic, Span, UnreadableError
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import JavaClass, Kind, Method
 from invcheck_java.interpreter.guesses import looks_like_database
-from invcheck_java.interpreter.machine import Machine
+from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.libraries.spring.aop.interception import ADVICE, FILTER_METHODS
 from invcheck_java.libraries.spring.aop.pointcuts import match
 from invcheck_java.libraries.spring.context.application import Application

@@ -11,9 +11,9 @@ from invcheck_java.index import annotations
 from invcheck_java.index.classes import Method
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.arrays import Array
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Models
-from invcheck_java.interpreter.values import NULL, Cell, Object, Unknown, Value, boolean, boxed
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Models
+from invcheck_java.interpreter.state.values import NULL, Cell, Object, Unknown, Value, boolean, boxed
 from invcheck_java.libraries.spring.context import beans
 from invcheck_java.libraries.spring.context.observers import Bystander
 from invcheck_java.syntax import tree

@@ -15,10 +15,21 @@ from invcheck_java.index import annotations
 from invcheck_java.index.classes import JavaClass, Method
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.arrays import Container
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Models
-from invcheck_java.interpreter.terms import ZERO
-from invcheck_java.interpreter.values import NULL, Cell, Instance, Null, Object, Scalar, Single, Unknown, Value, boolean
+from invcheck_java.interpreter.program.terms import ZERO
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Models
+from invcheck_java.interpreter.state.values import (
+    NULL,
+    Cell,
+    Instance,
+    Null,
+    Object,
+    Scalar,
+    Single,
+    Unknown,
+    Value,
+    boolean,
+)
 from invcheck_java.libraries.jdk.maps import Map
 from invcheck_java.libraries.jdk.streams import Optional
 from invcheck_java.libraries.spring.context import beans

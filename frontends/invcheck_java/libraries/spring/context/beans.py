@@ -17,9 +17,9 @@ from invcheck_ir.values import Type
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import JavaClass, Kind, Method
 from invcheck_java.interpreter import java
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call
-from invcheck_java.interpreter.values import Instance, Value
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call
+from invcheck_java.interpreter.state.values import Instance, Value
 from invcheck_java.libraries.spring.context.application import Application, application
 from invcheck_java.syntax import tree
 

@@ -12,9 +12,9 @@ from invcheck_java.index.classes import JavaClass, Kind
 from invcheck_java.index.properties import Properties, split
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.arrays import Array
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Models
-from invcheck_java.interpreter.values import (
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Models
+from invcheck_java.interpreter.state.values import (
     NULL,
     Cell,
     ClassObject,

@@ -10,9 +10,9 @@ from invcheck_ir.program import Execute, Send
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import Field, JavaClass, Method
 from invcheck_java.interpreter import java
-from invcheck_java.interpreter.machine import Action, Machine
-from invcheck_java.interpreter.models import Call, Models, UnmodelledError
-from invcheck_java.interpreter.values import (
+from invcheck_java.interpreter.state.machine import Action, Machine
+from invcheck_java.interpreter.state.models import Call, Models, UnmodelledError
+from invcheck_java.interpreter.state.values import (
     NULL,
     Cell,
     ClassObject,

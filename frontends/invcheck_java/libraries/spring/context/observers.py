@@ -3,9 +3,9 @@
 from functools import partial
 
 from invcheck_java.interpreter import java
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Models
-from invcheck_java.interpreter.values import Closure, Object, Unknown, Value
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Models
+from invcheck_java.interpreter.state.values import Closure, Object, Unknown, Value
 
 MODELS = Models()
 VIEW_TYPES = (

@@ -5,9 +5,9 @@ from invcheck_ir.expr import TRUE, Expr, Op
 from invcheck_ir.values import Type
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.arrays import Container
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Models, UnmodelledError
-from invcheck_java.interpreter.values import ClassObject, Null, Object, Scalar, Single, Unknown, Value, boolean
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Models, UnmodelledError
+from invcheck_java.interpreter.state.values import ClassObject, Null, Object, Scalar, Single, Unknown, Value, boolean
 from invcheck_java.libraries.jdk.streams import Optional
 
 MODELS = Models()

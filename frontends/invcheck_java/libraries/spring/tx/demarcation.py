@@ -10,9 +10,9 @@ from invcheck_ir.schema import Dialect
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import JavaClass, Kind, Method
 from invcheck_java.interpreter import java
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Models, UnmodelledError
-from invcheck_java.interpreter.values import NULL, Cell, Instance, Object, Slot, Value, boolean, integer
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Models, UnmodelledError
+from invcheck_java.interpreter.state.values import NULL, Cell, Instance, Object, Slot, Value, boolean, integer
 from invcheck_java.libraries.jdbc.connections import Connection, DataSource
 from invcheck_java.libraries.spring.context import beans
 from invcheck_java.libraries.spring.tx import transactions

@@ -7,9 +7,9 @@ from invcheck_ir.program import Execute
 from invcheck_ir.statements import Failure
 from invcheck_java.index.classes import Kind
 from invcheck_java.interpreter import java
-from invcheck_java.interpreter.machine import Action, Machine
-from invcheck_java.interpreter.models import Call, Models
-from invcheck_java.interpreter.values import NULL, Single, Thrown, Unknown, Value
+from invcheck_java.interpreter.state.machine import Action, Machine
+from invcheck_java.interpreter.state.models import Call, Models
+from invcheck_java.interpreter.state.values import NULL, Single, Thrown, Unknown, Value
 from invcheck_java.libraries.jdbc.sql_errors import SqlError
 
 MODELS = Models()

@@ -17,8 +17,8 @@ from invcheck_ir.schema import Dialect
 from invcheck_ir.statements import Failure, Sql
 from invcheck_java.index.classes import Kind, name_of
 from invcheck_java.interpreter import java
-from invcheck_java.interpreter.machine import Action, Machine
-from invcheck_java.interpreter.values import NULL, Cell, Null, Value, boolean, integer
+from invcheck_java.interpreter.state.machine import Action, Machine
+from invcheck_java.interpreter.state.values import NULL, Cell, Null, Value, boolean, integer
 from invcheck_java.libraries.jdbc.connections import Connection
 from invcheck_java.libraries.spring.tx.errors import JDBC_TRANSLATION, DataAccessError
 

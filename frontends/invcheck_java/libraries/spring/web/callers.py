@@ -6,9 +6,9 @@ from invcheck_ir.expr import TRUE, Expr
 from invcheck_java.entries.entry import further_input
 from invcheck_java.index.classes import Field, JavaClass, Kind
 from invcheck_java.interpreter import java
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.models import Call, Models, UnmodelledError
-from invcheck_java.interpreter.values import NULL, Cell, Instance, Object, Scalar, Unknown, Value
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call, Models, UnmodelledError
+from invcheck_java.interpreter.state.values import NULL, Cell, Instance, Object, Scalar, Unknown, Value
 from invcheck_java.libraries.spring.aop import advice
 from invcheck_java.libraries.spring.context import beans
 from invcheck_java.syntax import tree

@@ -13,9 +13,9 @@ from invcheck_java.index import annotations
 from invcheck_java.index.classes import JavaClass, Method
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.arrays import Container
-from invcheck_java.interpreter.machine import Machine
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.values import NULL, Cell, Instance, Value, class_scope, default_value
 from invcheck_java.interpreter.symbols import Symbols
-from invcheck_java.interpreter.values import NULL, Cell, Instance, Value, class_scope, default_value
 from invcheck_java.libraries.jdk.maps import Map
 from invcheck_java.libraries.spring.aop import advice
 from invcheck_java.libraries.spring.aop.interception import ADVICE

@@ -7,8 +7,8 @@ from functools import lru_cache, partial
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import JavaClass, Method
 from invcheck_java.interpreter import java
-from invcheck_java.interpreter.machine import Machine
-from invcheck_java.interpreter.values import Closure, Value
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.values import Closure, Value
 from invcheck_java.libraries.spring.aop import advice, interception, validation
 from invcheck_java.libraries.spring.context import beans
 from invcheck_java.libraries.spring.context.application import Application, application

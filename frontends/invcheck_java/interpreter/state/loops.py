@@ -7,11 +7,8 @@ from functools import partial
 
 from invcheck_ir import build
 from invcheck_ir.expr import Expr, Op
-from invcheck_java.interpreter.machine import Machine, Round
-from invcheck_java.interpreter.values import (
-    Entries,
-    Value,
-)
+from invcheck_java.interpreter.state.machine import Machine, Round
+from invcheck_java.interpreter.state.values import Entries, Value
 from invcheck_java.limits import MOST_ROUNDS
 
 

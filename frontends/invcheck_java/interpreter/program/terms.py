@@ -18,7 +18,7 @@ from invcheck_ir.expr import FALSE, TRUE, Apply, Const, Expr, Op, Var
 from invcheck_ir.program import Instruction, Let
 from invcheck_ir.source import Span
 from invcheck_ir.values import Type, Value
-from invcheck_java.interpreter.decisions import ALWAYS, NEVER, Decisions
+from invcheck_java.interpreter.program.decisions import ALWAYS, NEVER, Decisions
 from invcheck_java.limits import LONGEST_NUMBER, LONGEST_TEXT, MOST_INSTRUCTIONS, TooLargeError
 
 _MOST_CASES = 256

@@ -21,9 +21,9 @@ from invcheck_ir.values import Type
 from invcheck_ir.width import Capacity
 from invcheck_java.index.classes import Classes, JavaClass, Kind, Method, name_of
 from invcheck_java.index.settings import Settings
-from invcheck_java.interpreter.coverage import Coverage
-from invcheck_java.interpreter.terms import Terms
-from invcheck_java.interpreter.values import (
+from invcheck_java.interpreter.program.terms import Terms
+from invcheck_java.interpreter.state.coverage import Coverage
+from invcheck_java.interpreter.state.values import (
     NULL,
     Cell,
     Choice,
@@ -41,7 +41,7 @@ from invcheck_java.interpreter.values import (
 from invcheck_java.syntax import tree
 
 if TYPE_CHECKING:
-    from invcheck_java.interpreter.models import Extension, Models
+    from invcheck_java.interpreter.state.models import Extension, Models
 
 _Content = TypeVar("_Content")
 Action = Callable[[], Value | None]

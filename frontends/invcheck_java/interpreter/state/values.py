@@ -15,7 +15,7 @@ from invcheck_java.index.classes import SQL_DATE, Field, JavaClass, Kind
 from invcheck_java.syntax.tree import OBJECT, VAR, Lambda, MethodReference, TypeName
 
 if TYPE_CHECKING:
-    from invcheck_java.interpreter.machine import Machine
+    from invcheck_java.interpreter.state.machine import Machine
 
 _Content = TypeVar("_Content")
 

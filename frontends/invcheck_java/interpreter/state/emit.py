@@ -9,12 +9,9 @@ from invcheck_ir.source import Span
 from invcheck_ir.statements import Sql
 from invcheck_ir.width import width
 from invcheck_java.index.classes import name_of
-from invcheck_java.interpreter.machine import Action, Machine
-from invcheck_java.interpreter.tidy import tidy
-from invcheck_java.interpreter.values import (
-    NULL,
-    Null,
-)
+from invcheck_java.interpreter.program.tidy import tidy
+from invcheck_java.interpreter.state.machine import Action, Machine
+from invcheck_java.interpreter.state.values import NULL, Null
 from invcheck_java.limits import MOST_STATEMENTS, TooLargeError
 
 

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from invcheck_ir.expr import Expr
 from invcheck_java.index.classes import Field, JavaClass, Kind, Method
-from invcheck_java.interpreter.terms import Terms
-from invcheck_java.interpreter.values import NULL, Instance, Scalar, Value
+from invcheck_java.interpreter.program.terms import Terms
+from invcheck_java.interpreter.state.values import NULL, Instance, Scalar, Value
 from invcheck_java.syntax import tree
 
 if TYPE_CHECKING:
-    from invcheck_java.interpreter.machine import Machine
+    from invcheck_java.interpreter.state.machine import Machine
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 

@@ -7,7 +7,7 @@ from functools import partial
 from invcheck_ir.expr import FALSE, Expr, Var
 from invcheck_ir.source import Diagnostic, Span, UnreadableError
 from invcheck_java.index.classes import JavaClass, Kind, Method
-from invcheck_java.interpreter import conversions, objects, overloads
+from invcheck_java.interpreter import conversions, objects, overloads, unresolved
 from invcheck_java.interpreter.arrays import Array
 from invcheck_java.interpreter.state.machine import Frame, Machine, Unreachable
 from invcheck_java.interpreter.state.models import Call, Model, UnmodelledError, find_model
@@ -27,7 +27,6 @@ from invcheck_java.interpreter.state.values import (
     boxed,
     class_scope,
 )
-from invcheck_java.interpreter.unresolved import unresolved
 from invcheck_java.limits import DEEPEST_CALLS, DEEPEST_RECURSION, TooLargeError
 from invcheck_java.syntax import tree
 
@@ -138,7 +137,7 @@ def _library(m: Machine, call: Call, model: Model | None, abstract: Method | Non
     for extension in m.environment.extensions:
         if result := extension.dispatch(call):
             return result
-    return unresolved(call, abstract)
+    return unresolved.unresolved(call, abstract)
 
 
 def call_method(

@@ -45,8 +45,10 @@ class Service:
 
 
 class Fault(Enum):
-    CRASH = "crash"
-    DUPLICATE = "duplicate"
+    CRASH = "crash"  # A request stops for good at a cut.
+    DUPLICATE = "duplicate"  # A message is delivered twice.
+    TIMEOUT = "timeout"  # The reply to a remote call is lost or late.
+    EXPIRY = "expiry"  # A lock's lease runs out while its holder is still at work.
 
 
 @dataclass(frozen=True)

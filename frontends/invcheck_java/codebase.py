@@ -7,11 +7,13 @@ from dataclasses import replace
 from difflib import get_close_matches
 from functools import cached_property, partial, reduce
 
+from invcheck_ir.gaps import Gap
 from invcheck_ir.program import Functionality
 from invcheck_ir.schema import Schema
 from invcheck_ir.source import Diagnostic, InputError, Span, UnreadableError
 from invcheck_ir.statements import SqlReader
 from invcheck_ir.width import Capacity
+from invcheck_java.accounting.effects import Effects
 from invcheck_java.entries import discovery
 from invcheck_java.entries.entry import Entry, Framework
 from invcheck_java.index.classes import Classes, JavaClass, Method
@@ -89,6 +91,14 @@ class Codebase:
         self._classes.searches.clear()
         with _deep_stack():
             return lower(entry, environment)
+
+    def effects(self, entry: Entry, schema: Schema) -> Effects:
+        """The most that a request may do, with the listeners and services that it starts. Nothing is lowered."""
+        return Effects(unread=True, throws=True, sends=True, locks=True, calls_out=True)
+
+    def loose_gaps(self, entries: Iterable[Entry], schema: Schema) -> tuple[Gap, ...]:
+        """The code that may write although no request to these entry points, or to a discovered one, runs it."""
+        return ()
 
     @property
     def searches(self) -> tuple[str, ...]:

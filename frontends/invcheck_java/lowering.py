@@ -22,7 +22,9 @@ from invcheck_java.syntax import tree
 
 def lower(entry: Entry, environment: Environment) -> Functionality:
     if entry.problem:
-        return Functionality(entry.name, entry.name, (), (), entry.span, gaps=(Gap(entry.problem, None),))
+        return Functionality(
+            entry.name, entry.name, (), (), entry.span, gaps=(Gap(entry.problem, None, passable=False),)
+        )
     m = _interpret(entry, environment, frozenset())
     request = request_of(m)
     body = java.finish(m, (each.variable.name for each in request.inputs))
@@ -55,7 +57,7 @@ def _interpret(entry: Entry, environment: Environment, bounded: frozenset[Method
         reason = error if isinstance(error, TooLargeError) else "its expressions or lambdas are nested too deeply"
         message = f"{entry.name} is too large once its calls are inlined and its loops unrolled: {reason}"
         hint = 'lower --rows or --loop, or list a method that does not matter under "harmless" in the manifest'
-        m.gap(UnreadableError(Diagnostic("too-large", message, entry.span, hint)))
+        m.gap(UnreadableError(Diagnostic("too-large", message, entry.span, hint)), passable=False)
         m.terms.body.clear()
     return m
 

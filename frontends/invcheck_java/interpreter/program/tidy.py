@@ -17,13 +17,14 @@ def tidy(
     taken: Iterable[str],
     optional: Collection[str],
     first_row_only: Collection[str],
+    marks: Collection[str],
 ) -> Body:
     """Drop what nothing uses, fold nameless terms into their one use, and name the rest after the Java variables.
 
-    Of the statements, only the `optional` ones are ever dropped.
+    Of the statements, only the `optional` ones are ever dropped. Choices whose label is among the `marks` stay.
     """
     uses: Counter[str] = Counter()
-    body = _without_dead(body, _needed(body, optional), uses)
+    body = _without_dead(body, _needed(body, optional, marks), uses)
     return _flagged(_Renamer(names, uses, set(taken)).rewrite(body), first_row_only)
 
 
@@ -71,9 +72,10 @@ def _map_terms(instruction: Instruction, change: Callable[[Expr], Expr]) -> Inst
             return replace(instruction, guard=change(instruction.guard))
 
 
-def _needed(body: Body, optional: Collection[str]) -> set[str]:
+def _needed(body: Body, optional: Collection[str], marks: Collection[str]) -> set[str]:
     """The names of the variables and statements to keep."""
     needed = {each.name for each in executions(body) if each.name not in optional}
+    needed |= {each.target.name for each in instructions(body) if isinstance(each, Choose) and each.label in marks}
     for instruction in reversed(list(instructions(body))):
         if _is_live(instruction, needed):
             for name in _reads(instruction):

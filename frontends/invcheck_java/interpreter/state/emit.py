@@ -89,4 +89,5 @@ def finish(m: Machine, taken: Iterable[str]) -> Body:
     """The program, in which no variable has one of the `taken` names."""
     for check in m.last_checks.values():
         check()
-    return tidy(tuple(m.terms.body), m.terms.names, taken, m.optional, m.first_row_only)
+    labels = {gap.label for gap in m.gaps}
+    return tidy(tuple(m.terms.body), m.terms.names, taken, m.optional, m.first_row_only, labels)

@@ -156,12 +156,17 @@ class Machine:
 
     # What the report says.
 
-    def unreadable(self, message: str, hint: str, code: str = "unsupported-java") -> NoReturn:
-        raise UnreadableError(Diagnostic(code, message, self.span, hint))
+    def unreadable(
+        self, message: str, hint: str, code: str = "unsupported-java", writes: frozenset[str] | None = None
+    ) -> NoReturn:
+        """Give up on the current expression, which becomes a gap that may write these tables, or any."""
+        raise UnreadableError(Diagnostic(code, message, self.span, hint), writes)
 
-    def gap(self, error: UnreadableError) -> Unknown:
-        """Record code that was not read, and give a value to go on with."""
-        self.gaps[Gap(error.problem, error.writes)] = None
+    def gap(self, error: UnreadableError, steers: bool = True, passable: bool = True) -> Unknown:
+        """Record code that was not read, and give a value to go on with. `Gap` explains the flags."""
+        gap = Gap(error.problem, error.writes, steers, passable)
+        self.gaps[gap] = None
+        self.choose(Type.BOOL, Origin.UNKNOWN, gap.label)
         return Unknown("code that was not read", self.span, nullable=False, excused=True)
 
     def note(self, code: str, message: str, hint: str, span: Span | None = None) -> None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from invcheck_ir.expr import Expr
+from invcheck_java.accounting.effects import Effects, Site
 from invcheck_java.index.classes import Field, JavaClass, Kind, Method
 from invcheck_java.interpreter.program.terms import Terms
 from invcheck_java.interpreter.state.values import NULL, Instance, Scalar, Value
@@ -69,9 +70,15 @@ class Models:
 
     A method's name may end in `/n` to take only calls with n arguments. A constructor is the static method `new`. A
     model registered for `*` takes every call that no other does.
+
+    `packages` makes the names qualified: they then mean only types that are declared in or below those packages.
     """
 
-    def __init__(self, *included: Models) -> None:
+    def __init__(self, *included: Models, packages: str = "") -> None:
+        self._packages = tuple(packages.split())
+        self.homes: dict[str, tuple[str, ...]] = {}  # The packages of each type, where they were given.
+        self.annotations: set[str] = set()
+        self.settings: set[str] = set()
         self.methods: dict[tuple[Kind, str], Model] = {}
         self.statics: dict[tuple[Kind, str], Model] = {}
         self.constants: dict[tuple[Kind, str], Value] = {}
@@ -79,11 +86,26 @@ class Models:
         self.providers: dict[Kind, Callable[[Machine], Value]] = {}
         self.shapes: dict[Kind, Callable[..., Value]] = {}
         for models in included:
-            for name, table in vars(models).items():
-                getattr(self, name).update(table)
+            self._include(models)
+
+    def _include(self, other: Models) -> None:
+        for name in ("annotations", "settings", "methods", "statics", "constants", "parents", "providers", "shapes"):
+            getattr(self, name).update(getattr(other, name))
+        for kind, packages in other.homes.items():
+            self.homes[kind] = (*self.homes.get(kind, ()), *packages)
+
+    def accounts_for(self, annotations: str = "", settings: str = "") -> None:
+        """Declare annotations (by qualified name) and settings that are modelled. A name may end in `.*`."""
+        self.annotations.update(annotations.split())
+        self.settings.update(settings.split())
+
+    def _house(self, types: str) -> list[str]:
+        for kind in types.split() if self._packages else ():
+            self.homes[kind] = tuple(dict.fromkeys((*self.homes.get(kind, ()), *self._packages)))
+        return types.split()
 
     def extends(self, parents: str, types: str) -> None:
-        self.parents |= dict.fromkeys(types.split(), tuple(parents.split()))
+        self.parents |= dict.fromkeys(self._house(types), tuple(parents.split()))
 
     def lineage(self, name: str) -> list[str]:
         found = [name]
@@ -99,19 +121,21 @@ class Models:
 
     def method(self, types: str, names: str) -> Callable[[_Function], _Function]:
         """Register `model(call, receiver)`. The receiver is never null, and never a `Choice`."""
-        return _registering(self.methods, types, names, lambda model: lambda call: model(call, call.receiver))
+        return _registering(
+            self.methods, self._house(types), names, lambda model: lambda call: model(call, call.receiver)
+        )
 
     def static(self, types: str, names: str) -> Callable[[_Function], _Function]:
         """Register `model(call)`."""
-        return _registering(self.statics, types, names, lambda model: model)
+        return _registering(self.statics, self._house(types), names, lambda model: model)
 
     def provider(self, types: str) -> Callable[[_Function], _Function]:
         """Register `provide(m)`, which makes what the environment hands in for a field or parameter of this type."""
-        return _registering(self.providers, types, None, lambda model: model)
+        return _registering(self.providers, self._house(types), None, lambda model: model)
 
     def shape(self, types: str) -> Callable[[_Function], _Function]:
         """Register `shape(symbols, declared)`, which makes any value of this type, for an input or an unknown."""
-        return _registering(self.shapes, types, None, lambda model: model)
+        return _registering(self.shapes, self._house(types), None, lambda model: model)
 
 
 def find_model(table: dict[tuple[Kind, str], Model], lineage: Sequence[Kind], name: str, count: int) -> Model | None:
@@ -120,10 +144,10 @@ def find_model(table: dict[tuple[Kind, str], Model], lineage: Sequence[Kind], na
 
 
 def _registering(
-    table: dict[Any, Any], types: str, names: str | None, adapt: Callable[[Any], Any]
+    table: dict[Any, Any], types: list[str], names: str | None, adapt: Callable[[Any], Any]
 ) -> Callable[[_Function], _Function]:
     def register(model: _Function) -> _Function:
-        for kind in types.split():
+        for kind in types:
             table.update(dict.fromkeys([(kind, name) for name in names.split()] if names else [kind], adapt(model)))
         return model
 
@@ -138,6 +162,17 @@ class Extension:
     def synthesize(self, cls: JavaClass, declaration: tree.ClassDeclaration) -> tree.ClassDeclaration:
         """The class with the members that an annotation processor adds."""
         return declaration
+
+    def effects(self, site: Site) -> Effects | None:
+        """The most that a call to this library may do, judged without running anything. None if it is another's."""
+        return None
+
+    def tables_of(self, cls: JavaClass, cascading: bool) -> frozenset[str] | None:
+        """The tables that hold an object of this class and its collections, or None if this library stores none.
+
+        With `cascading`, also the tables that saving or removing the object may reach.
+        """
+        return None
 
     def provide(self, m: Machine, variable: tree.Variable, owner: JavaClass) -> Value | None:
         """What is injected into a component's constructor parameter or unset field, or passed to an entry point."""

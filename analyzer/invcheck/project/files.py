@@ -10,7 +10,21 @@ from invcheck_ir.source import Diagnostic, InputError, Span
 MAX_FILE_BYTES = 20_000_000
 MANIFEST = "invcheck.json"
 
-_SUFFIXES = (".java", ".sql", ".properties", ".yml", ".yaml", ".xml")
+_SUFFIXES = (
+    ".java",
+    ".sql",
+    ".properties",
+    ".yml",
+    ".yaml",
+    ".xml",
+    ".gradle",
+    ".kts",
+    ".toml",
+    ".kt",
+    ".groovy",
+    ".scala",
+    ".proto",
+)
 _NEVER_READ = ("node_modules", "invcheck-report")
 _BUILD_OUTPUT = ("target", "build", "out", "bin")
 _TEST_FOLDERS = ("test", "tests")

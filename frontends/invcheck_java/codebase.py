@@ -47,6 +47,11 @@ class Codebase:
         self._classes = self._index()
 
     @property
+    def classes(self) -> Classes:
+        """The index. Discovery may replace it, so ask after that."""
+        return self._classes
+
+    @property
     def warnings(self) -> tuple[Diagnostic, ...]:
         """The files reached so far that do not parse."""
         return tuple(dict.fromkeys(error.problem for error in self._classes.unreadable.values()))

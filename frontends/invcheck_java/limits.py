@@ -1,6 +1,7 @@
 """How much Java is read for one functionality. Past a limit it is not analyzed, and the report names the limit."""
 
 DEEPEST_NESTING = 200  # Of brackets in a file.
+LONGEST_IF_CHAIN = 300  # The branches of one `if`, with its `else if`.
 DEEPEST_CALLS = 200
 DEEPEST_RECURSION = 10
 MOST_ROUNDS = 2000  # Of one loop.

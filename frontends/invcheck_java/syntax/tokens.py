@@ -1,20 +1,40 @@
-"""javalang's tokenizer, with text blocks and exact positions, and the values of literals."""
+"""Splits a file into tokens with one regular expression, and gives the parser a cursor over them.
+
+A token is just its text, which tells its kind. Its place is worked out only when a node asks for it.
+"""
+
+from __future__ import annotations
 
 import re
 from bisect import bisect_right
-from fractions import Fraction
-from typing import Any
-
-from javalang import tokenizer
+from collections.abc import Callable
+from itertools import accumulate
+from typing import NoReturn, TypeVar
 
 from invcheck_ir.source import Diagnostic, Span, UnreadableError
 from invcheck_java.limits import DEEPEST_NESTING
-from invcheck_java.syntax.tree import Literal
 
-_QUOTED = re.compile(r'"""(?:\\.|[^\\])*?"""|"(?:\\.|[^\\"\n])*"|\'(?:\\.|[^\\\'\n])+\'', re.DOTALL)
-_ESCAPE = re.compile(r"\\(u+[0-9a-fA-F]{4}|[0-3][0-7]{2}|[0-7]{1,2}|.)", re.DOTALL)
+_Item = TypeVar("_Item")
+
+PRIMITIVES = {"boolean", "byte", "char", "short", "int", "long", "float", "double", "void"}
+_MODIFIERS = "abstract default final native private protected public static strictfp synchronized transient volatile"
+MODIFIERS = set(_MODIFIERS.split())
+_KEYWORDS = """assert break case catch class const continue do else enum extends false finally for goto if implements
+    import instanceof interface new null package return super switch this throw throws true try while"""
+_RESERVED = PRIMITIVES | MODIFIERS | set(_KEYWORDS.split())
+_TOKEN = re.compile(
+    r"""(?: \s+ | //[^\r\n]* | /\*.*?\*/ )*+
+    (   (?:[^\W\d]|\$)[\w$]*
+      | 0[xX][\w.]*(?:(?<=[pP])[-+]\w+)? | \.?\d[\w.]*(?:(?<=[eE])[-+]\w+)?
+      | \"\"\"(?:\\.|[^\\])*?\"\"\" | "(?:\\.|[^\\"\n])*" | '(?:\\.|[^\\'\n])+'
+      | >>>= | >>= | <<=? | \.\.\. | :: | -> | \+\+ | -- | && | \|\| | [-+*/%&|^<>=!]=   # `>>` stays in two, for types.
+      | . | \Z
+    )""",
+    re.VERBOSE | re.DOTALL,
+)
+_ASCII_ESCAPE = re.compile(r"\\\\|\\u+00([0-7][0-9a-fA-F])")
 _BRACKETS = dict.fromkeys("([{", 1) | dict.fromkeys(")]}", -1)
-_ESCAPED = {"b": "\b", "t": "\t", "n": "\n", "f": "\f", "r": "\r", "s": " ", "\n": ""}
+_LOOK_AHEAD = 4  # The empty tokens after the last, so that a rule can look past the end.
 
 
 def syntax_error(message: str, span: Span) -> UnreadableError:
@@ -22,89 +42,107 @@ def syntax_error(message: str, span: Span) -> UnreadableError:
     return UnreadableError(Diagnostic("java-syntax", f"this file cannot be parsed: {message}", span, hint))
 
 
-class _Tokenizer(tokenizer.JavaTokenizer):  # type: ignore[misc]
-    def __init__(self, path: str, text: str) -> None:
-        super().__init__(text)
-        self._path = path
-        self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
-
-    def span(self, length: int) -> Span:
-        line = bisect_right(self._line_starts, self.i)
-        return Span(self._path, line, self.i - self._line_starts[line - 1], length)
-
-    def pre_tokenize(self) -> None:
-        """Unicode escapes are decoded with their literal instead, so that columns stay true."""
-        self.length = len(self.data)
-
-    def read_string(self) -> None:
-        match = _QUOTED.match(self.data, self.i)
-        if not match:
-            raise syntax_error("a quote is not closed", self.span(1))
-        self.j = match.end()
-
-    def error(self, message: str, char: str | None = None) -> None:
-        raise syntax_error(message.lower(), self.span(1))
+def too_large(message: str, span: Span) -> UnreadableError:
+    hint = "the verdicts that this file could change stay unknown"
+    return UnreadableError(Diagnostic("too-large", f"this file is not read: {message}", span, hint))
 
 
-def tokenize(path: str, text: str) -> list[Any]:
-    """The tokens of a file, each with a `Span` as its position. The last marks the end."""
-    reader = _Tokenizer(path, re.sub("\r\n?", "\n", text.removeprefix("\ufeff")) + "\n")
-    tokens, depth = [], 0
-    for token in reader.tokenize():
-        token.position = reader.span(len(token.value.partition("\n")[0]))
-        tokens.append(token)
-        depth += _BRACKETS.get(token.value, 0)
-        if depth > DEEPEST_NESTING:
-            message = f"this file is not read: its brackets are nested more than {DEEPEST_NESTING} deep"
-            raise UnreadableError(Diagnostic("too-large", message, token.position, "split the code into methods"))
-    return [*tokens, tokenizer.EndOfInput("", tokens[-1].position if tokens else Span(path, 1))]
+def _decode_escapes(line: str) -> str:
+    """The compiler decodes these before anything else, so one can end a comment. Others wait for their literal."""
+    return _ASCII_ESCAPE.sub(lambda escape: chr(int(escape[1], 16)) if escape[1] else escape[0], line)
 
 
-def read_literal(token: Any) -> Literal:
-    text, span = token.value, token.position
-    if isinstance(token, tokenizer.Null):
-        return Literal(None, "null", span=span)
-    if isinstance(token, tokenizer.Boolean):
-        return Literal(text == "true", "boolean", span=span)
-    if text.startswith('"""'):
-        return Literal(_unescape(strip_indent(text[3:-3].partition("\n")[2])), "String", span=span)
-    if text.startswith('"'):
-        return Literal(_unescape(text[1:-1]), "String", span=span)
-    if text.startswith("'"):
-        return Literal(ord(_unescape(text[1:-1])[0]), "char", span=span)
-    try:
-        return _number(text.lower().replace("_", ""), isinstance(token, tokenizer.FloatingPoint), span)
-    except (ValueError, OverflowError):
-        raise syntax_error(f"{text} is not a number", span) from None
+class Tokens:
+    def __init__(self, path: str, text: str, everywhere: Span | None = None) -> None:
+        """Text that was generated has the one place `everywhere`."""
+        lines = re.split("\r\n?|\n", text.removeprefix("\ufeff"))
+        if "\\u" in text:
+            lines = list(map(_decode_escapes, lines))
+        matches = [match for match in _TOKEN.finditer("\n".join(lines)) if match[1]]
+        self.at = 0
+        self._path, self._everywhere = path, everywhere
+        self._line_starts = [0, *accumulate(len(line) + 1 for line in lines)]
+        self._starts = [match.start(1) for match in matches] or [0]
+        self._texts = [match[1] for match in matches] + [""] * _LOOK_AHEAD
+        self._check()
 
+    def _check(self) -> None:
+        """Refuse at once what the parser would only stumble over."""
+        depths = list(accumulate(_BRACKETS.get(text, 0) for text in self._texts))
+        if max(depths) > DEEPEST_NESTING:
+            self.at = depths.index(DEEPEST_NESTING + 1)
+            raise too_large(f"its brackets are nested more than {DEEPEST_NESTING} deep", self.here)
+        for quote in ('"', "'"):
+            if quote in self._texts:
+                self.at = self._texts.index(quote)
+                raise syntax_error("a quote is not closed", self.here)
 
-def _number(text: str, floating: bool, span: Span) -> Literal:
-    if floating:
-        digits = text.rstrip("fd")
-        if re.search(r"e[-+]?0*[1-9][0-9]{3}", digits) and not text.startswith("0x"):
-            raise OverflowError  # No double has such an exponent, and the exact value would take long to compute.
-        value = Fraction(float.fromhex(digits) if text.startswith("0x") else digits)
-        return Literal(value, "float" if text.endswith("f") else "double", span=span)
-    kind, bits = ("long", 64) if text.endswith("l") else ("int", 32)
-    digits = text.removesuffix("l")
-    number = int(digits, 8 if re.fullmatch("0[0-9]+", digits) else 0)
-    if digits.startswith("0") and number >> (bits - 1):  # Hexadecimal, octal and binary spell the sign bit too.
-        number -= 1 << bits
-    return Literal(number, kind, span=span)
+    @property
+    def here(self) -> Span:
+        if self._everywhere:
+            return self._everywhere
+        at = min(self.at, len(self._starts) - 1)
+        start = self._starts[at]
+        line = bisect_right(self._line_starts, start)
+        return Span(self._path, line, start - self._line_starts[line - 1], len(self._texts[at].partition("\n")[0]))
 
+    def peek(self, ahead: int = 0) -> str:
+        """The text of a token that is still to come, which is empty at the end."""
+        return self._texts[self.at + ahead]
 
-def strip_indent(block: str) -> str:
-    lines = block.split("\n")
-    indent = min(len(line) - len(line.lstrip()) for line in (*filter(str.strip, lines), lines[-1]))
-    return "\n".join(line[indent:].rstrip() for line in lines)
+    def at_name(self, ahead: int = 0) -> bool:
+        text = self._texts[self.at + ahead]
+        return (text.isidentifier() and text not in _RESERVED) or ("$" in text and text[0] not in "\"'")
 
+    def accept(self, text: str, *following: str) -> bool:
+        """Move past these tokens, if they come next."""
+        end = self.at + 1 + len(following)
+        if self._texts[self.at] != text or tuple(self._texts[self.at + 1 : end]) != following:
+            return False
+        self.at = end
+        return True
 
-def _unescape(text: str) -> str:
-    def decode(match: re.Match[str]) -> str:
-        code = match[1]
-        if code[0] == "u" and len(code) > 1:
-            return chr(int(code[-4:], 16))
-        return chr(int(code, 8)) if code[0] in "01234567" else _ESCAPED.get(code, code)
+    def take(self) -> str:
+        text = self._texts[self.at]
+        if not text:
+            self.illegal("expected more")
+        self.at += 1
+        return text
 
-    # Two escapes may spell one character as a surrogate pair.
-    return _ESCAPE.sub(decode, text).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    def expect(self, text: str) -> None:
+        if not self.accept(text):
+            self.illegal(f"expected '{text}'")
+
+    def name(self) -> str:
+        if not self.at_name():
+            self.illegal("expected a name")
+        return self.take()
+
+    def illegal(self, description: str) -> NoReturn:
+        found = f"'{self.peek()[:20]}'" if self.peek() else "the end of the file"
+        raise syntax_error(f"{description}, found {found}", self.here)
+
+    def looks_like(self, rule: Callable[[Tokens], object]) -> bool:
+        """Whether `rule` parses and returns something true. Nothing is consumed."""
+        start = self.at
+        try:
+            return bool(rule(self))
+        except UnreadableError:
+            return False
+        finally:
+            self.at = start
+
+    def separated(self, rule: Callable[[Tokens], _Item], separator: str = ",") -> tuple[_Item, ...]:
+        items = [rule(self)]
+        while self.accept(separator):
+            items.append(rule(self))
+        return tuple(items)
+
+    def enclosed(self, brackets: str, rule: Callable[[Tokens], _Item], separator: str = ",") -> tuple[_Item, ...]:
+        self.expect(brackets[0])
+        items = []
+        while not self.accept(brackets[1]):
+            items.append(rule(self))
+            if self.peek() != brackets[1] and not self.accept(separator):
+                self.illegal(f"expected '{separator}' or '{brackets[1]}'")
+        return tuple(items)

@@ -1,6 +1,7 @@
 """Emits what a request does to the world: its statements, commits and messages."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 from invcheck_ir.expr import FALSE, TRUE, Expr
@@ -24,9 +25,16 @@ def run_sql(
         raise TooLargeError(f"it runs more than {MOST_STATEMENTS:,} SQL statements")
     name, callers = f"sql{number}", tuple(m.callers)
     execute = Execute(name, m.guard, sql, tuple(arguments), rows, m.span, connection, isolation, callers)
+    proceed: Callable[[Execute], Execute] = partial(_emit, m)
+    for extension in reversed(m.environment.extensions):
+        proceed = partial(extension.statement, m, proceed=proceed)
+    return proceed(execute)
+
+
+def _emit(m: Machine, execute: Execute) -> Execute:
     m.terms.body.append(execute)
     m.terms.declare(execute.failure)
-    m.open_connections.add(connection)
+    m.open_connections.add(execute.connection)
     return execute
 
 

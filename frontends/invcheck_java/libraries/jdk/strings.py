@@ -25,7 +25,7 @@ from invcheck_java.interpreter.state.values import (
     string,
 )
 from invcheck_java.libraries.jdk.collections import Collection, listed
-from invcheck_java.syntax.tokens import strip_indent
+from invcheck_java.syntax.literals import strip_indent
 from invcheck_java.syntax.tree import TypeName
 
 MODELS = Models()

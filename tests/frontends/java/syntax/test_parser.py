@@ -62,3 +62,23 @@ def test_broken_source_names_its_place(source):
     with pytest.raises(UnreadableError) as caught:
         parse("A.java", source)
     assert str(caught.value.problem.span) == "A.java:1"
+
+
+@pytest.mark.parametrize(
+    ("body", "calls"),
+    [
+        (r"// a \u000a f();" + "\n", 1),
+        (r"// a \\u000a f();" + "\n", 0),
+        (r"/* a \uu002a\u002f f(); /* */", 1),
+        (r'g("\u0022); f(\u0022");', 2),
+    ],
+)
+def test_unicode_escapes_are_decoded_before_comments_and_quotes_are_found(body, calls):
+    classes = parse("A.java", f"class A {{ void m() {{ {body} }} }}").classes
+    assert len(list(tree.find(classes, tree.Invoke))) == calls
+
+
+def test_a_chain_of_ifs_past_the_limit_is_refused():
+    chain = " else ".join(f"if (n == {each}) f();" for each in range(1500))
+    with pytest.raises(UnreadableError, match="more than 300 branches"):
+        parse("A.java", f"class A {{ void m(int n) {{ {chain} }} }}")

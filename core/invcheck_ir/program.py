@@ -8,11 +8,11 @@ Guards are never NULL. Expressions here hold only `Const`, `Var` and `Apply`, an
 `Let`. What a skipped instruction defines has no particular value, and nothing that runs may depend on it.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from enum import Enum
 
-from invcheck_ir.expr import TRUE, Expr, Var
+from invcheck_ir.expr import FALSE, TRUE, Expr, Var
 from invcheck_ir.gaps import Gap
 from invcheck_ir.source import Diagnostic, Span
 from invcheck_ir.statements import Sql, outputs_of
@@ -37,6 +37,7 @@ class Origin(Enum):
     CLOCK = "clock"  # A TIMESTAMP, no earlier than any that was read before it.
     FRESH = "fresh"  # A random UUID or a sequence's next number: unlike every other, and the initial values.
     UNKNOWN = "unknown"  # The result of code that is not modelled and cannot reach a database.
+    TIMEOUT = "timeout"  # A BOOL, true only where this is the run's one fault: a reply is lost or late.
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,14 @@ class Assume:
     loop: bool = False  # It is the loop bound, not a fact about a value.
 
 
+class AsOf(Enum):
+    """Which state of the database a query reads."""
+
+    NOW = "now"  # What its isolation level shows it.
+    REPLICA = "replica"  # What was committed at any earlier moment.
+    START = "start"  # The initial database, from which a cache was filled before the run.
+
+
 @dataclass(frozen=True)
 class Execute:
     """Runs a statement on a connection, and begins a local transaction there if none is open."""
@@ -73,6 +82,8 @@ class Execute:
     isolation: Isolation | None = None  # Where the code overrides its service's level.
     callers: tuple[Span, ...] = field(default=(), compare=False)  # The calls that led here, outermost first.
     first_row_only: bool = False  # The code asks only whether there is a row, and reads no other, whatever the width.
+    as_of: AsOf = AsOf.NOW  # Only a query that locks nothing can read the past.
+    method: str = field(default="", compare=False)  # The application's method that runs it: "OrderService.place".
 
     @property
     def failure(self) -> Var:
@@ -126,7 +137,39 @@ class Send:
     key: Expr | None = None
 
 
-Instruction = Let | Choose | Assume | Execute | End | Cut | Send
+Key = tuple[Expr, ...]  # The parts of a text, in order and of any type. Constant text is kept apart from the rest.
+
+
+@dataclass(frozen=True)
+class Touch:
+    """Reads one entry of a store outside SQL, and may replace it, in one atomic step that no rollback undoes.
+
+    Locks, Redis, caches and the fields that requests share are all such entries. An entry is a record, in which a field
+    is known by its name and type. Every field is NULL until it is written. `awaits`, `writes` and the values of
+    `fields` may use what this very instruction finds (see `found`), and may be nested to any depth.
+    """
+
+    name: str
+    guard: Expr
+    store: str  # Entries of two stores have nothing to do with each other: "Redis".
+    key: Key
+    label: str = field(compare=False)  # What a report calls the action: "lock", "GET".
+    span: Span = field(compare=False)
+    reads: tuple[tuple[str, Type], ...] = ()
+    writes: Expr = FALSE  # Whether it replaces the entry with `fields`.
+    fields: tuple[tuple[str, Expr], ...] = ()
+    awaits: Expr = TRUE  # The thread waits until this holds.
+    member: Key = ()  # Picks one of many entries under the key, as in a hash.
+    sweeps: bool = False  # It replaces every entry under the key.
+    owned: bool = False  # What it writes is removed when its thread ends or crashes.
+    leased: bool = False  # What it writes is removed when its thread crashes, or by the fault `expiry`.
+
+    def found(self, name: str, kind: Type) -> Var:
+        """A field among `reads`, as it was before the write."""
+        return Var(f"{self.name}.{name}.{kind.value}", kind)
+
+
+Instruction = Let | Choose | Assume | Execute | End | Cut | Send | Touch
 Body = tuple[Instruction, ...]
 
 
@@ -168,3 +211,51 @@ def instructions(body: Body) -> Iterator[Instruction]:
 
 def executions(body: Body) -> Iterator[Execute]:
     return (instruction for instruction in instructions(body) if isinstance(instruction, Execute))
+
+
+def touches(body: Body) -> Iterator[Touch]:
+    return (instruction for instruction in instructions(body) if isinstance(instruction, Touch))
+
+
+def operands(instruction: Instruction) -> list[Expr]:
+    """The expressions that an instruction evaluates. Those of a message's body are left out."""
+    match instruction:
+        case Let():
+            return [instruction.value]
+        case Assume():
+            return [instruction.condition]
+        case Execute():
+            return [instruction.guard, *instruction.arguments]
+        case Send() if instruction.key:
+            return [instruction.guard, instruction.key]
+        case Touch():
+            conditions = instruction.guard, instruction.writes, instruction.awaits
+            return [*conditions, *instruction.key, *instruction.member, *(value for _, value in instruction.fields)]
+        case _:
+            return [instruction.guard]
+
+
+def map_operands(instruction: Instruction, change: Callable[[Expr], Expr]) -> Instruction:
+    """The instruction with each of its `operands` changed."""
+    match instruction:
+        case Let():
+            return replace(instruction, value=change(instruction.value))
+        case Assume():
+            return replace(instruction, condition=change(instruction.condition))
+        case Execute():
+            arguments = tuple(map(change, instruction.arguments))
+            return replace(instruction, guard=change(instruction.guard), arguments=arguments)
+        case Send() if instruction.key:
+            return replace(instruction, guard=change(instruction.guard), key=change(instruction.key))
+        case Touch():
+            return replace(
+                instruction,
+                guard=change(instruction.guard),
+                key=tuple(map(change, instruction.key)),
+                member=tuple(map(change, instruction.member)),
+                writes=change(instruction.writes),
+                awaits=change(instruction.awaits),
+                fields=tuple((name, change(value)) for name, value in instruction.fields),
+            )
+        case _:
+            return replace(instruction, guard=change(instruction.guard))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import assert_never
 
 from invcheck_ir.expr import (
+    FALSE,
     TRUE,
     Aggregate,
     Apply,
@@ -24,7 +25,7 @@ from invcheck_ir.expr import (
     UnionAll,
     Var,
 )
-from invcheck_ir.program import Assume, Body, Choose, Cut, End, Execute, Instruction, Let, Send
+from invcheck_ir.program import AsOf, Assume, Body, Choose, Cut, End, Execute, Instruction, Let, Send, Touch
 from invcheck_ir.source import Span
 from invcheck_ir.statements import Assignment, Delete, Insert, Statement, Update
 from invcheck_ir.values import show_value
@@ -116,15 +117,29 @@ def _instruction(instruction: Instruction) -> str:
         case Assume(condition):
             return f"assume {show(condition)}" + " (the loop bound)" * instruction.loop
         case Execute(name, _, sql, arguments):
-            return f"{name} = {show_statement(sql.statement)}" + (f" with {_listed(arguments)}" if arguments else "")
+            text = f"{name} = {show_statement(sql.statement)}" + (f" with {_listed(arguments)}" if arguments else "")
+            return text if instruction.as_of is AsOf.NOW else f"{text} (as of the {instruction.as_of.value})"
         case End(_, commit):
             return "commit" if commit else "rollback"
         case Cut():
             return "call another service"
         case Send():
             return f"send {instruction.handler}"
+        case Touch():
+            return _touch(instruction)
         case _:
             assert_never(instruction)
+
+
+def _touch(touch: Touch) -> str:
+    address = " / ".join(" || ".join(map(show, key)) for key in (touch.key, touch.member) if key)
+    text = f"{touch.name} = {touch.label} {address} in {touch.store}"
+    if touch.awaits != TRUE:
+        text += f", once {show(touch.awaits)}"
+    if touch.writes != FALSE:
+        fields = ", ".join(f"{name} = {show(value)}" for name, value in touch.fields)
+        text += f", storing {fields or 'nothing'}" + ("" if touch.writes == TRUE else f" if {show(touch.writes)}")
+    return text
 
 
 def _infix(expr: Apply) -> str:

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
 
-from invcheck_ir.program import Isolation, Origin
+from invcheck_ir.program import AsOf, Isolation, Origin
 from invcheck_ir.source import Span
 from invcheck_ir.statements import Failure
+from invcheck_ir.system import Fault
 from invcheck_ir.values import Row, Type, Value
 from invcheck_ir.witness import Request, Thread
 
@@ -41,6 +42,20 @@ class Event:
     failure: Failure = Failure.NONE
     waits_for: Thread | None = None
     callers: tuple[Span, ...] = ()
+    method: str = ""
+    as_of: AsOf = AsOf.NOW
+
+
+@dataclass(frozen=True)
+class Action:
+    """Something done outside SQL: to a lock, a cache entry or the like, or by a fault."""
+
+    span: Span
+    text: str  # "lock plot:1".
+    found: tuple[Shown, ...] | None = None  # The fields that were not NULL; None if it did not look.
+    stored: tuple[Shown, ...] | None = None  # None if it wrote nothing.
+    writer: Thread | None = None  # Who had last written what it found.
+    fault: Fault | None = None
 
 
 @dataclass(frozen=True)
@@ -57,11 +72,15 @@ class Outcome(Enum):
     ROLLED_BACK = "rolled back"
     OPEN = "open"  # The transaction goes on in a later step, or outlives the trace.
     WAITING = "waiting"  # Its last statement is blocked.
+    DONE = "done"  # It has only actions, which belong to no transaction.
 
 
 @dataclass(frozen=True)
 class Step:
-    """An uninterrupted stretch of one local transaction: all of it, unless others ran in between."""
+    """An uninterrupted stretch of one local transaction: all of it, unless something else came in between.
+
+    Actions outside SQL make steps of their own, in which `service` names their store.
+    """
 
     thread: Thread
     handler: str  # The method, part or listener that it belongs to.
@@ -74,6 +93,7 @@ class Step:
     reason: str = ""  # Why it rolled back.
     choices: tuple[Choice, ...] = ()
     crashed: bool = False  # Its thread stops for good after it.
+    actions: tuple[Action, ...] = ()
 
     @property
     def duplicate(self) -> bool:
@@ -108,6 +128,15 @@ class Trace:
     final: Mapping[str, tuple[Row, ...]]  # What is committed after the last step.
     breach: Breach
     engine: str  # What replayed it: "SQLite".
+
+    @property
+    def fault(self) -> Fault | None:
+        """The one that happens in the run, if any."""
+        if any(step.duplicate for step in self.steps):
+            return Fault.DUPLICATE
+        if any(step.crashed for step in self.steps):
+            return Fault.CRASH
+        return next((action.fault for step in self.steps for action in step.actions if action.fault), None)
 
 
 @dataclass(frozen=True)

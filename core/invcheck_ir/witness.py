@@ -26,7 +26,10 @@ class Thread:
 
 @dataclass(frozen=True)
 class Move:
-    """A thread runs on through the instruction at `position` in its body: an `Execute`, an `End`, or a crash."""
+    """A thread runs on through the instruction at `position` in its body: an `Execute`, an `End`, a `Touch` or a crash.
+
+    At the position just past the body, the thread is over and the entries that it owns are removed.
+    """
 
     thread: Thread
     position: int
@@ -37,6 +40,8 @@ class Move:
     generated: tuple[Row, ...] = ()  # For each row that an INSERT offers, in order, the values the database picks.
     now: int = 0  # What the statement's clock reads.
     order: tuple[tuple[Value, ...], ...] = ()  # The rows expected back, or from INSERT's source; they settle ties.
+    version: int | None = None  # For a read of the past, the number of the run's commits that it sees.
+    expires: bool = False  # The thread does not run: the lease that it took at this position runs out.
 
 
 @dataclass(frozen=True)

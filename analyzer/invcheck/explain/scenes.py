@@ -8,13 +8,14 @@ from invcheck.explain.rows import History
 from invcheck.explain.terminal import Tone
 from invcheck.explain.wording import counted
 from invcheck.results import Violation
+from invcheck_ir.entries import HOLDER
 from invcheck_ir.footprint import columns_read
-from invcheck_ir.program import Isolation, executions
+from invcheck_ir.program import AsOf, Isolation, executions
 from invcheck_ir.schema import Column
 from invcheck_ir.source import Span
 from invcheck_ir.statements import Failure, Update
-from invcheck_ir.system import Invariant, System
-from invcheck_ir.trace import Change, Conditions, Edge, Event, Outcome, Shown, Step, Trace
+from invcheck_ir.system import Fault, Invariant, System
+from invcheck_ir.trace import Action, Change, Conditions, Edge, Event, Outcome, Shown, Step, Trace
 from invcheck_ir.values import Row, show_value
 
 _FEW = 3  # Of more statements, choices or returned columns than this, only those that matter are shown.
@@ -28,6 +29,11 @@ _FAILURES = {
     Failure.DEADLOCK: "deadlock",
     Failure.LOCKED: "the row is locked",
 }
+_PAST = {
+    AsOf.REPLICA: "reads a replica, which may be behind",
+    AsOf.START: "ran before these requests, to fill the cache",
+}
+_FAULTS = {Fault.TIMEOUT: "FAULT: is lost or late", Fault.EXPIRY: "FAULT: its lease runs out"}
 
 
 @dataclass(frozen=True)
@@ -54,6 +60,7 @@ class Scene:
     statements: tuple[Statement, ...]
     ending: tuple[Note, ...]
     continues: int | None  # The step that its transaction last ran in.
+    method: str = ""  # The application's method that it runs in.
 
     @property
     def whole(self) -> bool:
@@ -62,20 +69,22 @@ class Scene:
 
     @property
     def where(self) -> str:
-        """Its service, and the level there if that lets statements interleave."""
+        """Its service, and the level there if that lets statements interleave; or the store that its actions use."""
+        if self.step.actions:
+            return self.step.service
         weak = self.step.isolation is not Isolation.SERIALIZABLE
         return f"service {self.step.service or 'none'}" + f", {self.step.isolation.value}" * weak
 
     @property
     def title(self) -> str:
-        return f"request {self.step.thread.request + 1}: {self.step.handler}, in {self.where}"
+        return f"request {self.step.thread.request + 1}: {self.method or self.step.handler}, in {self.where}"
 
     def abridged(self) -> tuple[list[Statement], list[Note]]:
         """The statements to show where room is short, and the notes that follow them."""
         few = len(self.statements) <= _FEW
         shown = [each for each in self.statements if few or each.notable] or list(self.statements[:1])
         hidden = len(self.statements) - len(shown)
-        omission = [Note(f"({counted(hidden, 'other statement')}, with no change)", Tone.FAINT)] if hidden else []
+        omission = [Note(f"({counted(hidden, 'other statement')})", Tone.FAINT)] if hidden else []
         return shown, [*omission, *self.ending]
 
 
@@ -110,7 +119,12 @@ class _Narrator:
             opening.append(Note("FAULT: it runs for a message that is delivered twice", Tone.CAUTION))
         opening += self._choices(step)
         statements = tuple(self._statement((index, position)) for position in range(len(step.events)))
-        return Scene(index + 1, step, tuple(opening), statements, tuple(_ending(step)), continues)
+        notable = [event for event, statement in zip(step.events, statements, strict=True) if statement.notable]
+        earlier_steps = (each for each in self.trace.steps[index::-1] if each.transaction == step.transaction)
+        latest = (event for each in earlier_steps for event in reversed(each.events))
+        method = next((event.method for event in (*notable, *latest) if event.method), step.handler)
+        statements += tuple(Statement(each.span, each.text, tuple(_acted(each, step)), True) for each in step.actions)
+        return Scene(index + 1, step, tuple(opening), statements, tuple(_ending(step)), continues, method)
 
     def _statement(self, at: tuple[int, int]) -> Statement:
         event = self.trace.steps[at[0]].events[at[1]]
@@ -137,6 +151,8 @@ class _Narrator:
         elif event.failure:
             yield Note(f"FAILS: {_FAILURES[event.failure]}", Tone.CAUTION)
         elif not event.writes:
+            if event.as_of is not AsOf.NOW:
+                yield Note(_PAST[event.as_of], Tone.CAUTION)
             yield from [Note(f"returns {self._returned(row, event)}") for row in event.rows] or [Note("returns no row")]
         elif not event.changes:
             same = f"matches {counted(event.count, 'row')}, and stores the values that are there already"
@@ -205,6 +221,32 @@ def _row_text(cells: list[str], width: int) -> str:
     return ", ".join(
         [*cells, counted(width - len(cells), "more column" if cells else "column")] if len(cells) < width else cells
     )
+
+
+def _acted(action: Action, step: Step) -> Iterator[Note]:
+    """What an action outside SQL found and left."""
+    found, stored = ({each.label: each for each in fields or ()} for fields in (action.found, action.stored))
+    other = action.writer if action.writer != step.thread else None
+    if action.fault:
+        yield Note(_FAULTS[action.fault], Tone.CAUTION)
+    elif HOLDER[0] in stored:
+        yield Note("holds the lock", Tone.CHANGE)
+    elif HOLDER[0] in found and action.stored is not None:
+        yield Note("releases the lock", Tone.CHANGE)
+    elif HOLDER[0] in found:
+        yield Note(f"finds that request {(other or step.thread).request + 1} holds the lock", Tone.CAUTION)
+    else:
+        if action.found is not None:
+            source = f", as request {other.request + 1} left it" if other else ""
+            yield Note(f"finds {_entry_text(action.found)}{source}", Tone.GOOD if other else Tone.PLAIN)
+        if action.stored is not None:
+            yield Note(f"leaves {_entry_text(action.stored)}", Tone.CHANGE)
+
+
+def _entry_text(fields: tuple[Shown, ...]) -> str:
+    """A field whose name starts with an underscore is the model's own bookkeeping."""
+    cells = [shown_text(each) for each in fields if not each.label.startswith("_")]
+    return _row_text(cells[:_FEW_COLUMNS], len(cells)) or "no value"
 
 
 def _ending(step: Step) -> Iterator[Note]:

@@ -33,10 +33,11 @@ class Call:
     arguments: tuple[Value, ...] = ()
     isolation: Isolation = Isolation.SERIALIZABLE
     now: int = 0
-    generated: tuple[Row, ...] = ()  # These four are as in `Move`.
+    generated: tuple[Row, ...] = ()  # These five are as in `Move`.
     order: Rows = ()
     skipped: tuple[tuple[str, Row], ...] = ()
     abort: Failure = Failure.NONE
+    version: int | None = None
 
     @property
     def statement(self) -> Statement:

@@ -3,18 +3,21 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import count
 
 from invcheck.replay.engine import Call, Engine, LeftOutError, ReplayError, Result
 from invcheck.replay.fresh import Fresh, plain_value
 from invcheck.replay.runner import Runner
 from invcheck.replay.steps import Recorder, Transaction, describe
+from invcheck.replay.stores import Stores
+from invcheck_ir.entries import HOLDER
 from invcheck_ir.evaluate import evaluate
-from invcheck_ir.program import Choose, Cut, End, Execute, Isolation, Origin, Send
+from invcheck_ir.program import AsOf, Choose, Cut, End, Execute, Isolation, Origin, Send, Touch
 from invcheck_ir.schema import Dialect
 from invcheck_ir.source import Span
 from invcheck_ir.statements import Failure, Insert
 from invcheck_ir.system import Fault, System
-from invcheck_ir.trace import Choice, Outcome, Shown
+from invcheck_ir.trace import Action, Choice, Outcome, Shown
 from invcheck_ir.values import Value
 from invcheck_ir.witness import Delivery, Move, Request, Thread, Witness
 
@@ -29,6 +32,7 @@ class _Running:
     given: dict[str, Value]  # The variables that it started with, for a second delivery.
     transactions: dict[int, Transaction] = field(default_factory=dict)  # The open ones, by connection.
     waiting: Call | None = None
+    crashed: bool = False
 
 
 class Machine:
@@ -41,9 +45,10 @@ class Machine:
         self._engine = engine
         self._on_commit = on_commit
         self._fresh = Fresh(system.schema, engine.committed)
+        self._stores = Stores()
         self._clock = 0
         self._faulted = False
-        self._transaction_count = 0
+        self._numbers = count()  # Of transactions, and of the steps that belong to none.
         self._threads: dict[Thread, _Running] = {}
         for number, request in enumerate(self.requests):
             functionality = request.functionality
@@ -52,9 +57,12 @@ class Machine:
             self._add(Thread(number), functionality.handler, Runner(functionality.body, dict(request.inputs)))
 
     def follow(self, moves: Sequence[Move]) -> None:
-        last = {(move.thread, move.position): move for move in moves}
+        last = {(move.thread, move.position): move for move in moves if not move.expires}
         for move in moves:
-            if running := self._reach(move.thread):
+            running = self._reach(move.thread)
+            if running and move.expires:
+                self._expire(running, move.position)
+            elif running:
                 # A statement that waits is already on its way, so it needs the values of the move that finishes it.
                 self._run(running, replace(last[move.thread, move.position], waits_for=move.waits_for))
 
@@ -89,7 +97,7 @@ class Machine:
 
     def _run(self, running: _Running, goal: Move) -> None:
         runner = running.runner
-        while effect := runner.next_effect(goal.position, partial(self._choose, running.thread)):
+        while effect := runner.next_effect(goal.position, partial(self._choose, running)):
             move = goal if runner.position == goal.position else Move(running.thread, runner.position, now=self._clock)
             match effect:
                 case Execute() if move.waits_for:
@@ -102,23 +110,45 @@ class Machine:
                 case Cut() if move.crash:
                     self._crash(running, effect.span)
                     return
-                case Cut():
+                case Cut() | Touch():
                     for transaction in running.transactions.values():
                         transaction.paused = True
+                    if isinstance(effect, Touch):
+                        self._record(
+                            running, effect.store, self._stores.touch(running.thread, effect, runner.variables)
+                        )
                 case Send(name, _, handler, body):
                     thread = Thread(running.thread.request, (*running.thread.path, Delivery(name)))
                     self._add(thread, handler, Runner(body, dict(runner.variables)))
             runner.position += 1
+        if goal.position == len(runner.body):
+            self._stores.abandon(running.thread, running.crashed)
 
-    def _choose(self, thread: Thread, choose: Choose) -> Value:
-        kind = choose.target.type
+    def _record(self, running: _Running, store: str, action: Action) -> None:
+        self.recorder.action(running.thread, running.handler, store, next(self._numbers), action)
+
+    def _expire(self, running: _Running, position: int) -> None:
+        touch = running.runner.body[position]
+        assert isinstance(touch, Touch)
+        self._fault(Fault.EXPIRY)
+        for subject in self._stores.expire(running.thread, touch):
+            self._record(running, touch.store, Action(touch.span, subject, fault=Fault.EXPIRY))
+
+    def _choose(self, running: _Running, choose: Choose) -> Value:
+        kind, thread = choose.target.type, running.thread
         value = self._choices.get((thread, choose.target.name))
+        if choose.origin is Origin.TIMEOUT:
+            if value:
+                self._fault(Fault.TIMEOUT)
+                self._record(running, "the network", Action(choose.span, choose.label, fault=Fault.TIMEOUT))
+            return bool(value)
         if choose.origin is Origin.CLOCK:
             value = self._clock if value is None else value
             self._clock = max(self._clock, int(value))
         elif value is None:
             value = self._fresh.value(kind) if choose.origin is Origin.FRESH else plain_value(kind)
-        self.recorder.chose(thread, Choice(choose.origin, Shown(choose.label, value, kind), choose.span))
+        if choose.label != HOLDER[0]:  # A report names a lock's holder by its request.
+            self.recorder.chose(thread, Choice(choose.origin, Shown(choose.label, value, kind), choose.span))
         return value
 
     def _block(self, running: _Running, execute: Execute, move: Move) -> None:
@@ -155,15 +185,13 @@ class Machine:
         if isinstance(statement, Insert):
             generated = self._fresh.keys(statement, max(execute.width, len(statement.rows)), generated)
         call = Call(execute.sql, running.runner.arguments(execute), transaction.isolation, move.now, generated)
-        return replace(call, order=move.order, skipped=move.skipped, abort=move.abort)
+        version = {AsOf.NOW: None, AsOf.REPLICA: move.version, AsOf.START: 0}[execute.as_of]
+        return replace(call, order=move.order, skipped=move.skipped, abort=move.abort, version=version)
 
     def _transaction(self, running: _Running, execute: Execute) -> Transaction:
         """The transaction in which a statement is about to run."""
         if execute.connection not in running.transactions:
-            running.transactions[execute.connection] = Transaction(
-                self._transaction_count, running.thread, running.handler
-            )
-            self._transaction_count += 1
+            running.transactions[execute.connection] = Transaction(next(self._numbers), running.thread, running.handler)
         transaction = running.transactions[execute.connection]
         if not transaction.service and (service := self._system.service_of(execute)):
             transaction.service, transaction.isolation = service.name, self._system.isolation_of(execute)
@@ -199,6 +227,7 @@ class Machine:
             _, transaction = running.transactions.popitem()
             transaction.paused = True
             self._end(transaction, False, span, "crash")
+        running.crashed = True
         self.recorder.crash(running.thread)
         running.runner.position = len(running.runner.body)
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from invcheck.replay.engine import LeftOutError, Result
 from invcheck_ir.evaluate import evaluate
-from invcheck_ir.program import Assume, Body, Choose, Cut, End, Execute, Let, Send
+from invcheck_ir.program import Assume, Body, Choose, Cut, End, Execute, Let, Send, Touch
 from invcheck_ir.values import Value
 
-Effect = Execute | End | Cut | Send
+Effect = Execute | End | Cut | Send | Touch
 
 
 @dataclass(eq=False)

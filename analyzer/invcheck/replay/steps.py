@@ -9,7 +9,7 @@ from invcheck_ir.expr import Select
 from invcheck_ir.program import Execute, Isolation
 from invcheck_ir.source import Span
 from invcheck_ir.statements import outputs_of
-from invcheck_ir.trace import Choice, Event, Outcome, Shown, Step
+from invcheck_ir.trace import Action, Choice, Event, Outcome, Shown, Step
 from invcheck_ir.values import show_value
 from invcheck_ir.walk import tables_in
 from invcheck_ir.witness import Thread
@@ -46,6 +46,15 @@ class Recorder:
         step = self._take_step(transaction, span)
         self.steps.append(replace(step, outcome=outcome, reason=reason))
 
+    def action(self, thread: Thread, handler: str, store: str, number: int, action: Action) -> None:
+        """`number` is one that no transaction has."""
+        place = thread, store, Outcome.DONE
+        if self.steps and (self.steps[-1].thread, self.steps[-1].service, self.steps[-1].outcome) == place:
+            step = self.steps.pop()
+        else:
+            step = Step(thread, handler, store, Isolation.SERIALIZABLE, number, action.span, (), Outcome.DONE)
+        self.steps.append(self._with_choices(replace(step, actions=(*step.actions, action))))
+
     def crash(self, thread: Thread) -> None:
         own = [index for index, step in enumerate(self.steps) if step.thread == thread]
         if own:
@@ -60,7 +69,10 @@ class Recorder:
             step = Step(
                 transaction.thread, transaction.handler, service, isolation, transaction.number, span, (), Outcome.OPEN
             )
-        thread = transaction.thread
+        return self._with_choices(step)
+
+    def _with_choices(self, step: Step) -> Step:
+        thread = step.thread
         senders = (Thread(thread.request, thread.path[:length]) for length in range(len(thread.path) + 1))
         choices = (choice for each in senders for choice in self._choices.pop(each, []))
         return replace(step, choices=(*step.choices, *choices))
@@ -87,4 +99,6 @@ def describe(execute: Execute, call: Call, result: Result, waits_for: Thread | N
         failure=result.failure,
         waits_for=waits_for,
         callers=execute.callers,
+        method=execute.method,
+        as_of=execute.as_of,
     )

@@ -57,7 +57,7 @@ class SqliteEngine:
         seen = self._snapshot_version(state, call)
         state.blocked_at = None
         newest = seen if _is_plain_read(call, self._dialect) else len(self._versions) - 1
-        snapshot = changed(self._versions[seen], state.changes)
+        snapshot = changed(self._versions[seen], state.changes if call.version is None else {})
         latest = snapshot if newest == seen else changed(self.committed, state.changes)
         view = View(snapshot, latest, self._next_identity)
         result = Result(call.abort) if call.abort else run_statement(self._sqlite, self._dialect, call, view)
@@ -82,6 +82,8 @@ class SqliteEngine:
     def _snapshot_version(self, state: _Transaction, call: Call, waiting: bool = False) -> int:
         """The committed version that a statement reads without locks. The first to need a snapshot takes it."""
         newest = len(self._versions) - 1
+        if call.version is not None:
+            return min(call.version, newest)
         if not tables_in(call.sql.statement):
             return newest
         if call.isolation is Isolation.READ_COMMITTED:

@@ -9,7 +9,19 @@ from invcheck_ir.expr import Select
 from invcheck_ir.footprint import EXISTENCE, Place, statement_footprint, tables_of
 from invcheck_ir.guards import Guards
 from invcheck_ir.memo import remembered
-from invcheck_ir.program import Body, Cut, End, Execute, Functionality, Isolation, Let, Send, executions, instructions
+from invcheck_ir.program import (
+    Body,
+    Cut,
+    End,
+    Execute,
+    Functionality,
+    Isolation,
+    Let,
+    Send,
+    Touch,
+    executions,
+    instructions,
+)
 from invcheck_ir.statements import Insert
 from invcheck_ir.system import Fault, System
 from invcheck_ir.values import Type
@@ -107,7 +119,7 @@ def _interleaved_by(functionality: Functionality, system: System) -> frozenset[s
     """The services with a weak isolation level, or with a transaction that stays open while control is elsewhere."""
     body = functionality.body
     weak = (each for each in executions(body) if system.isolation_of(each) is not Isolation.SERIALIZABLE)
-    leaves = any(isinstance(each, Cut) for each in instructions(body)) or _uses_two_connections(body)
+    leaves = any(isinstance(each, Cut | Touch) for each in instructions(body)) or _uses_two_connections(body)
     held_open = _held_open(body, system, Guards()) if leaves else ()
     return frozenset((*(service.name for service in map(system.service_of, weak) if service), *held_open))
 
@@ -132,7 +144,7 @@ def _held_open(body: Body, system: System, guards: Guards) -> Iterator[str]:
                 closed = {each.name for each in mine if guards.implies(each.guard, instruction.guard)}
                 unended = [each for each in unended if each.name not in closed]
                 ends.append((instruction, mine))
-            case Cut() | Execute():
+            case Cut() | Touch() | Execute():
                 connection = instruction.connection if isinstance(instruction, Execute) else None
                 covered = {e.name for end, mine in ends if guards.implies(instruction.guard, end.guard) for e in mine}
                 for each in unended:

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 
 from invcheck_ir.expr import Moment, Op, Select, Source
 from invcheck_ir.footprint import Place, statement_footprint
-from invcheck_ir.program import Assume, Body, Choose, Cut, End, Execute, Functionality, Let, Send
+from invcheck_ir.program import AsOf, Assume, Body, Choose, Cut, End, Execute, Functionality, Let, Origin, Send, Touch
 from invcheck_ir.schema import Dialect, Table
 from invcheck_ir.statements import Failure
-from invcheck_ir.system import Rule, System
+from invcheck_ir.system import Fault, Rule, System
 from invcheck_ir.values import Type
 from invcheck_ir.walk import find, tables_in, uses
 from invcheck_smt.proofs.constraints import check_rules, constraint_rules
@@ -17,7 +17,7 @@ from invcheck_smt.proofs.queries import KeyedEvaluator
 from invcheck_smt.proofs.statements import run_keyed
 from invcheck_smt.proofs.universe import Choice, State, Universe, UnsupportedError
 from invcheck_smt.relational.access import Access
-from invcheck_smt.relational.cells import known
+from invcheck_smt.relational.cells import Cell, known
 from invcheck_smt.relational.statements import Call
 from invcheck_smt.relational.tables import Database, Row, Slot, Written
 from invcheck_smt.relational.variables import Variables
@@ -164,6 +164,12 @@ class Interference:
             match instruction:
                 case Let(target, value):
                     variables.cells[target.name] = variables.value(value)
+                case Choose(target, origin=Origin.TIMEOUT) if Fault.TIMEOUT not in self._system.faults:
+                    variables.cells[target.name] = known(terms.false)
+                case Touch():  # Others may have left anything there.
+                    for name, kind in instruction.reads:
+                        value, null = self._universe.any_value(kind), self._universe.any_value(Type.BOOL)
+                        variables.cells[instruction.found(name, kind).name] = Cell(value, null)
                 case Choose(target):
                     variables.cells[target.name] = known(self._universe.any_value(target.type))
                 case Assume(condition):
@@ -205,9 +211,8 @@ class Interference:
             thread.earlier, thread.stale = [(terms.true, state)], False
             thread.premises &= real
         now = known(universe.any_value(Type.TIMESTAMP)) if uses(statement, Op.NOW) else None
-        effect = run_keyed(
-            universe, Call("", execute, Access(thread.working), thread.variables.arguments(execute), now)
-        )
+        seen = thread.working if execute.as_of is AsOf.NOW else State(universe)  # Nothing is assumed of the past.
+        effect = run_keyed(universe, Call("", execute, Access(seen), thread.variables.arguments(execute), now))
         none, lost = terms.const(int(Failure.NONE)), thread.lost[execute.connection]
         failure = lost.pick(terms.const(int(Failure.ABORTED)), effect.failure)
         if self._weak:

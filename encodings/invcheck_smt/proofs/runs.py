@@ -67,7 +67,7 @@ def kept_with_any_rows(
             with suppress(UndecidedError), universe.aside():
                 at = Checkpoint(run, invariant)
                 broken = KeyedEvaluator(universe, at.database, past=at.past).is_broken(invariant.rule)
-                assumed = at.reached(run.ledger.assumed + run.ledger.loops)
+                assumed = at.reached(run.ledger.assumed + run.ledger.loops + run.ledger.waits)
                 if not solver.possible(universe.closure(solver, broken, at.exists, assumed)):
                     kept.append(invariant)
     return kept

@@ -9,7 +9,7 @@ from invcheck_smt.isolation.order import Instant, Point
 from invcheck_smt.relational import tables
 from invcheck_smt.relational.cells import literal
 from invcheck_smt.relational.initial import Initial
-from invcheck_smt.runs.ledger import Crash, Execution
+from invcheck_smt.runs.ledger import Crash, Ending, Execution, Expiry
 from invcheck_smt.runs.run import Run
 from invcheck_smt.solver.model import Model
 
@@ -49,7 +49,8 @@ def _moves(run: Run, model: Model) -> Iterator[tuple[Point, Move]]:
         if not model.holds(event.active):
             continue
         if not isinstance(event, Execution):
-            yield event.point, Move(event.thread, event.position, crash=isinstance(event, Crash))
+            crash, expires = isinstance(event, Crash), isinstance(event, Expiry)
+            yield event.point, Move(event.thread, event.position, crash=crash, expires=expires)
             continue
         now = model.number(event.now.value) if event.now else 0
         if (attempt := event.attempt) and model.holds(attempt.waits):
@@ -76,5 +77,11 @@ def _moves(run: Run, model: Model) -> Iterator[tuple[Point, Move]]:
                 generated=tuple({name: cell.in_model(model) for name, cell in row.items()} for row in event.generated),
                 now=now,
                 order=order,
+                version=_commits_before(event.past, run, model) if event.past else None,
             ),
         )
+
+
+def _commits_before(instant: Instant, run: Run, model: Model) -> int:
+    endings = (event for event in run.ledger.events if isinstance(event, Ending))
+    return sum(model.holds(instant(each.point) & each.commits) for each in endings)

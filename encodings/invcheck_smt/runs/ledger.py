@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from invcheck_ir.program import Execute
 from invcheck_ir.witness import Thread
 from invcheck_smt.isolation.locks import Attempt
-from invcheck_smt.isolation.order import Point
+from invcheck_smt.isolation.order import Instant, Point
 from invcheck_smt.relational.cells import Cell
 from invcheck_smt.relational.results import Result
 from invcheck_smt.relational.tables import Row, Slot, Write
@@ -30,6 +30,16 @@ class Crash(Event):
 
 
 @dataclass(frozen=True, eq=False)
+class Touching(Event):
+    """A `Touch`, or the end of a thread that may own entries."""
+
+
+@dataclass(frozen=True, eq=False)
+class Expiry(Event):
+    """The lease that was taken at this position runs out."""
+
+
+@dataclass(frozen=True, eq=False)
 class Ending(Event):
     commits: Term
     writes: Term  # The transaction has changed a row.
@@ -47,6 +57,7 @@ class Execution(Event):
     now: Cell | None
     attempt: Attempt | None
     passed_over: Sequence[tuple[Term, Row]]
+    past: Instant | None = None  # The earlier moment that it reads.
 
 
 @dataclass(eq=False)
@@ -65,4 +76,5 @@ class Ledger:
     assumed: list[tuple[Point, Term]] = field(default_factory=list)
     loops: list[tuple[Point, Term]] = field(default_factory=list)  # No loop needs more rounds than its bound.
     storable: list[tuple[Point, Term]] = field(default_factory=list)
+    waits: list[tuple[Point, Term]] = field(default_factory=list)  # What a thread has waited for has come about.
     room: list[tuple[Point, Term]] = field(default_factory=list)  # The rows of a statement fit its width.

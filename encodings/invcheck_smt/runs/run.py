@@ -35,7 +35,7 @@ class Run(Stage):
         while pending:
             pending += self._encode_lane(pending.pop(0))
         self.history.unfinished.clear()
-        self.lock_rules = list(self.locks.rules())
+        self.lock_rules = [*self.locks.rules(), *self.ledger.waits]
 
     def preconditions(self) -> list[Term]:
         return [

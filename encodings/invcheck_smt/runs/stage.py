@@ -16,6 +16,7 @@ from invcheck_smt.relational.statements import Call, Effect, run_statement
 from invcheck_smt.relational.tables import Slot
 from invcheck_smt.relational.unknowns import Role, Unknown
 from invcheck_smt.runs.ledger import Ledger
+from invcheck_smt.runs.stores import Stores
 from invcheck_smt.solver.terms import Sort, Term, sort_of
 
 
@@ -27,6 +28,7 @@ class Stage:
         self.order = Order(self.terms)
         self.history = History(initial, plan)
         self.locks = Locks(self.terms)
+        self.stores = Stores(self.terms)
         self.ledger = Ledger()
         self.fault = self.terms.var("fault", Sort.INT)  # Which one happens, counted from 1; so at most one does.
 

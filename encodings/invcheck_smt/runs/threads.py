@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from invcheck_ir.expr import Lock, Op, Select
-from invcheck_ir.program import Assume, Choose, Cut, End, Execute, Isolation, Let, Origin, Send
+from invcheck_ir.program import AsOf, Assume, Choose, Cut, End, Execute, Isolation, Let, Origin, Send, Touch
 from invcheck_ir.schema import Dialect
 from invcheck_ir.statements import Failure, Insert, outputs_of
 from invcheck_ir.system import Fault
@@ -26,8 +26,9 @@ from invcheck_smt.relational.statements import Call, Effect
 from invcheck_smt.relational.tables import VERSION, Database, Write, Written
 from invcheck_smt.relational.unknowns import Role
 from invcheck_smt.relational.variables import Variables
-from invcheck_smt.runs.ledger import Crash, Ending, Execution
+from invcheck_smt.runs.ledger import Crash, Ending, Execution, Expiry, Touching
 from invcheck_smt.runs.stage import Stage
+from invcheck_smt.runs.stores import Visit
 from invcheck_smt.runs.transactions import Connection
 from invcheck_smt.solver.terms import Sort, Term
 
@@ -58,7 +59,8 @@ class ThreadEncoder:
         self._lane = lane
         self._strand = start.strand
         self._owner = f"request {start.strand.thread.request + 1}"
-        self._alive = start.when
+        self._started = self._alive = start.when
+        self._visits: list[Visit] = []
         self._connections: dict[int, Connection] = defaultdict(partial(Connection, stage))
         self._sitting: _Sitting | None = None
         self._vacant: Point | None = None  # A point that a clock made, which the next atomic statement shares.
@@ -86,6 +88,9 @@ class ThreadEncoder:
                     self._cut(position, guard)
                 case Send():
                     self._send(instruction, guard)
+                case Touch():
+                    self._touch(position, instruction, guard)
+        self._abandon_entries()
         if self._unplaced or not self._lane.points:
             self._point()
         yield from self._starts
@@ -119,6 +124,9 @@ class ThreadEncoder:
         elif choose.origin is Origin.FRESH:
             cell = self.stage.unknown(name, choose.target.type, Role.KEY, label)
             self.stage.ledger.serials.append(cell.value)
+        elif choose.origin is Origin.TIMEOUT:
+            allowed = Fault.TIMEOUT in self.stage.system.faults
+            cell = known(self.stage.new_fault() if allowed else self.terms.false)
         elif choose.origin is Origin.CLOCK:
             if not self._sitting and not self._vacant:
                 self._vacant = self._point()
@@ -157,6 +165,33 @@ class ThreadEncoder:
             self._alive &= ~crash
         self._sitting = self._vacant = None
 
+    def _touch(self, position: int, touch: Touch, guard: Term) -> None:
+        stage, thread = self.stage, self._strand.thread
+        for connection in self._connections.values():
+            connection.yield_to_others(guard)
+        point = self._point()
+        visit = stage.stores.visit(f"{self._strand.name}.{touch.name}", touch, point, guard, self.variables)
+        self._visits.append(visit)
+        stage.ledger.events.append(Touching(thread, position, point, guard))
+        stage.ledger.waits.append((point, guard.implies(self.variables.value(touch.awaits).is_true)))
+        if touch.leased and Fault.EXPIRY in stage.system.faults:
+            moment = stage.order.observer("of the expiry")
+            expires = visit.writes & stage.new_fault() & moment.follows(point)
+            visit.lapses.append((moment, expires))
+            stage.ledger.events.append(Expiry(thread, position, moment, expires))
+
+    def _abandon_entries(self) -> None:
+        """What the thread owns is removed some time after its end, and so are its leases if it has crashed."""
+        crashed = self.terms.false if self._alive is self._started else ~self._alive
+        leased = self._visits if crashed is not self.terms.false else ()
+        abandoned = {each: crashed for each in leased if each.touch.leased}
+        abandoned |= {each: self.terms.true for each in self._visits if each.touch.owned}
+        if abandoned:
+            point = self._point()
+            self.stage.ledger.events.append(Touching(self._strand.thread, len(self._strand.body), point, self._started))
+            for visit, when in abandoned.items():
+                visit.lapses.append((point, when))
+
     def _send(self, send: Send, guard: Term) -> None:
         first = self._strand.deliveries.get(Delivery(send.name))
         if first is None:
@@ -179,9 +214,15 @@ class ThreadEncoder:
         for other in self._connections.values():
             if other is not connection and not all(stretch.atomic for stretch in other.stretches):
                 other.yield_to_others(guard)
-        if service and service.name in stage.plan.locking:
+        interleaves = service is not None and service.name in stage.plan.locking
+        past = None
+        if execute.as_of is not AsOf.NOW:
+            start, waits = self._point(), terms.false
+            stretch, past = connection.begin(start, not interleaves), connection.past(name, execute, runs, start)
+            access = Access(stage.history.view(name, past, self._lane))
+        elif interleaves:
             start, waits, stretch = self._interleaved(name, execute, connection)
-            access: Access = connection.access(name, execute, runs, start, waits, stretch)
+            access = connection.access(name, execute, runs, start, waits, stretch)
         else:
             sitting = self._sit(name, connection)
             start, waits, stretch, access = (
@@ -243,6 +284,7 @@ class ThreadEncoder:
                 now=now,
                 attempt=attempt,
                 passed_over=access.passed_over if isinstance(access, LockingAccess) else (),
+                past=past,
             )
         )
 

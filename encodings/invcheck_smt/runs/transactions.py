@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from invcheck_ir.expr import Select
-from invcheck_ir.program import Execute, Isolation
+from invcheck_ir.program import AsOf, Execute, Isolation
 from invcheck_ir.schema import Dialect
 from invcheck_ir.walk import reads_unlocked
 from invcheck_smt.isolation.cursor import Cursor, swept_tables
@@ -75,6 +75,16 @@ class Connection:
             views = snapshot, history.dirty_view(f"{name} dirty start", start.follows, lane), latest
             cursor = Cursor(tables, views, rivals, start, waits)
         return MysqlAccess(snapshot, latest, isolation, rivals, dirty, statement, cursor)
+
+    def past(self, name: str, execute: Execute, runs: Term, point: Point) -> Instant:
+        """The earlier moment that a statement reads, where it does not read the present."""
+        stage = self._stage
+        if execute.as_of is AsOf.START:
+            return lambda _: stage.terms.false
+        moment = stage.order.observer(f"{name} replica")
+        keeps_snapshot = stage.system.isolation_of(execute) is not Isolation.READ_COMMITTED
+        applied = self._snapshot(runs, moment) if keeps_snapshot else moment.follows
+        return lambda other: applied(other) & point.follows(other)
 
     def _snapshot(self, runs: Term, point: Point) -> Instant:
         """The instant of the transaction's snapshot, which is taken now unless it has one."""

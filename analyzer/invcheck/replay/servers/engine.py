@@ -44,6 +44,8 @@ class ServerEngine:
         expected = self._model.execute(transaction, call)
         if not tables_in(call.sql.statement):  # It would begin the transaction before its level is known.
             return expected
+        if call.version is not None:  # The one server stands for the primary, and has no earlier state to show.
+            return expected
         session = self._session(transaction)
         doomed = call.abort is Failure.DEADLOCK
         if not session.busy:

@@ -9,7 +9,7 @@ from invcheck.explain.terminal import printable
 from invcheck.report.executable.fixture import Fixture, fixture_of, generated_key
 from invcheck.report.executable.http import request_lines
 from invcheck.report.executable.sql import SqlPrinter
-from invcheck_ir.program import Execute
+from invcheck_ir.program import AsOf, Execute
 from invcheck_ir.schema import Dialect
 from invcheck_ir.trace import Event, Outcome, Step
 from invcheck_java.entries.signatures import Signature
@@ -54,12 +54,17 @@ def _schedule(story: Story, fixture: Fixture) -> Iterator[str]:
         if step.transaction in ended:  # PostgreSQL has already rolled it back.
             continue
         yield from ("", _comment(f"{number}. {_title(step)}"))
+        if step.actions:
+            yield from (_comment(f"Outside SQL: {action.text}") for action in step.actions)
+            continue
         if step.transaction not in connections:
             connections[step.transaction] = next(free for free in count(1) if free not in connections.values())
             yield from (_marked(connections[step.transaction], each) for each in _begin(step, printer))
         connection = connections[step.transaction]
         for event in step.events:
-            if step.transaction not in waiting:
+            if event.as_of is not AsOf.NOW:
+                yield _comment(f"This reads an earlier state of the database: {event.sql}")
+            elif step.transaction not in waiting:
                 yield from _statement(connection, event, origin_of(story.violation.trace, step, event), printer)
             if remark := _remark(event, step.transaction in waiting):
                 yield _comment(remark)

@@ -168,8 +168,8 @@ class Interference:
                     variables.cells[target.name] = known(terms.false)
                 case Touch():  # Others may have left anything there.
                     for name, kind in instruction.reads:
-                        value, null = self._universe.any_value(kind), self._universe.any_value(Type.BOOL)
-                        variables.cells[instruction.found(name, kind).name] = Cell(value, null)
+                        anything = Cell(self._universe.any_value(kind), self._universe.any_value(Type.BOOL))
+                        variables.cells[instruction.found(name, kind).name] = anything
                 case Choose(target):
                     variables.cells[target.name] = known(self._universe.any_value(target.type))
                 case Assume(condition):

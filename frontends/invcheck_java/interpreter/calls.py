@@ -151,7 +151,7 @@ def call_method(
         note_lock(m, method.declaration.span)
     instance = None if method.static or this is None else _as_instance(m, method.owner, this)
     scope = scope or class_scope(method.owner, instance)
-    proceed: Callable[[], Value] = partial(partial(_inline, m), method, scope, arguments)
+    proceed: Callable[[], Value] = partial(_inline, m, method, scope, arguments)
     for extension in reversed(m.environment.extensions):
         proceed = partial(extension.around, call, method, m.stack[-1].this if m.stack else None, proceed)
     return proceed()

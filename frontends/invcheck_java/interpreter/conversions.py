@@ -81,7 +81,7 @@ def coerce(m: Machine, value: Value, declared: tree.TypeName, context: JavaClass
         return value
     if declared.name in BOXES and not declared.dimensions:
         return as_scalar(m, value, declared.name)
-    return m.each(value, partial(partial(_as_reference, m), declared, context))
+    return m.each(value, partial(_as_reference, m, declared, context))
 
 
 def _as_reference(m: Machine, declared: tree.TypeName, context: JavaClass, value: Single) -> Value:

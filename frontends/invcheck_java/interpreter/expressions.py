@@ -22,6 +22,7 @@ from invcheck_java.interpreter.state.values import (
     WIDENING,
     Closure,
     Instance,
+    Object,
     Scalar,
     Scope,
     Single,
@@ -94,10 +95,10 @@ def _evaluate(m: Machine, node: tree.Expression, scope: Scope, expected: tree.Ty
         case tree.InstanceOf(operand, pattern):
             return boolean(match_pattern(m, evaluate(m, operand, scope), pattern, scope))
         case tree.Lambda():
-            run = partial(partial(_run_lambda, m), node, scope)
+            run = partial(_run_lambda, m, node, scope)
             return Closure(run, node=node, inert=partial(is_inert, m, node, scope))
         case tree.MethodReference():
-            run = partial(partial(_run_reference, m), node, _method_reference(m, node, scope))
+            run = partial(_run_reference, m, node, _method_reference(m, node, scope))
             return Closure(run, node=node, inert=partial(is_inert, m, node, scope))
         case tree.ClassLiteral(declared):
             return conversions.class_object(m, scope.cls.resolve(declared.name), declared.dimensions)
@@ -135,7 +136,7 @@ def _binary(m: Machine, operator: str, left: Value, right: Value) -> Value:
     if operator == "+" and any(not _is_numeric(each) for each in operands):
         return string(m.terms.apply(Op.CONCAT, operations.text_of(m, left), operations.text_of(m, right)))
     if operator in ("==", "!=") and not any(isinstance(each, Scalar) and each.kind in BOXES for each in operands):
-        same = m.holds(left, lambda one: m.holds(right, partial(partial(_identical, m), one)))
+        same = m.holds(left, lambda one: m.holds(right, partial(_identical, m, one)))
         return boolean(same if operator == "==" else m.terms.not_(same))
     return operators.binary(m, operator, _operand(m, left, right), _operand(m, right, left))
 
@@ -154,7 +155,7 @@ def _identical(m: Machine, left: Single, right: Single) -> Expr:
             return operations.equal(m, conversions.as_scalar(m, unknown, other.kind), other)
         return m.unknown_fact(unknown, other.label if isinstance(other, Unknown) else f"object {id(other)}")
     if not isinstance(left, Scalar) or not isinstance(right, Scalar):
-        return FALSE
+        return left.is_same(m, right) if isinstance(left, Object) else FALSE
     equal = operations.equal(m, left, right)
     interned = left.kind == "String" and m.cases(left.term) and m.cases(right.term)
     if interned or left.primitive in ("boolean", "char") or "Enum" in m.lineage(left.kind):
@@ -188,7 +189,7 @@ def _conditional(m: Machine, node: tree.Conditional, scope: Scope) -> Value:
     common = operators.common_primitive(kinds)
     if common is None:
         return m.merge(arms)
-    return m.branch((when, partial(partial(conversions.as_scalar, m), value, common)) for when, value in arms)
+    return m.branch((when, partial(conversions.as_scalar, m, value, common)) for when, value in arms)
 
 
 def _cast(m: Machine, value: Value, declared: tree.TypeName, scope: Scope) -> Value:
@@ -357,9 +358,7 @@ def _method_reference(m: Machine, node: tree.MethodReference, scope: Scope) -> C
     if kind is None:
         receiver = conversions.require(m, evaluate(m, target, scope))
         return lambda arguments: calls.invoke(m, receiver, name, *arguments)
-    return (
-        partial(partial(_create, m), kind, scope) if name == "new" else partial(partial(_invoke_unbound, m), kind, name)
-    )
+    return partial(_create, m, kind, scope) if name == "new" else partial(_invoke_unbound, m, kind, name)
 
 
 def _invoke_unbound(m: Machine, kind: Kind, name: str, arguments: Sequence[Value]) -> Value:

@@ -49,7 +49,11 @@ def place_of(m: Machine, node: tree.Expression, scope: Scope) -> Place:
             if kind := named_class(m, target, scope):
                 return _static_place(m, kind, name, scope)
             subject = m.language.evaluate(m, target, scope, None)
-            return _on_each(m, subject, partial(partial(_member_place, m), name, static_type(m, target, scope), target))
+            if any(isinstance(each, Instance) for _, each in m.options(subject)):
+                subject = m.each(
+                    subject, lambda one: one.seen_from(m, scope.this) if isinstance(one, Instance) else one
+                )
+            return _on_each(m, subject, partial(_member_place, m, name, static_type(m, target, scope), target))
         case tree.Index(target, position):
             array, index = (
                 m.language.evaluate(m, target, scope, None),
@@ -57,7 +61,7 @@ def place_of(m: Machine, node: tree.Expression, scope: Scope) -> Place:
             )
             if isinstance(array, Unknown):
                 array = conversions.coerce(m, array, tree.OBJECT.array(), scope.cls)
-            return _on_each(m, array, partial(partial(_element_place, m), index))
+            return _on_each(m, array, partial(_element_place, m, index))
     return m.unreadable("this cannot be assigned to", "check that the code compiles")
 
 
@@ -135,7 +139,7 @@ def _member_place(m: Machine, name: str, static: Kind | None, target: tree.Expre
         if field := cls.field(name) or subject.cls.field(name):
             return _field_place(m, subject, field)
     elif isinstance(subject, Scalar) and isinstance(subject.kind, JavaClass):
-        place = partial(partial(_member_place, m), name, None, target)
+        place = partial(_member_place, m, name, None, target)
         return Place(
             lambda: objects.each_instance(m, subject, lambda one: place(one).read()),
             lambda value: objects.each_instance(m, subject, lambda one: place(one).write(value)),

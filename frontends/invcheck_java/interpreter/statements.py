@@ -229,7 +229,7 @@ def _cases(m: Machine, node: tree.Switch, subject: Value, scope: Scope) -> None:
         inner = scope.child() if any(isinstance(each, tree.Pattern) for each in case.labels) else scope
         matches = m.terms.or_(*(_matches(m, subject, label, inner) for label in case.labels if _going(m)))
         if case.condition and _going(m):
-            further = partial(partial(expressions.evaluate, m), case.condition, inner)
+            further = partial(expressions.evaluate, m, case.condition, inner)
             matches = conversions.as_condition(m, m.when(matches, further, lambda: boolean(FALSE)))
         starts[case] = m.terms.and_(m.guard, matches), inner
         m.guard = m.terms.and_(m.guard, m.terms.not_(matches))
@@ -239,7 +239,7 @@ def _cases(m: Machine, node: tree.Switch, subject: Value, scope: Scope) -> None:
         for variable in (each for each in case.body if isinstance(each, tree.Variable)):
             calls.declare(m, inner, variable.name, variable.type, None)  # Later cases can use it.
         m.guard = m.terms.or_(guard, unmatched if case.is_default else FALSE, *(each for each, _ in falling))
-        falling = m.attempt(partial(partial(_sequence, m), case.body, inner))
+        falling = m.attempt(partial(_sequence, m, case.body, inner))
     m.join(falling if any(case.is_default for case in node.cases) else [*falling, (unmatched, None)])
 
 
@@ -264,9 +264,9 @@ def _matches(m: Machine, subject: Value, label: tree.Expression, scope: Scope) -
 
 
 def _try(m: Machine, node: tree.Try, scope: Scope) -> None:
-    body = partial(partial(_with_resources, m), node.resources, node.body, scope.child())
+    body = partial(_with_resources, m, node.resources, node.body, scope.child())
     if node.catches:
-        m.catching(body, partial(partial(_catch, m), node.catches, scope))
+        m.catching(body, partial(_catch, m, node.catches, scope))
     else:
         body()
 
@@ -297,7 +297,7 @@ def _with_resources(
             lambda thrown: m.jump("throw", thrown, when=m.terms.not_(conversions.as_condition(m, m.read(failed)))),
         )
 
-    use = partial(partial(_with_resources, m), resources[1:], body, scope)
+    use = partial(_with_resources, m, resources[1:], body, scope)
     m.finally_(lambda: m.catching(use, rethrow) if isinstance(resource, Instance) else use(), close)
 
 

@@ -35,6 +35,7 @@ from invcheck_java.interpreter.state.values import (
     Thrown,
     Unknown,
     Value,
+    VirtualCell,
     boolean,
     boxed,
 )
@@ -200,11 +201,14 @@ class Machine:
         slot.content = content
 
     def write(self, cell: Cell, value: Value) -> None:
+        if isinstance(cell, VirtualCell):
+            cell.write(self, value)
+            return
         earlier = (write for write in cell.content if not self.terms.implies(write[0], self.guard))
         self.store(cell, ((self.guard, value), *earlier))
 
     def read(self, cell: Cell) -> Value:
-        return self.merge(cell.content)
+        return cell.read(self) if isinstance(cell, VirtualCell) else self.merge(cell.content)
 
     def shared(self, key: Hashable, create: Callable[[], _Content]) -> _Content:
         """Something that exists once, such as a singleton."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -94,6 +95,10 @@ class Object:
     def is_a(self, m: Machine, kind: Kind) -> Expr:
         return TRUE if kind in m.lineage(self.kind) else FALSE
 
+    def is_same(self, m: Machine, other: Single) -> Expr:
+        """When Java's `==` holds between the two references."""
+        return build.const(self is other)
+
 
 @dataclass(frozen=True)
 class Choice:
@@ -122,6 +127,16 @@ class Cell(Slot[tuple[tuple[Expr, Value], ...]]):
 
     def values(self) -> Iterator[Value]:
         return (value for _, value in self.content)
+
+
+class VirtualCell(Cell, ABC):
+    """A variable whose value a model keeps elsewhere, such as an entity's field in a persistence context."""
+
+    @abstractmethod
+    def read(self, m: Machine) -> Value: ...
+
+    @abstractmethod
+    def write(self, m: Machine, value: Value) -> None: ...
 
 
 @dataclass(eq=False)
@@ -169,6 +184,10 @@ class Instance(Object):
         self.base: Object | None = None  # The part of it that a library's superclass provides.
         self.constant: Scalar | None = None  # Of an enum.
         self.delegate: Object | None = None  # The lambda or unknown whose default method is running.
+
+    def seen_from(self, m: Machine, this: Instance | None) -> Value:
+        """The object whose fields `object.field` means in a method of `this`. A proxy's own fields are empty."""
+        return self
 
     def parts(self) -> Iterable[Value]:
         yield from (value for cell in self.fields.values() for value in cell.values())

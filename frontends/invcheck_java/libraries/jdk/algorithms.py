@@ -110,9 +110,7 @@ def _shuffle(call: Call) -> None:
             for (when, rank), (_, each) in zip(ranks, java.entries_of(m, collection), strict=True)
         ]
         ordered = in_order(m, pairs, NULL, lambda pair: java.invoke(m, pair, "getFirst"))
-        collection.become(
-            m, [(when, m.when(when, partial(partial(java.invoke, m), pair, "getLast"))) for when, pair in ordered]
-        )
+        collection.become(m, [(when, m.when(when, partial(java.invoke, m, pair, "getLast"))) for when, pair in ordered])
 
     m.each_of(java.require(m, call[0]), Collection, shuffle)
 
@@ -123,7 +121,7 @@ def _replace_all(call: Call, collection: Collection) -> None:
     collection.become(
         m,
         [
-            (when, boxed(m.when(when, partial(partial(java.apply, m), call[0], each))))
+            (when, boxed(m.when(when, partial(java.apply, m, call[0], each))))
             for when, each in java.entries_of(m, collection)
         ],
     )

@@ -117,12 +117,12 @@ class Collection(Container):
 
     def find(self, m: Machine, wanted: Value) -> list[Expr]:
         if self.comparator is not NULL:
-            order = partial(partial(java.apply, m), self.comparator, wanted)
+            order = partial(java.apply, m, self.comparator, wanted)
             return self.where(
                 m, lambda each: m.terms.apply(Op.EQ, java.as_scalar(m, order(self.key(m, each))).term, ZERO)
             )
         if "Hash" in str(self.kind) and isinstance(wanted, Instance) and _hashes_by_identity(wanted.cls):
-            return self.where(m, lambda each: m.holds(self.key(m, each), lambda one: const(one is wanted)))
+            return self.where(m, lambda each: m.holds(self.key(m, each), partial(wanted.is_same, m)))
         return self.where(m, lambda each: java.equal(m, wanted, self.key(m, each)))
 
     def add(self, m: Machine, element: Value) -> Expr:

@@ -63,7 +63,7 @@ def _equals(call: Call, receiver: Scalar | Object) -> Value:
     if not isinstance(receiver, Scalar):
         if receiver.mutable and not isinstance(receiver, Array):
             raise UnmodelledError
-        return boolean(m.holds(call[0], lambda other: const(other is receiver)))
+        return boolean(m.holds(call[0], partial(receiver.is_same, m)))
 
     def same(other: Single) -> Expr:
         other = java.as_scalar(m, other, receiver.kind) if isinstance(other, Unknown) else m.options(boxed(other))[0][1]

@@ -122,7 +122,7 @@ class Stream(Object):
 
 
 def stream_of(m: Machine, entries: Entries) -> Stream:
-    return Stream(partial(partial(java.iterate, m), Collection("ArrayList", entries)))
+    return Stream(partial(java.iterate, m, Collection("ArrayList", entries)))
 
 
 @MODELS.method("Collection Optional", "stream parallelStream")
@@ -290,9 +290,7 @@ def _fold(m: Machine, entries: Entries, start: Value, combine: Callable[[Value, 
 
 def _sum(m: Machine, entries: Entries, kind: str) -> Scalar:
     zero = java.as_scalar(m, integer(0), kind)
-    values = [
-        (when, java.as_scalar(m, m.when(when, partial(partial(java.as_scalar, m), each)))) for when, each in entries
-    ]
+    values = [(when, java.as_scalar(m, m.when(when, partial(java.as_scalar, m, each)))) for when, each in entries]
     kind = operators.promoted(zero, *(each for _, each in values))
     total = m.terms.total(m.terms.if_(when, each.term, ZERO) for when, each in values)
     return operators.convert(m, Scalar(total, "long"), kind)
@@ -319,7 +317,7 @@ def _finish(call: Call, stream: Stream) -> Value:
                 m,
                 entries,
                 call[0] if call.arguments[1:] else NULL,
-                partial(partial(java.apply, m), call.arguments[:2][-1]),
+                partial(java.apply, m, call.arguments[:2][-1]),
             )
             return total if call.arguments[1:] else Optional(total)
 

@@ -48,7 +48,7 @@ def join(m: Machine, separator: Expr, entries: Entries) -> Expr:
     started: list[Expr] = []
     for when, element in entries:
         lead = m.terms.if_(m.terms.or_(*started), separator, _EMPTY)
-        text = java.as_scalar(m, m.when(when, partial(partial(java.invoke_static, m), "String", "valueOf", element)))
+        text = java.as_scalar(m, m.when(when, partial(java.invoke_static, m, "String", "valueOf", element)))
         pieces.append(m.terms.if_(when, concat(m, lead, text.term), _EMPTY))
         started.append(when)
     return concat(m, *pieces)

@@ -116,6 +116,20 @@ def current(m: Machine) -> Transaction | None:
     return next(_in_force(m), None)
 
 
+def active(m: Machine) -> Transaction | None:
+    """The current transaction, unless it has ended and only its last callbacks are running."""
+    transaction = current(m)
+    return None if transaction is None or transaction.over else transaction
+
+
+def after_commit(m: Machine, action: Action) -> None:
+    """Run an action once the active transaction has committed, or now if there is none."""
+    if transaction := active(m):
+        transaction.on(m, Phase.AFTER_COMMIT, action)
+    else:
+        action()
+
+
 def _in_force(m: Machine) -> Iterator[Transaction | None]:
     """The thread's scopes, innermost first."""
     for scope in reversed(_threads(m)[-1].scopes):

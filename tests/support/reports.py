@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from invcheck.explain.story import tell
-from invcheck.project.baseline import Review
+from invcheck.explain.causes import stories_of
 from invcheck.results import Cause, Report, Verdict, Violation
 from invcheck_ir.expr import TRUE, Apply, ColumnRef, Const, Op, Source, Var
 from invcheck_ir.program import Functionality, Input, Isolation
@@ -70,8 +69,7 @@ def oversold(text=""):
 
 
 def story_of(report):
-    verdict, violation = Review(report).findings[0]
-    return tell(violation, verdict.invariant, report.system)
+    return stories_of(report)[0]
 
 
 def with_violation(report, **changes):

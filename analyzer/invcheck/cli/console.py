@@ -22,16 +22,21 @@ _CLEAR_LINE = "\r\x1b[K"
 
 def emit(text: str) -> None:
     """Print a result. If the reader has gone, as `head` does, the exit status still gives the verdict."""
+    if sys.stdout is None:
+        _refuse_output("it is closed")
     try:
         sys.stdout.write(text)
         sys.stdout.flush()
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or the flush at exit would fail too.
         if not isinstance(error, BrokenPipeError):
-            message = f"cannot write to standard output: {error.strerror}"
-            problem = Diagnostic("output", message, Span(""), "make room there, or redirect it elsewhere")
-            with reporting_bad_input():
-                raise InputError(problem) from error
+            _refuse_output(str(error.strerror))
+
+
+def _refuse_output(reason: str) -> None:
+    problem = Diagnostic("output", f"cannot write to standard output: {reason}", Span(""), "redirect it elsewhere")
+    with reporting_bad_input():
+        raise InputError(problem)
 
 
 def show(lines: Iterable[Line]) -> None:
@@ -39,7 +44,9 @@ def show(lines: Iterable[Line]) -> None:
 
 
 def complain(lines: Iterable[Line]) -> None:
-    sys.stderr.write(paint(lines, _styled(sys.stderr)))
+    if sys.stderr is not None:
+        styled = _styled(sys.stderr)
+        sys.stderr.write((_CLEAR_LINE if styled else "") + paint(lines, styled))  # Over the line of progress.
 
 
 @contextmanager
@@ -88,5 +95,7 @@ def version() -> str:
     return metadata.version("invcheck")
 
 
-def _styled(stream: TextIO) -> bool:
-    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+def _styled(stream: TextIO | None) -> bool:
+    return (
+        stream is not None and stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    )

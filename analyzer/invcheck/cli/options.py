@@ -9,6 +9,8 @@ import typer
 from invcheck_ir.program import Isolation
 from invcheck_ir.system import Fault
 
+_FAULTS = ", ".join(fault.value for fault in Fault)
+
 
 class PlainFormat(Enum):
     """The formats of a command that writes no report."""
@@ -26,7 +28,7 @@ def _positive(seconds: float) -> float:
 App = Annotated[Path, typer.Argument(metavar="APP", help="The folder with the Java and SQL files.", show_default=False)]
 Config = Annotated[
     Path | None,
-    typer.Option(metavar="FILE", help="The manifest. Default: APP/invcheck.json, or the only JSON file in APP."),
+    typer.Option(metavar="FILE", help="The manifest. Default: APP/invcheck.json, or the only one in APP."),
 ]
 Requests = Annotated[int | None, typer.Option(metavar="N", help="At most N concurrent requests.")]
 Rows = Annotated[int | None, typer.Option(metavar="N", help="At most N rows a table in the initial database.")]
@@ -36,7 +38,7 @@ Level = Annotated[
     typer.Option(metavar="LEVEL", help="For every service: read-committed, repeatable-read or serializable."),
 ]
 Faults = Annotated[
-    list[str] | None, typer.Option(metavar="LIST", help="crash, duplicate, both with a comma between, or none.")
+    list[str] | None, typer.Option(metavar="LIST", help=f"Any of {_FAULTS}, with commas between, or none.")
 ]
 Timeout = Annotated[
     float, typer.Option(metavar="SECONDS", callback=_positive, help="The time limit for each solver query.")
@@ -62,7 +64,7 @@ def read_faults(lists: list[str] | None) -> frozenset[Fault] | None:
     try:
         return frozenset() if names == {"none"} else frozenset(Fault(name) for name in names)
     except ValueError:
-        message = f"{','.join(lists)!r} is not crash, duplicate, crash,duplicate or none"
+        message = f"{','.join(lists)!r} is neither none nor a list of {_FAULTS}"
         raise typer.BadParameter(message, param_hint="--faults") from None
 
 

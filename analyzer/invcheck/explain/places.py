@@ -21,3 +21,7 @@ class Places:
 
     def name(self, span: Span) -> str:
         return str(replace(span, path=self.short.get(span.path, span.path)))
+
+
+def file_and_line(span: Span) -> str:
+    return str(span).rpartition("/")[2]

@@ -2,28 +2,32 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from invcheck.explain.inputs import used_inputs
 from invcheck.explain.origins import came_from
-from invcheck.explain.places import Places
+from invcheck.explain.places import Places, file_and_line
 from invcheck.explain.rows import History, follow_rows, free_columns
-from invcheck.explain.scenes import Scene, cell_text, scenes_of, shown_text
+from invcheck.explain.scenes import Note, Scene, cell_text, scenes_of, shown_text
 from invcheck.explain.scope import scope_of
-from invcheck.explain.wording import ANOMALIES, counted, one_line
+from invcheck.explain.terminal import Tone
+from invcheck.explain.wording import ANOMALIES, counted, nature, one_line
 from invcheck.results import Cause, Violation
-from invcheck_ir.expr import ColumnRef, Select
+from invcheck_ir.expr import FALSE, ColumnRef, Select
 from invcheck_ir.footprint import Place, columns_read
 from invcheck_ir.program import Origin, executions
 from invcheck_ir.schema import Table
 from invcheck_ir.show import show
 from invcheck_ir.source import Span
 from invcheck_ir.system import Invariant, Kind, System
+from invcheck_ir.trace import Step
 from invcheck_ir.values import Row, show_value
 from invcheck_ir.walk import find
 
 _NAMED_FREE = 3  # With more free values than this, they are only counted.
+_FEW_TABLES = 4  # With more tables than this, only those that the violation needs are shown.
+_FEW_REMARKS = 3  # Of one kind. The rest are counted.
 _CAUSES = {
     Cause.SEQUENTIAL: "run one after the other",
     Cause.INTERLEAVING: "interleave",
@@ -36,7 +40,8 @@ class Aggregate:
 
     title: str
     tables: tuple[str, ...]
-    lines: tuple[str, ...]  # Their initial rows.
+    needed: tuple[str, ...]  # Those of them that the violation is about.
+    lines: tuple[str, ...]  # The initial rows of those.
 
 
 @dataclass(frozen=True)
@@ -56,26 +61,42 @@ class Story:
     scenes: tuple[Scene, ...]
 
     @property
+    def is_anomaly(self) -> bool:
+        """Whether it breaks no stated rule, so that its invariant only stands in for one."""
+        return self.invariant.rule.condition == FALSE
+
+    @property
     def circumstances(self) -> str:
         """Completes "The invariant is broken ..."."""
         counts = Counter(self.violation.functionalities)
         *others, last = [name if count == 1 else f"{count} runs of {name}" for name, count in counts.items()]
         requests = f"{', '.join(others)} and {last}" if others else last
-        steps = self.violation.trace.steps
         if self.violation.cause is Cause.FAULT:
-            fault = "a message is delivered twice" if any(step.duplicate for step in steps) else "a request crashes"
-            return f"by {requests} when {fault}"
+            return f"by {requests} when {self._fault()}"
         if len(self.callers) == 1:
             return f"by {requests} alone"
         return f"when {requests} {_CAUSES[self.violation.cause]}"
 
+    def _fault(self) -> str:
+        steps = self.violation.trace.steps
+        return "a message is delivered twice" if any(step.duplicate for step in steps) else "a request crashes"
+
     @property
     def headline(self) -> str:
-        return f"{self.invariant.name} is broken {self.circumstances}"
+        return f"{self.invariant.name} {'happens' if self.is_anomaly else 'is broken'} {self.circumstances}"
+
+    @property
+    def nature(self) -> str:
+        return "no rule covers it" if self.is_anomaly else nature(self.invariant, self.system)
 
     @property
     def rule(self) -> str:
-        return one_line(self.invariant.rule.text)
+        return one_line(self.invariant.description if self.is_anomaly else self.invariant.rule.text)
+
+    @property
+    def outcome(self) -> str:
+        """The heading over `rule` and `breach`."""
+        return "In the end" if self.is_anomaly else f"False {self.moment}"
 
     @property
     def moment(self) -> str:
@@ -114,6 +135,17 @@ class Story:
                 yield f"request {index + 1} has not reached its write to {' and '.join(names)}"
 
     @property
+    def initial_rows(self) -> list[Note]:
+        """The rows that the violation needs, each group under its heading, and then a count of the others."""
+        notes = []
+        for aggregate in (each for each in self.aggregates if each.needed):
+            notes += [Note(aggregate.title, Tone.FAINT), *(Note(f"  {line}") for line in aggregate.lines)]
+        others = (table for each in self.aggregates for table in each.tables if table not in each.needed)
+        if rows := sum(len(self.history.initial(table)) for table in others):
+            notes.append(Note(f"({counted(rows, 'row')} of other tables)", Tone.FAINT))
+        return notes
+
+    @property
     def conditions(self) -> tuple[str, ...]:
         return self.violation.conditions.relations or ("any values, on this schedule",)
 
@@ -126,13 +158,7 @@ class Story:
     @property
     def remarks(self) -> list[str]:
         """What qualifies the violation."""
-        remarks = [
-            f"It rests on a value from code that is not modelled: {shown_text(choice.shown, ' = ')} "
-            f"at {self.places.name(choice.span)}."
-            for scene in self.scenes
-            for choice in scene.step.choices
-            if choice.origin is Origin.UNKNOWN
-        ]
+        remarks = [*self.reliances]
         if self.violation.anomaly:
             remarks.append(f"Anomaly: {self.violation.anomaly}. {ANOMALIES[self.violation.anomaly]}")
         if not self.violation.conditions.checked:
@@ -144,12 +170,55 @@ class Story:
         return list(dict.fromkeys(remarks))
 
     @property
+    def reliances(self) -> list[str]:
+        """The unread code that the run passes, and the values from unmodelled code that the conditions name."""
+        calls = [f"{each.message} ({file_and_line(each.span)})" for each in self.violation.rests_on]
+        conditions = self.violation.conditions
+        values = [
+            f"{shown_text(choice.shown, ' = ')} at {self.places.name(choice.span)}"
+            for scene in self.scenes
+            for choice in scene.step.choices
+            if choice.origin is Origin.UNKNOWN
+            if not conditions.checked or any(choice.shown.label in each for each in conditions.relations)
+        ]
+        return [
+            *_few("It rests on unread code doing no harm", calls),
+            *_few("It rests on a value from code that is not modelled", values),
+        ]
+
+    @property
+    def races(self) -> list[str]:
+        """Where a request misses another's write, in a sentence for each pair of lines."""
+        trace, places = self.violation.trace, self.places
+        sentences: dict[tuple[str, str], str] = {}
+        for edge in (each for each in trace.edges if not each.seen):
+            reader, writer = (trace.steps[step] for step, _ in (edge.read, edge.write))
+            read, write = reader.events[edge.read[1]].span, writer.events[edge.write[1]].span
+            whose = "its own" if reader.thread.request == writer.thread.request else _request(writer) + "'s"
+            kind = "insert" if edge.change.before is None else "delete" if edge.change.after is None else "update"
+            missed = f"{whose} {kind} of {self.history.row_of(edge, trace)} at {places.name(write)}"
+            sentences.setdefault(
+                (str(read), str(write)), f"At {places.name(read)}, {_request(reader)} misses {missed}."
+            )
+        return list(sentences.values())
+
+    @property
     def places(self) -> Places:
         return Places.of(self.violation.trace.steps)
 
+    def place_of(self, scene: Scene) -> Span:
+        """The line that stands for a step. One that only ends a transaction takes that of its latest statement."""
+        if shown := scene.abridged()[0]:
+            return shown[0].span
+        earlier = (each for each in self.scenes[: scene.number] if each.step.transaction == scene.step.transaction)
+        spans = [statement.span for each in earlier for statement in each.statements]
+        return spans[-1] if spans else scene.step.span
+
     @property
     def culprit(self) -> Span:
-        """The one line to point at: the last write to a table of the rule."""
+        """The one line to point at: the write that does the damage, or else the last to a table of the rule."""
+        if self.violation.place:
+            return self.violation.place
         tables = scope_of(self.invariant, self.system).tables
         events = [event for scene in self.scenes for event in scene.step.events]
         writes = [event for event in events if any(change.table in tables for change in event.changes)]
@@ -162,36 +231,77 @@ def tell(violation: Violation, invariant: Invariant, system: System) -> Story:
     # What comes after a reader's own next write to the row is better told as having seen that write.
     edges = tuple(each for each in trace.edges if each.seen or not history.own_writes_between(each, trace))
     violation = replace(violation, trace=replace(trace, edges=edges))
-    return Story(
-        system,
-        invariant,
-        violation,
-        history,
-        tuple(_aggregates(violation, history, invariant, system)),
-        tuple(_callers(violation)),
-        scenes_of(violation, history, invariant, system),
-    )
+    scenes = scenes_of(violation, history, invariant, system)
+    involved = _involved_tables(violation, invariant, system)
+    needed = involved
+    if len(involved) > _FEW_TABLES:
+        needed = _needed_tables(violation, invariant, system)
+        scenes = tuple(_folded(scene, needed) for scene in scenes)
+    watched = columns_read(invariant.rule, system.schema)
+    aggregates = tuple(_aggregates(violation, history, system, watched, involved, needed))
+    return Story(system, invariant, violation, history, aggregates, tuple(_callers(violation)), scenes)
 
 
-def _aggregates(violation: Violation, history: History, invariant: Invariant, system: System) -> Iterator[Aggregate]:
+def _involved_tables(violation: Violation, invariant: Invariant, system: System) -> set[str]:
     trace = violation.trace
     involved = {table for table, rows in trace.initial.items() if rows} | set(scope_of(invariant, system).tables)
     for event in (event for step in trace.steps for event in step.events):
         involved.update(event.tables, (change.table for change in event.changes))
-    free, watched = free_columns(violation.conditions), columns_read(invariant.rule, system.schema)
+    return involved
+
+
+def _needed_tables(violation: Violation, invariant: Invariant, system: System) -> set[str]:
+    """The tables of the rule, and those in which one request meets another's write."""
+    return {*scope_of(invariant, system).tables, *(edge.change.table for edge in violation.trace.edges)}
+
+
+def _folded(scene: Scene, needed: set[str]) -> Scene:
+    """The scene, in which a statement that only reads or changes other tables is no longer notable."""
+    statements = []
+    for statement, event in zip(scene.statements, scene.step.events, strict=True):
+        routine = all(note.tone in (Tone.PLAIN, Tone.CHANGE) and not note.starts for note in statement.notes)
+        statements.append(
+            replace(statement, notable=False) if routine and needed.isdisjoint(event.tables) else statement
+        )
+    return replace(scene, statements=tuple(statements))
+
+
+def _few(heading: str, items: list[str]) -> list[str]:
+    distinct = list(dict.fromkeys(items))
+    more = [f"{heading}: {len(distinct) - _FEW_REMARKS} more."] if len(distinct) > _FEW_REMARKS else []
+    return [*(f"{heading}: {each}." for each in distinct[:_FEW_REMARKS]), *more]
+
+
+def _request(step: Step) -> str:
+    return f"request {step.thread.request + 1}"
+
+
+def _aggregates(
+    violation: Violation,
+    history: History,
+    system: System,
+    watched: frozenset[Place],
+    involved: set[str],
+    needed: set[str],
+) -> Iterator[Aggregate]:
+    free = free_columns(violation.conditions)
+
+    def lines(tables: Sequence[str]) -> tuple[str, ...]:
+        rows = [
+            f"{label}: {_initial_row(row, system.schema[table], free.get(label, set()), watched)}"
+            for table in tables
+            for label, row in history.initial(table).items()
+        ]
+        return (*rows, *(f"{table}: no rows" for table in tables if not history.initial(table)))
+
     for service in system.services.values():
         # A table that is an aggregate by itself needs no heading of its own.
         groups = {f"Aggregate {name}, in service": each for name, each in service.aggregates.items() if each != (name,)}
         groups["Service"] = tuple(name for name, each in service.aggregates.items() if each == (name,))
         for heading, members in groups.items():
             if tables := tuple(table for table in members if table in involved):
-                lines = [
-                    f"{label}: {_initial_row(row, system.schema[table], free.get(label, set()), watched)}"
-                    for table in tables
-                    for label, row in history.initial(table).items()
-                ]
-                lines += [f"{table}: no rows" for table in tables if not trace.initial.get(table)]
-                yield Aggregate(f"{heading} {service.name}", tables, tuple(lines))
+                about = tuple(table for table in tables if table in needed)
+                yield Aggregate(f"{heading} {service.name}", tables, about, lines(about))
 
 
 def _initial_row(row: Row, table: Table, free: set[str], watched: frozenset[Place]) -> str:

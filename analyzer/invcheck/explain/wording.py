@@ -19,6 +19,8 @@ STATUS_TONES = {
     Status.UNKNOWN: Tone.CAUTION,
 }
 NO_INVARIANTS = 'There is no invariant to check: add some under "invariants" in the manifest.'
+LOST_KEY = "fk:"  # Starts the name of the invariant that stands in for a foreign key between two services.
+INITIAL_RULES = "Assumed of the initial rows"
 EXCLUSION_ADVICE = 'If such initial rows cannot occur, add this to "assume" in the manifest:'
 ANOMALIES = {
     "lost update": "A request overwrites a value that another changed after it was read.",
@@ -98,24 +100,52 @@ def verdict_text(verdict: Verdict, review: Review) -> str:
         trusting = review.report.serial_correct and verdict.invariant.kind is Kind.EVENTUAL
         return f"within {counted(bounds.requests, 'request')} and {rows}" + ", if serial runs keep it" * trusting
     if verdict.status is Status.UNKNOWN:
-        return counted(len(verdict.open_questions), "open question")
+        text = counted(len(verdict.open_questions), "open question")
+        if reached := verdict.reached:
+            text += f"; not broken within {counted(reached.requests, 'request')} and {counted(reached.rows, 'row')}"
+        return text
     accepted = len(verdict.violations) - len(review.new(verdict))
     text = counted(len(verdict.violations), "violation") + f", {accepted} accepted" * bool(accepted)
     return text + ", and there may be more" * bool(verdict.open_questions)
 
 
+def provisos(verdict: Verdict, report: Report) -> list[str]:
+    """What a reader must know before relying on a clean verdict, beside the bounds and the general assumptions."""
+    if verdict.status not in (Status.HOLDS, Status.PROVED):
+        return []
+    notes = []
+    if verdict.invariant.name.startswith(LOST_KEY):
+        notes.append("No database enforces this foreign key any more: only the code keeps it.")
+    if verdict.left_out:
+        notes.append(f"These write its tables, and the manifest leaves them out: {', '.join(verdict.left_out)}.")
+    return notes
+
+
+def initial_rules(report: Report) -> list[str]:
+    """What every verdict assumes of the initial rows, beyond the schema and the invariants."""
+    inferred = {rule.text for rule in report.facts}
+    stated = [one_line(rule.text) for rule in report.system.assumptions if rule.text not in inferred]
+    return [*stated, *(f"{one_line(rule.text)} (inferred)" for rule in report.facts)]
+
+
 def summary(review: Review) -> str:
-    verdicts = review.report.verdicts
-    if not verdicts:
-        return NO_INVARIANTS
-    statuses = Counter(verdict.status for verdict in verdicts)
+    report = review.report
+    statuses = Counter(verdict.status for verdict in report.verdicts)
     words = {Status.HOLDS: f"{'holds' if statuses[Status.HOLDS] == 1 else 'hold'} within the bounds"}
     parts = (f"{statuses[status]} {words.get(status, status.value)}" for status in Status if statuses[status])
-    text = f"{counted(len(verdicts), 'invariant')}: {', '.join(parts)}."
-    if review.baseline and review.findings:
-        new = sum(len(review.new(verdict)) for verdict in verdicts)
-        text += f" {counted(new, 'new violation')}, {len(review.findings) - new} accepted."
-    return text
+    noun = "inferred invariant" if report.inferred else "invariant"
+    if report.verdicts:
+        sentences = [f"{counted(len(report.verdicts), noun)}: {', '.join(parts)}."]
+    else:
+        sentences = ["No invariant was inferred." if report.inferred else NO_INVARIANTS]
+    if report.anomalies:
+        sentences.append(f"{counted(len(report.anomalies), 'anomaly', 'anomalies')} that no rule covers.")
+    if review.baseline and report.findings:
+        new = sum(review.reason(each.violation) is None for each in report.findings)
+        sentences.append(f"{counted(new, 'new violation')}, {len(report.findings) - new} accepted.")
+    if report.out_of_budget:
+        sentences.append(f"The budget of {report.budget:g} s ended the run.")
+    return " ".join(sentences)
 
 
 def stale_text(entry: Accepted) -> str:
@@ -123,6 +153,6 @@ def stale_text(entry: Accepted) -> str:
 
 
 def unread(report: Report) -> list[Diagnostic]:
-    """The first gap of each functionality that was not analyzed, under its name."""
+    """The first gap of each functionality that was not read whole, under its name."""
     firsts = ((each.name, each.gaps[0].problem) for each in report.functionalities if not each.analyzed)
     return [replace(problem, message=f"{name}: {problem.message}") for name, problem in firsts]

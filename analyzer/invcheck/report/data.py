@@ -9,11 +9,11 @@ from invcheck.explain.inputs import nested, used_inputs
 from invcheck.explain.scope import scope_of
 from invcheck.project.baseline import Review
 from invcheck.report.folder import file_names
-from invcheck.results import Verdict, Violation
+from invcheck.results import Finding, Verdict, Violation
 from invcheck_ir.program import Functionality, Isolation
 from invcheck_ir.schema import Schema, Table
 from invcheck_ir.source import Diagnostic
-from invcheck_ir.system import Invariant, System
+from invcheck_ir.system import Bounds, Invariant, System
 from invcheck_ir.trace import Event, Shown, Step, Trace
 from invcheck_ir.values import Row, Type, Value, as_text
 from invcheck_ir.witness import Request, Thread
@@ -30,8 +30,14 @@ def render_json(review: Review, isolation: Isolation | None = None) -> str:
             **system_data(report.system),
             "isolation_option": isolation and isolation.value,
             "assume_serial_correct": report.serial_correct,
-            "functionalities": [functionality_data(each) for each in report.functionalities],
+            "inferred": report.inferred,
+            "budget": report.budget,
+            "out_of_budget": report.out_of_budget,
+            "functionalities": [*map(functionality_data, report.functionalities), *map(_irrelevant, report.irrelevant)],
             "invariants": [_verdict(verdict, review) for verdict in report.verdicts],
+            "anomalies": [_anomaly(finding, review) for finding in report.anomalies],
+            "assume": [rule.text for rule in report.system.assumptions if rule not in report.facts],
+            "facts": [rule.text for rule in report.facts],
             "warnings": [diagnostic_data(each) for each in report.warnings],
             "assumptions": [diagnostic_data(each) for each in report.assumptions],
             "stale_baseline": [{"id": e.id, "invariant": e.invariant, "reason": e.reason} for e in review.stale],
@@ -47,7 +53,7 @@ def dump(document: Json) -> str:
 def system_data(system: System) -> Json:
     return {
         "format": FORMAT,
-        "bounds": {"requests": system.bounds.requests, "rows": system.bounds.rows, "loop": system.bounds.loop},
+        "bounds": _bounds(system.bounds),
         "database": system.dialect.value,
         "faults": sorted(fault.value for fault in system.faults),
         "services": [
@@ -63,7 +69,13 @@ def functionality_data(functionality: Functionality) -> Json:
         "analyzed": functionality.analyzed,
         "source": str(functionality.span),
         "not_read": [diagnostic_data(gap.problem) for gap in functionality.gaps],
+        "relevant": True,
     }
+
+
+def _irrelevant(name: str) -> Json:
+    """An entry point that was read just far enough to show that it can affect no verdict."""
+    return {"name": name, "analyzed": True, "source": "", "not_read": [], "relevant": False}
 
 
 def invariant_data(invariant: Invariant, system: System) -> Json:
@@ -107,7 +119,18 @@ def _verdict(verdict: Verdict, review: Review) -> Json:
         "any_rows": verdict.any_rows,
         "violations": [_violation(violation, review) for violation in verdict.violations],
         "open_questions": [diagnostic_data(each) for each in verdict.open_questions],
+        "reached": verdict.reached and _bounds(verdict.reached),
+        "left_out": verdict.left_out,
     }
+
+
+def _anomaly(finding: Finding, review: Review) -> Json:
+    invariant = finding.invariant
+    return {"name": invariant.name, "description": invariant.description, **_violation(finding.violation, review)}
+
+
+def _bounds(bounds: Bounds) -> Json:
+    return {"requests": bounds.requests, "rows": bounds.rows, "loop": bounds.loop}
 
 
 def _violation(violation: Violation, review: Review) -> Json:
@@ -115,7 +138,11 @@ def _violation(violation: Violation, review: Review) -> Json:
     files = file_names(violation)
     return {
         "id": violation.id,
+        "rank": violation.rank,
         "cause": violation.cause.value,
+        "source": violation.place and str(violation.place),
+        "repeats": violation.repeats,
+        "rests_on": [diagnostic_data(each) for each in violation.rests_on],
         "anomaly": violation.anomaly,
         "replay": "confirmed",
         "replayed_on": trace.engine,

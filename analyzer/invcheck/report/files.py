@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-from invcheck.explain.story import tell
+from invcheck.explain.causes import stories_of
 from invcheck.project.baseline import Review
 from invcheck.report.data import render_json
 from invcheck.report.drawing import draw_all
-from invcheck.report.folder import COMMENT, DATA, PAGE, file_names
+from invcheck.report.folder import COMMENT, DATA, LOG, PAGE, file_names
 from invcheck.report.graph import render_dot
 from invcheck.report.markdown import render_markdown
 from invcheck.report.page import render_page
@@ -24,10 +24,12 @@ def render_files(
     cache: Cache | None = None,
 ) -> dict[str, str]:
     """Text by file name, with the executable `tests`. The files that refer to others come last."""
-    stories = [tell(violation, verdict.invariant, review.report.system) for verdict, violation in review.findings]
+    stories = stories_of(review.report)
     dots = list(map(render_dot, stories))
     services, *graphs = draw_all([render_map(review.report), *dots], jobs, cache)
     files = dict(tests or {})
+    if review.report.log:
+        files[LOG] = review.report.log
     for story, dot, graph in zip(stories, dots, graphs, strict=True):
         names = file_names(story.violation)
         files |= {names.dot: dot, names.svg: graph, names.skeleton: render_skeleton(story)}

@@ -18,6 +18,7 @@ DEFAULT_FOLDER = Path("invcheck-report")
 DATA = "report.json"
 PAGE = "index.html"
 COMMENT = "report.md"
+LOG = "invcheck.log"
 _LEDGER = ".invcheck-files"
 
 

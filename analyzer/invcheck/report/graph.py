@@ -10,12 +10,12 @@ from dataclasses import dataclass, replace
 from graphviz import Digraph
 
 from invcheck.explain import wording
+from invcheck.explain.places import file_and_line
 from invcheck.explain.scenes import Note, Scene
 from invcheck.explain.story import Story
 from invcheck.explain.terminal import Tone
 from invcheck.report.cards import Card, Column, Look, draw_arrow, draw_backdrop, draw_card, new_canvas, width_for
 from invcheck.report.drawing import GREY, INK
-from invcheck_ir.source import Span
 from invcheck_ir.system import Kind
 from invcheck_ir.trace import Outcome, Trace
 
@@ -25,6 +25,7 @@ _TRACK = 12  # Between edges in a gutter.
 _FAN = 12  # The height that the edges from one write share.
 _CHARACTERS = (92, 64, 56)  # In a line of a step, with one lane, two lanes, and more.
 _SQL_LINES = 3
+_CONDITIONS = 10  # The page and the skeleton have them all.
 _WRAP_LOSS = 8  # The characters that a line loses to its indent and to a word that does not fit.
 
 # The backdrop of each lane, and the colour of its headings.
@@ -85,12 +86,12 @@ def _lanes(trace: Trace) -> list[_Lane]:
 
 
 def _opening(story: Story, page: Column) -> list[Card]:
-    description, nature = wording.one_line(story.invariant.description), wording.nature(story.invariant, story.system)
-    title = page.card("title", 0, _BARE, [Note(story.headline, Tone.BAD), Note(description), Note(nature, Tone.FAINT)])
-    rows = []
-    for aggregate in story.aggregates:
-        rows += [Note(aggregate.title, Tone.FAINT), *(Note(f"  {line}") for line in aggregate.lines)]
-    return [title, page.card("initial", title.bottom + _MARGIN, Look(), [Note("Initial rows", Tone.STRONG)], rows)]
+    description = "" if story.is_anomaly else wording.one_line(story.invariant.description)
+    title = page.card(
+        "title", 0, _BARE, [Note(story.headline, Tone.BAD), Note(description), Note(story.nature, Tone.FAINT)]
+    )
+    heading = [Note("Initial rows", Tone.STRONG)]
+    return [title, page.card("initial", title.bottom + _MARGIN, Look(), heading, story.initial_rows)]
 
 
 def _callers(story: Story, lanes: list[_Lane], top: float) -> Iterator[Card]:
@@ -105,15 +106,14 @@ def _steps(story: Story, lanes: list[_Lane], top: float) -> Iterator[Card]:
         lane = lanes[step.thread.request]
         column = Column(lane.column.left + _MARGIN, lane.column.width - 2 * _MARGIN)
         look = Look(lane.heading, _border(scene, story))
-        heading = [Note(f"{scene.number}. {step.handler}", Tone.STRONG), Note(f"{scene.where} · {_place(step.span)}")]
-        card = column.card(f"step{scene.number}", top + _GAP, look, heading, _body(scene, column))
+        place = story.place_of(scene)
+        heading = [
+            Note(f"{scene.number}. {step.handler}", Tone.STRONG),
+            Note(f"{scene.where} · {file_and_line(place)}"),
+        ]
+        card = column.card(f"step{scene.number}", top + _GAP, look, heading, _body(scene, column, place.path))
         top = card.bottom
         yield card
-
-
-def _place(span: Span) -> str:
-    """Without its folders, which would fill a card."""
-    return str(span).rpartition("/")[2]
 
 
 def _border(scene: Scene, story: Story) -> str:
@@ -124,25 +124,28 @@ def _border(scene: Scene, story: Story) -> str:
     return INK[Tone.CAUTION] if troubled else GREY
 
 
-def _body(scene: Scene, column: Column) -> Iterator[Note]:
+def _body(scene: Scene, column: Column, path: str) -> Iterator[Note]:
+    """`path` is the file that the heading names."""
     statements, ending = scene.abridged()
     yield from scene.opening
-    path = scene.step.span.path
     room = (column.characters - _WRAP_LOSS) * _SQL_LINES
     for statement in statements:
         if statement.span.path != path:
             path = statement.span.path
-            yield Note(_place(statement.span), Tone.FAINT)
+            yield Note(file_and_line(statement.span), Tone.FAINT)
         yield from column.wrapped([Note(wording.shortened_sql(statement.sql, room))], _SQL_LINES)
         yield from (replace(note, text=f"  ▸ {note.text}") for note in statement.notes)
     yield from ending
 
 
 def _closing(story: Story, page: Column, top: float) -> list[Card]:
-    verdict = [Note(f"{story.invariant.name} is false {story.moment}", Tone.BAD)]
+    verdict = [Note(story.outcome if story.is_anomaly else f"{story.invariant.name} is false {story.moment}", Tone.BAD)]
     values = [Note(story.rule), *(Note(f"  {line}", Tone.BAD) for line in story.breach)]
     breach = page.card("breach", top, _BROKEN, verdict, values)
-    causes = [*map(Note, story.conditions), *(Note(line, Tone.FAINT) for line in story.remarks)]
+    causes = [Note(line) for line in story.conditions[:_CONDITIONS]]
+    if unlisted := len(story.conditions[_CONDITIONS:]):
+        causes.append(Note(f"({wording.counted(unlisted, 'more condition')})", Tone.FAINT))
+    causes += [Note(line, Tone.FAINT) for line in story.remarks]
     conditions = page.card(
         "conditions", breach.bottom + _MARGIN, Look(), [Note("It happens with", Tone.STRONG)], causes
     )

@@ -1,4 +1,4 @@
-"""JUnit XML, which CI servers show as test results: a test case for each invariant."""
+"""JUnit XML, which CI servers show as test results: a test case for each invariant, and for each anomaly."""
 
 from collections.abc import Iterable
 from xml.etree import ElementTree
@@ -19,11 +19,15 @@ def render_junit(review: Review) -> str:
     for name, value in wording.header(report.system).items():
         SubElement(properties, "property", name=name.lower(), value=printable(value))
     suite.extend([_case(verdict, review) for verdict in report.verdicts])
-    if not report.verdicts:
-        _add(SubElement(suite, "testcase", classname="invcheck", name="invariants"), "error", wording.NO_INVARIANTS, [])
+    suite.extend([_case(Verdict(each.invariant, (each.violation,)), review) for each in report.anomalies])
+    if not report.verdicts or report.out_of_budget:
+        _add(
+            SubElement(suite, "testcase", classname="invcheck", name="invariants"), "error", wording.summary(review), []
+        )
     remarks = [*wording.unread(report), *report.warnings, *report.assumptions]
     stale = ([wording.stale_text(entry)] for entry in review.stale)
-    SubElement(suite, "system-out").text = paint([*brief_lines(remarks), *stale])
+    rules = ([f"{wording.INITIAL_RULES}: {rule}"] for rule in wording.initial_rules(report))
+    SubElement(suite, "system-out").text = paint([*brief_lines(remarks), *rules, *stale])
     for total, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
         suite.set(total, str(len(list(suite.iter(tag)))))
     root = Element("testsuites")
@@ -45,6 +49,8 @@ def _case(verdict: Verdict, review: Review) -> Element:
     elif verdict.violations:
         reasons = "; ".join(review.reason(violation) or "" for violation in verdict.violations)
         _add(case, "skipped", f"violated, and accepted: {reasons}", [])
+    if provisos := wording.provisos(verdict, report):
+        SubElement(case, "system-out").text = paint([each] for each in provisos)
     return case
 
 

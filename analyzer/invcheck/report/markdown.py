@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from invcheck.explain import wording
-from invcheck.explain.story import tell
+from invcheck.explain.causes import stories_of
 from invcheck.explain.terminal import Line, paint, printable
 from invcheck.project.baseline import Review
 from invcheck.report.text import brief_lines, story_lines
@@ -38,13 +38,13 @@ def _blocks(review: Review) -> Iterator[str]:
         cells = (
             verdict.invariant.name,
             wording.nature(verdict.invariant, report.system),
-            wording.verdict_text(verdict, review),
+            ". ".join([wording.verdict_text(verdict, review), *wording.provisos(verdict, report)]),
         )
         yield f"| {_MARKS[verdict.status]} {verdict.status.value} | {' | '.join(map(_text, cells))} |"
     accepted: list[Line] = []
-    for verdict, violation in review.findings:
-        story = tell(violation, verdict.invariant, report.system)
-        if (reason := review.reason(violation)) is None:
+    yield from _details(wording.INITIAL_RULES, ([rule] for rule in wording.initial_rules(report)))
+    for story in stories_of(report):
+        if (reason := review.reason(story.violation)) is None:
             yield from _details(story.headline, story_lines(story))
         else:
             accepted.append([f"{story.headline}: {reason}"])
@@ -52,7 +52,7 @@ def _blocks(review: Review) -> Iterator[str]:
     yield from _details("Open questions", brief_lines(questions))
     yield from _details("Stale baseline entries", ([wording.stale_text(entry)] for entry in review.stale))
     yield from _details("Accepted violations", accepted)
-    yield from _details("Not analyzed", brief_lines(wording.unread(report)))
+    yield from _details("Not read whole", brief_lines(wording.unread(report)))
     yield from _details("Warnings", brief_lines(report.warnings))
     yield from _details("Assumed", brief_lines(report.assumptions))
 

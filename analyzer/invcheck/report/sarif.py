@@ -2,33 +2,64 @@
 
 import os
 from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
 from invcheck.explain import wording
-from invcheck.explain.story import Story, tell
-from invcheck.explain.terminal import printable
+from invcheck.explain.causes import stories_of
+from invcheck.explain.story import Story
+from invcheck.explain.terminal import printable, source_line
 from invcheck.project.baseline import Review
 from invcheck.report.data import Json, dump
 from invcheck_ir.source import Diagnostic, Span
 from invcheck_ir.system import Invariant, System
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+_LONGEST_DESCRIPTION = 1024  # The characters that GitHub takes.
+_FINGERPRINTS = ("primaryLocationLineHash", "invcheck/v1")  # GitHub reads only the first.
+
+
+@dataclass(frozen=True)
+class _Locator:
+    app: Path
+    sources: Mapping[str, str]
+
+    def __call__(self, span: Span) -> Json:
+        """A span that has no length reaches to the end of its line."""
+        path = Path(os.path.relpath(self.app / span.path)).as_posix()
+        place: Json = {"artifactLocation": {"uri": quote(os.fsencode(path))}}
+        if span.line:
+            end = (
+                span.column + span.length if span.length else max(len(source_line(span, self.sources)), span.column + 1)
+            )
+            place["region"] = {
+                "startLine": span.line,
+                "startColumn": span.column + 1,
+                "endLine": span.line,
+                "endColumn": end + 1,
+            }
+        return {"physicalLocation": place}
 
 
 def render_sarif(review: Review, app: Path, version: str) -> str:
     """Paths are relative to the working directory, since code scanning takes them from the repository's root."""
     report = review.report
-    results = []
+    locate = _Locator(app, report.sources)
+    results = [_violation(story, review, locate) for story in stories_of(report)]
     for verdict in report.verdicts:
-        results += [
-            _violation(tell(each, verdict.invariant, report.system), review, app) for each in verdict.violations
-        ]
-        results += [_open_question(verdict.invariant, question, app) for question in verdict.open_questions]
-    notifications = [_notification(each, "warning", app) for each in (*wording.unread(report), *report.warnings)]
-    notifications += [_notification(each, "note", app) for each in report.assumptions]
+        results += [_open_question(verdict.invariant, question, locate) for question in verdict.open_questions]
+    notifications = [_notification(each, "warning", locate) for each in (*wording.unread(report), *report.warnings)]
+    notifications += [_notification(each, "note", locate) for each in report.assumptions]
     notifications += [{"level": "warning", "message": _message(wording.stale_text(entry))} for entry in review.stale]
-    rules = [_rule(verdict.invariant, report.system) for verdict in report.verdicts]
+    remarks = [f"{wording.INITIAL_RULES}: {rule}" for rule in wording.initial_rules(report)]
+    for verdict in report.verdicts:
+        remarks += [f"{verdict.invariant.name}: {each}" for each in wording.provisos(verdict, report)]
+    notifications += [{"level": "note", "message": _message(each)} for each in remarks]
+    invariants = {each.invariant.name: each.invariant for each in report.verdicts}
+    invariants |= {each.invariant.name: each.invariant for each in report.anomalies}
+    rules = [_rule(invariant, report.system) for invariant in invariants.values()]
     run = {
         "tool": {"driver": {"name": "invcheck", "version": version, "rules": rules}},
         "invocations": [
@@ -42,25 +73,28 @@ def render_sarif(review: Review, app: Path, version: str) -> str:
 
 
 def _rule(invariant: Invariant, system: System) -> Json:
+    description = wording.one_line(invariant.description) or invariant.name
+    rule = wording.one_line(invariant.rule.text) if invariant in system.invariants else description
     return {
         "id": invariant.name,
-        "shortDescription": {"text": wording.one_line(invariant.description) or invariant.name},
-        "fullDescription": {"text": wording.one_line(invariant.rule.text)},
-        "help": {"text": f"{wording.nature(invariant, system)}. {wording.header_text(system)}"},
+        "shortDescription": {"text": wording.shortened(description, _LONGEST_DESCRIPTION)},
+        "fullDescription": {"text": wording.shortened(rule, _LONGEST_DESCRIPTION)},
+        "help": {"text": f"{rule} ({wording.nature(invariant, system)}). {wording.header_text(system)}"},
         "defaultConfiguration": {"level": "error"},
     }
 
 
-def _violation(story: Story, review: Review, app: Path) -> Json:
-    text = f"{story.headline}. False {story.moment}: {story.rule} ({', '.join(story.breach)})."
+def _violation(story: Story, review: Review, locate: _Locator) -> Json:
+    values = f" ({', '.join(story.breach)})." if story.breach else ""
+    text = f"{story.headline}. {story.outcome}: {story.rule}{values}"
     reason = review.reason(story.violation)
     result: Json = {
         "ruleId": story.invariant.name,
         "level": "error" if reason is None else "note",  # For readers that ignore suppressions.
         "message": _message(" ".join([text, f"It happens with: {'; '.join(story.conditions)}.", *story.remarks])),
-        "locations": [_location(story.culprit, app)],
-        "partialFingerprints": {"invcheck/v1": story.violation.id},
-        "codeFlows": [_code_flow(story, app)],
+        "locations": [locate(story.culprit)],
+        "partialFingerprints": dict.fromkeys(_FINGERPRINTS, story.violation.id),
+        "codeFlows": [_code_flow(story, locate)],
     }
     if review.baseline:
         result["baselineState"] = "new" if reason is None else "unchanged"
@@ -68,7 +102,7 @@ def _violation(story: Story, review: Review, app: Path) -> Json:
     return result
 
 
-def _code_flow(story: Story, app: Path) -> Json:
+def _code_flow(story: Story, locate: _Locator) -> Json:
     """A thread for each request. `executionOrder` runs across the threads, and so gives the schedule."""
     threads = defaultdict(list)
     order = 0
@@ -80,7 +114,7 @@ def _code_flow(story: Story, app: Path) -> Json:
         for span, texts in stops:
             order += 1
             message = _message(f"Step {scene.number}, {scene.title}: {'; '.join(texts)}")
-            location = {**_location(span, app), "message": message}
+            location = {**locate(span), "message": message}
             threads[scene.step.thread.request].append({"location": location, "executionOrder": order})
     flows = [
         {
@@ -95,25 +129,18 @@ def _code_flow(story: Story, app: Path) -> Json:
     return {"message": _message(f"Initial rows: {initial}"), "threadFlows": flows}
 
 
-def _open_question(invariant: Invariant, question: Diagnostic, app: Path) -> Json:
+def _open_question(invariant: Invariant, question: Diagnostic, locate: _Locator) -> Json:
     return {
         "ruleId": invariant.name,
         "level": "warning",
         "message": _message(f"{invariant.name} is not settled: {question.message}. Hint: {question.hint}"),
-        "locations": [_location(question.span if question.span.path else invariant.rule.span, app)],
+        "locations": [locate(question.span if question.span.path else invariant.rule.span)],
     }
 
 
-def _notification(problem: Diagnostic, level: str, app: Path) -> Json:
-    locations = [_location(problem.span, app)] if problem.span.path else []
+def _notification(problem: Diagnostic, level: str, locate: _Locator) -> Json:
+    locations = [locate(problem.span)] if problem.span.path else []
     return {"level": level, "message": _message(problem.message), "locations": locations}
-
-
-def _location(span: Span, app: Path) -> Json:
-    place: Json = {"artifactLocation": {"uri": quote(os.fsencode(Path(os.path.relpath(app / span.path)).as_posix()))}}
-    if span.line:
-        place["region"] = {"startLine": span.line, "startColumn": span.column + 1}
-    return {"physicalLocation": place}
 
 
 def _message(text: str) -> Json:

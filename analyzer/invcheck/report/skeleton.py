@@ -37,7 +37,11 @@ def _body(story: Story) -> Iterator[str]:
         yield from _step(scene, story)
     yield ""
     yield f"then, {story.moment}"
-    yield f"  # {wording.nature(story.invariant, story.system)}"
+    yield f"  # {story.nature}"
+    if story.is_anomaly:
+        yield f"  check that this has happened: {story.rule}"
+        yield "  # Once the bug is fixed, check that it has not."
+        return
     yield f"  check that this is false: {story.rule}"
     yield from (f"    {line}" for line in story.breach)
     yield "  # Once the bug is fixed, check that it is true."

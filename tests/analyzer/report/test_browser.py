@@ -1,12 +1,14 @@
 """The HTML report in Chromium: with 200 violations, by keyboard alone, and in both colour schemes."""
 
 import re
+from pathlib import Path
 
 import pytest
 
 from invcheck.project.baseline import Review
 from invcheck.report.files import render_files
 from support.browser import open_browser
+from support.paths import EXAMPLES
 from support.reports import HOSTILE, oversold, repeated
 
 FOCUSED = "document.activeElement"
@@ -87,10 +89,46 @@ def test_all_text_can_be_read_in_each_scheme(scheme, browser, tmp_path):
 
 def test_a_link_opens_its_violation_on_a_narrow_screen_whatever_the_names(browser, tmp_path):
     browser.visit(f"{published(repeated(oversold(HOSTILE), 3), tmp_path)}#rule-2-id", width=400)
-    assert on_show(browser, ".violation[open]", "e.id") == ["rule-0-id", "rule-2-id"]
+    assert on_show(browser, ".violation[open]", "e.id") == ["rule-2-id"]
     drawn = (
         "Promise.all([...document.images].map((e) => ((e.loading = 'eager'), e.decode().then(() => e.naturalWidth))))"
     )
     assert min(browser.evaluate(drawn)) > 0
     assert browser.evaluate("document.documentElement.scrollWidth") <= 400
     assert browser.received("Runtime.exceptionThrown") == browser.received("Log.entryAdded") == []
+
+
+@pytest.mark.parametrize("width", [360, 768])
+def test_nothing_is_out_of_sight_on_a_phone_or_a_tablet(browser, tmp_path, width):
+    browser.visit(published(oversold("_with_a_rather_long_name"), tmp_path), width=width)
+    browser.evaluate("document.querySelectorAll('.frame').forEach((each) => (each.hidden = false))")
+    browser.evaluate("Promise.all([...document.images].map((e) => ((e.loading = 'eager'), e.decode())))")
+    edges = on_show(browser, "img, table, [role=tab], ins", "e.getBoundingClientRect().right")
+    assert len(edges) > 10
+    assert max(edges) <= width
+
+
+def test_the_address_names_the_violation_that_was_opened_last(browser, tmp_path):
+    browser.visit(f"{published(repeated(oversold(), 3), tmp_path)}#rule-2-id")
+    toggle = "document.querySelector('#rule-1-id > summary').click(), location.hash"
+    assert [browser.evaluate(toggle), browser.evaluate(toggle)] == ["#rule-1-id", ""]
+
+
+def test_the_conditions_can_be_copied(browser, tmp_path):
+    browser.visit(published(oversold(), tmp_path))
+    browser.evaluate("addEventListener('copy', () => (window.copied = String(getSelection())))")
+    browser.evaluate("document.querySelector('.copy button').focus()")
+    browser.press("Enter")
+    assert browser.evaluate("window.copied") == "item of request 1 = item of request 2 = stock#1.id\nstock#1.qty = 1"
+
+
+@pytest.mark.parametrize("command", [("anomalies", "--config"), ("compare",)])
+def test_an_entry_of_the_other_pages_has_an_anchor(browser, invcheck, command):
+    app = EXAMPLES / "ticket_office"
+    invcheck(command[0], app, *command[1:], app / "by_table.json", "--out", "out")
+    page = Path("out/index.html").absolute().as_uri()
+    browser.visit(page)
+    anchors = browser.evaluate("[...document.querySelectorAll('.entry')].map((each) => each.id)")
+    assert len(set(anchors)) == len(anchors) > 1
+    browser.visit(f"{page}#{anchors[-1]}")
+    assert on_show(browser, ".entry[open]", "e.id") == anchors[-1:]

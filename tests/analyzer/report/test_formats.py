@@ -10,13 +10,16 @@ from invcheck.explain.terminal import Styled, diagnostic_lines, paint
 from invcheck.explain.wording import isolation_text
 from invcheck.project.baseline import Accepted, Review
 from invcheck.report.data import render_json
+from invcheck.report.files import render_files
 from invcheck.report.junit import render_junit
 from invcheck.report.markdown import render_markdown
 from invcheck.report.sarif import render_sarif
-from invcheck_ir.expr import Var
+from invcheck.report.text import report_lines
+from invcheck.results import Finding, Verdict
+from invcheck_ir.expr import FALSE, TRUE, Var
 from invcheck_ir.program import Input, Isolation
 from invcheck_ir.source import Diagnostic, Span
-from invcheck_ir.system import Service
+from invcheck_ir.system import Invariant, Kind, Service
 from invcheck_ir.values import Type
 from invcheck_ir.witness import Request
 from support.reports import oversold, repeated, with_trace
@@ -122,3 +125,56 @@ def test_carets_sit_under_the_cause(line, excerpt, carets):
         f"       | {carets}",
         "  hint: mend it",
     ]
+
+
+def test_sarif_keeps_to_what_github_takes():
+    report = oversold()
+    verdict = report.verdicts[0]
+    wordy = replace(verdict, invariant=replace(verdict.invariant, description="long " * 300))
+    run = json.loads(render_sarif(Review(replace(report, verdicts=(wordy,))), Path(), "1.0"))["runs"][0]
+    rule, result = run["tool"]["driver"]["rules"][0], run["results"][0]
+    assert max(len(rule[key]["text"]) for key in ("shortDescription", "fullDescription")) == 1024
+    assert result["partialFingerprints"]["primaryLocationLineHash"] == "oversell-1"
+    region = result["locations"][0]["physicalLocation"]["region"]
+    assert region == {"startLine": 3, "startColumn": 5, "endLine": 3, "endColumn": 29}
+
+
+RENDERERS = {
+    "text": lambda review: paint(report_lines(review)),
+    "json": render_json,
+    "markdown": render_markdown,
+    "junit": render_junit,
+    "sarif": lambda review: render_sarif(review, Path(), "1.0"),
+    "html": lambda review: render_files(review)["index.html"],
+}
+
+
+@pytest.mark.parametrize("format", RENDERERS)
+def test_a_clean_verdict_comes_with_what_it_rests_on(format):
+    report = oversold()
+    invariant = replace(report.system.invariants[0], name="fk:stock.id")
+    stated, inferred = (
+        replace(invariant.rule, text=text, where=where) for text, where in (("a = 1", TRUE), ("b = 2", FALSE))
+    )
+    system = replace(report.system, assumptions=(stated,))
+    report = replace(report, system=system, verdicts=(Verdict(invariant, left_out=("restock",)),), facts=(inferred,))
+    text = RENDERERS[format](Review(report))
+    assert [each for each in ("a = 1", "b = 2", "restock") if each not in text] == []
+    assert format == "json" or "No database enforces" in text
+
+
+@pytest.mark.parametrize("format", RENDERERS)
+def test_an_anomaly_is_in_every_format(format):
+    report = oversold()
+    rule = replace(report.system.invariants[0].rule, ranges=(), condition=FALSE, text="FALSE")
+    stand_in = Invariant("lost-update:stock.qty", Kind.EVENTUAL, rule, "An update of stock.qty is lost.")
+    anomaly = Finding(stand_in, replace(report.verdicts[0].violations[0], anomaly="lost update", rank=1))
+    review = Review(replace(report, verdicts=(), inferred=True, anomalies=(anomaly,)))
+    text = RENDERERS[format](review)
+    assert (review.exit_status, "An update of stock.qty is lost." in text, "FALSE" in text) == (1, True, False)
+
+
+def test_the_terminal_shows_each_cause_once():
+    text = paint(report_lines(Review(repeated(oversold(), 6))))
+    assert text.count(" is broken when ") == 1
+    assert "Same cause: rule-1 (order + order), rule-2 (order + order), rule-3 (order + order) and 2 more" in text

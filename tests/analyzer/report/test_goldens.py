@@ -14,6 +14,7 @@ from support.reports import oversold, story_of
 
 RENDERERS = {
     "terminal.txt": lambda report: paint(report_lines(Review(report))),
+    "steps.txt": lambda report: paint(report_lines(Review(report), steps=True)),
     "skeleton.txt": lambda report: render_skeleton(story_of(report)),
     "report.json": lambda report: render_json(Review(report)),
 }

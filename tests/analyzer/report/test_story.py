@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import pytest
 
+from invcheck.explain.causes import by_root_cause
 from invcheck.explain.terminal import paint
 from invcheck.explain.wording import shortened_sql
-from invcheck.report.page import by_root_cause
 from invcheck.report.text import story_lines
 from invcheck.results import Cause
 from invcheck_ir.program import Origin

@@ -38,7 +38,7 @@ def survey_lines(survey: Survey, steps: bool) -> Iterator[Line]:
     named = {site.span.path for sites in survey.groups for site in sites} & places.short.keys()
     yield from section("Files", ([Styled(path, Tone.FAINT)] for path in sorted(named)))
     yield from section("What the names mean", ([each] for each in wording.meanings(survey)))
-    yield from section("Not analyzed", brief_lines(_unread(survey)))
+    yield from section("Not read whole", brief_lines(_unread(survey)))
     yield from section("Open questions", problem_lines(survey.open_questions, "unknown", survey.sources))
     yield []
     yield [Styled(wording.summary(survey), Tone.STRONG)]
@@ -61,7 +61,7 @@ def survey_files(survey: Survey) -> dict[str, str]:
     files = cycle_files(survey)
     sections = {
         "Anomalies": anomaly_list(survey, files),
-        "Not analyzed": problem_list(_unread(survey)),
+        "Not read whole": problem_list(_unread(survey)),
         "Open questions": problem_list(survey.open_questions),
     }
     page = render_document(wording.summary(survey), header(survey.system), sections)
@@ -76,14 +76,14 @@ def cycle_files(survey: Survey) -> dict[str, str]:
     return files
 
 
-def anomaly_list(survey: Survey, files: Mapping[str, str]) -> list[Element]:
-    """`files` has each cycle's drawing."""
+def anomaly_list(survey: Survey, files: Mapping[str, str], prefix: str = "") -> list[Element]:
+    """`files` has each cycle's drawing. `prefix` keeps anchors apart on a page that has several lists."""
     places = wording.places_of(survey)
     return [
         tag(
             "div.group",
             tag("h3", wording.group_text(sites, places)),
-            (_entry(each, survey, places, files[f"{each.id}.svg"]) for each in anomalies),
+            (_entry(each, survey, places, files[f"{each.id}.svg"], prefix) for each in anomalies),
         )
         for sites, anomalies in survey.groups.items()
     ]
@@ -101,7 +101,7 @@ def _unread(survey: Survey) -> list[Diagnostic]:
     return unread(Report(survey.system, survey.functionalities, ()))
 
 
-def _entry(anomaly: Anomaly, survey: Survey, places: Places, svg: str) -> Element:
+def _entry(anomaly: Anomaly, survey: Survey, places: Places, svg: str, prefix: str) -> Element:
     title = wording.headline(anomaly)
     return tag(
         "details.entry",
@@ -110,6 +110,7 @@ def _entry(anomaly: Anomaly, survey: Survey, places: Places, svg: str) -> Elemen
         listed(f"{arc.link.value}: {wording.arc_text(arc, anomaly.trace, places)}" for arc in anomaly.cycle.arcs),
         tag("h4", "Step by step"),
         stepper(wording.story_of(anomaly, survey.system), survey.sources),
+        id=prefix + anomaly.id,
     )
 
 

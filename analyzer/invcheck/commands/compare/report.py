@@ -123,14 +123,15 @@ def _cell(items: list[str]) -> Element:
 
 
 def _details(comparison: Comparison, design: Design) -> Iterator[Element]:
+    prefix = f"{comparison.designs.index(design)}-"
     yield picture(draw_svg(render_map(design.report)), "The services, their tables and the invariants across them")
     for verdict in comparison.losses(design).broken:
         for violation in verdict.violations:
             story = tell(violation, verdict.invariant, design.report.system)
             graph = picture(draw_svg(render_dot(story)), story.headline)
-            yield tag("details.entry", tag("summary", tag("b.bad", story.headline)), graph)
+            yield tag("details.entry", tag("summary", tag("b.bad", story.headline)), graph, id=prefix + violation.id)
     yield tag("p", anomalies.summary(design.survey))
-    yield from anomaly_list(design.survey, cycle_files(design.survey))
+    yield from anomaly_list(design.survey, cycle_files(design.survey), prefix)
 
 
 def _design_data(comparison: Comparison, design: Design) -> Json:

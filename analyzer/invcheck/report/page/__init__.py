@@ -1,15 +1,16 @@
 """The HTML report of an analysis."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from xml.etree.ElementTree import Element
 
 from invcheck.explain import wording
+from invcheck.explain.causes import by_root_cause
 from invcheck.explain.story import Story
+from invcheck.explain.terminal import printable
 from invcheck.project.baseline import Review
 from invcheck.report.folder import file_names
 from invcheck.report.page.document import problem_list, render_document
-from invcheck.report.page.markup import listed, picture, table, tag, verbatim
+from invcheck.report.page.markup import copyable, folded, listed, picture, table, tag
 from invcheck.report.page.stepper import stepper
 from invcheck.results import Status, Verdict
 
@@ -29,12 +30,17 @@ def _sections(
     )
     rows = [_verdict(verdict, review) for verdict in verdicts]
     stale = [wording.stale_text(entry) for entry in review.stale]
-    return {
+    rules = [tag("code", rule) for rule in wording.initial_rules(report)]
+    overview = {
         "Services": [picture(services, "The services, their tables and the invariants across them")],
         "Verdicts": [table(["Verdict", "Invariant", "Kind", "Details"], rows)] if rows else [],
-        "Violations": list(_violations(review, stories, files)) if stories else [],
-        "Not analyzed": problem_list(wording.unread(report)),
+    }
+    findings = {"Violations": list(_violations(review, stories, files)) if stories else []}
+    return {
+        **(findings | overview if report.inferred else overview | findings),
+        "Not read whole": problem_list(wording.unread(report)),
         "Warnings": problem_list(report.warnings),
+        "Initial rows": [tag("p", f"{wording.INITIAL_RULES}:"), listed(rules)] if rules else [],
         "Assumptions": problem_list(report.assumptions),
         "Baseline": [listed(stale)] if stale else [],
     }
@@ -53,7 +59,13 @@ def _verdict(verdict: Verdict, review: Review) -> Element:
             tag("code.faint", wording.one_line(invariant.rule.text)),
         ),
         tag("td", wording.nature(invariant, review.report.system)),
-        tag("td", text, tag("div.links", links), problem_list(verdict.open_questions)),
+        tag(
+            "td",
+            text,
+            (tag("div.caution", each) for each in wording.provisos(verdict, review.report)),
+            tag("div.links", links),
+            folded("open question", problem_list(verdict.open_questions), len(verdict.open_questions)),
+        ),
     )
 
 
@@ -66,24 +78,8 @@ def _violations(review: Review, stories: Sequence[Story], files: Mapping[str, st
         tag("output.faint", id="matches"),
     )
     for group in by_root_cause(stories):
-        invariants = wording.counted(len({story.invariant.name for story in group}), "invariant")
         entries = (_violation(story, review, files) for story in group)
-        yield tag("div.group", tag("h3", f"{invariants} broken {group[0].circumstances}"), entries)
-
-
-def by_root_cause(stories: Sequence[Story]) -> list[list[Story]]:
-    """Violations with the same requests and cause. One that `--all` added joins a minimal one that it contains."""
-    minimal = [story for story in stories if story.violation.minimal]
-
-    def root(story: Story) -> Story:
-        requests = Counter(story.violation.functionalities)
-        kin = (each for each in minimal if each.invariant is story.invariant)
-        return next((each for each in kin if Counter(each.violation.functionalities) <= requests), story)
-
-    groups: dict[str, list[Story]] = {}
-    for story in sorted(stories, key=lambda story: not story.violation.minimal):
-        groups.setdefault(root(story).circumstances, []).append(story)
-    return sorted(groups.values(), key=len, reverse=True)
+        yield tag("div.group", tag("h3", f"{wording.counted(len(group), 'finding')} {group[0].circumstances}"), entries)
 
 
 def _violation(story: Story, review: Review, files: Mapping[str, str]) -> Element:
@@ -92,9 +88,10 @@ def _violation(story: Story, review: Review, files: Mapping[str, str]) -> Elemen
     tests = {names.junit: "JUnit test", names.script: "SQL script", names.skeleton: "Test skeleton"}
     marks = [violation.cause.value, *filter(None, [violation.anomaly])]
     marks += [*["not minimal"] * (not violation.minimal), *["accepted"] * (reason is not None)]
+    marks += ["rests on unread code"] if violation.rests_on else []
     places = {text for scene in story.scenes for text in (scene.step.service, scene.step.span.path, scene.step.handler)}
     return tag(
-        "details.violation",
+        "details.entry.violation",
         tag(
             "summary",
             tag("b", story.invariant.name),
@@ -107,11 +104,14 @@ def _violation(story: Story, review: Review, files: Mapping[str, str]) -> Elemen
         tag("h4", "Step by step"),
         stepper(story, review.report.sources, [_breach(story)]),
         tag("h4", "It happens with"),
-        listed(tag("code", line) for line in story.conditions),
+        copyable("\n".join(map(printable, story.conditions))),
         (tag("p", remark) for remark in story.remarks),
-        [tag("p", wording.EXCLUSION_ADVICE), tag("pre.copy", story.exclusion)] if story.exclusion else [],
+        folded(
+            "piece of unread code", problem_list(violation.rests_on), len(violation.rests_on), "pieces of unread code"
+        ),
+        [tag("p", wording.EXCLUSION_ADVICE), copyable(printable(story.exclusion))] if story.exclusion else [],
         (
-            tag("details", tag("summary", f"{title}: ", tag("code", name)), verbatim("pre", files[name]))
+            tag("details", tag("summary", f"{title}: ", tag("a", name, href=name)), copyable(files[name]))
             for name, title in tests.items()
             if name in files
         ),
@@ -122,4 +122,4 @@ def _violation(story: Story, review: Review, files: Mapping[str, str]) -> Elemen
 
 def _breach(story: Story) -> Element:
     values = (tag("div", tag("code", line)) for line in story.breach)
-    return tag("div.breach", tag("p", tag("b", f"False {story.moment}: "), tag("code", story.rule)), values)
+    return tag("div.breach", tag("p", tag("b", f"{story.outcome}: "), tag("code", story.rule)), values)

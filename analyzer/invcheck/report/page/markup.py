@@ -1,11 +1,11 @@
 """HTML as a tree, so that text is escaped wherever it goes."""
 
-import re
 from base64 import b64encode
 from collections.abc import Iterable
 from xml.etree.ElementTree import Element
 
 from invcheck.explain.terminal import printable
+from invcheck.explain.wording import counted
 
 Child = Element | str | Iterable["Child"]
 
@@ -31,6 +31,16 @@ def listed(items: Iterable[Child]) -> Element:
     return tag("ul", (tag("li", item) for item in items))
 
 
+def copyable(text: str) -> Element:
+    """Text that keeps its line breaks. The page's script gives it a button that copies it."""
+    return tag("div.copy", verbatim("pre", text))
+
+
+def folded(noun: str, content: Child, count: int, plural: str = "") -> list[Element]:
+    """Content that opens from a line which counts it; nothing if the count is 0."""
+    return [tag("details", tag("summary", counted(count, noun, plural)), content)] if count else []
+
+
 def table(headings: Iterable[str], rows: Iterable[Element]) -> Element:
     head = tag("thead", tag("tr", (tag("th", heading, scope="col") for heading in headings)))
     return tag("div.scroll", tag("table", head, tag("tbody", rows)))
@@ -39,9 +49,7 @@ def table(headings: Iterable[str], rows: Iterable[Element]) -> Element:
 def picture(svg: str, description: str) -> Element:
     """As an image, a drawing keeps its ids to itself and costs nothing until it is shown."""
     source = f"data:image/svg+xml;base64,{b64encode(svg.encode()).decode()}"
-    # At one pixel a point it can still be read; below, it scrolls.
-    points = re.findall(r'<svg width="(\d+)pt"', svg)[0]
-    return tag("div.scroll", tag("img", src=source, alt=description, loading="lazy", style=f"min-width: {points}px"))
+    return tag("div.picture", tag("img", src=source, alt=description, loading="lazy"))
 
 
 def _append(element: Element, child: Child) -> None:

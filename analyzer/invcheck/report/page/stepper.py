@@ -4,15 +4,17 @@ from collections.abc import Iterable, Iterator, Mapping
 from xml.etree.ElementTree import Element
 
 from invcheck.explain.rows import Version, free_columns
-from invcheck.explain.scenes import Note, Scene
+from invcheck.explain.scenes import Note, Scene, Statement
 from invcheck.explain.story import Story
 from invcheck.explain.terminal import source_line
-from invcheck.report.page.markup import table, tag
+from invcheck.report.page.markup import folded, table, tag
+from invcheck_ir.footprint import columns_read
 from invcheck_ir.schema import Table
 from invcheck_ir.source import Span
 from invcheck_ir.values import show_value
 
 _LINES_BEFORE = 4  # A statement is placed where it runs, and its SQL and arguments come before that.
+_COLUMNS = 5  # A wider table shows only the columns that matter. The skeleton and the JSON have them all.
 
 
 def stepper(story: Story, sources: Mapping[str, str], ending: Iterable[Element] = ()) -> Element:
@@ -20,7 +22,7 @@ def stepper(story: Story, sources: Mapping[str, str], ending: Iterable[Element] 
     start = [tag("p", tag("b", caller.title), " ", tag("code", caller.inputs)) for caller in story.callers]
     frames = [_frame("Before the first step", start, story, 0)]
     for scene in story.scenes:
-        frames.append(_frame(f"Step {scene.number}, {scene.title}", _code(scene, sources), story, scene.number))
+        frames.append(_frame(f"Step {scene.number}, {scene.title}", _code(scene, story, sources), story, scene.number))
     frames[-1].extend(ending)
     names = [("Start", "initial rows")]
     names += [
@@ -35,12 +37,21 @@ def _frame(title: str, code: Iterable[Element], story: Story, moment: int) -> El
     return tag("div.frame", tag("h5", title), columns, role="tabpanel")
 
 
-def _code(scene: Scene, sources: Mapping[str, str]) -> Iterator[Element]:
+def _code(scene: Scene, story: Story, sources: Mapping[str, str]) -> Iterator[Element]:
+    """The statements that the violation does not need are folded away, after the others."""
     yield from _notes(scene.opening)
-    for statement in scene.statements:
-        excerpt = _excerpt(statement.span, sources)
-        yield tag("div.statement", excerpt, tag("p", tag("code", statement.sql)), _notes(statement.notes))
+    shown, _ = scene.abridged()
+    others = [each for each in scene.statements if each not in shown]
+    yield from (_statement(each, sources) for each in shown)
+    yield from folded("other statement", (_statement(each, sources) for each in others), len(others))
+    if not scene.statements:
+        yield _excerpt(story.place_of(scene), sources)
     yield from _notes(scene.ending)
+
+
+def _statement(statement: Statement, sources: Mapping[str, str]) -> Element:
+    sql = tag("p", tag("code", statement.sql))
+    return tag("div.statement", _excerpt(statement.span, sources), sql, _notes(statement.notes))
 
 
 def _notes(notes: Iterable[Note]) -> Iterator[Element]:
@@ -58,34 +69,40 @@ def _excerpt(span: Span, sources: Mapping[str, str]) -> Element:
 
 
 def _rows(story: Story, moment: int) -> Iterator[Element]:
+    """The tables that the violation does not need are folded away, after the others."""
+    others = []
+    for aggregate in story.aggregates:
+        if aggregate.needed:
+            yield tag("h6", aggregate.title)
+            yield from (_table(story, name, moment) for name in aggregate.needed)
+        others += [_table(story, name, moment) for name in aggregate.tables if name not in aggregate.needed]
+    yield from folded("other table", others, len(others))
+
+
+def _table(story: Story, name: str, moment: int) -> Element:
     state, earlier = story.history.states[moment], story.history.states[max(0, moment - 1)]
     free = free_columns(story.violation.conditions) if moment == 0 else {}
-    for aggregate in story.aggregates:
-        yield tag("h6", aggregate.title)
-        for name in aggregate.tables:
-            shape = story.system.schema[name]
-            columns = _columns(shape, story)
-            rows = [
-                _row(label, version, earlier.get(label), shape, columns, free.get(label, set()))
-                for label, version in state.items()
-                if version.table == name and not (version.deleted and earlier.get(label) == version)
-            ]
-            yield table(
-                [name, *columns], rows or [tag("tr", tag("td.faint", "no rows", colspan=str(len(columns) + 1)))]
-            )
+    shape = story.system.schema[name]
+    columns = _columns(shape, story)
+    rows = [
+        _row(label, version, earlier.get(label), shape, columns, free.get(label, set()))
+        for label, version in state.items()
+        if version.table == name and not (version.deleted and earlier.get(label) == version)
+    ]
+    return table([name, *columns], rows or [tag("tr", tag("td.faint", "no rows", colspan=str(len(columns) + 1)))])
 
 
 def _columns(shape: Table, story: Story) -> list[str]:
-    """The key, the columns that change, and last the free ones, so that a wide table need not be scrolled."""
+    """The key, the columns that change, those of the rule, and then as many others as fit without scrolling."""
     events = (event for scene in story.scenes for event in scene.step.events)
     updates = [(c.before, c.after) for e in events for c in e.changes if c.table == shape.name and c.before and c.after]
     free = {column for name, _, column in story.violation.conditions.free_cells if name == shape.name}
-
-    def rank(name: str) -> int:
-        changes = any(before[name] != after[name] for before, after in updates)
-        return 0 if name in shape.primary_key else 1 if changes else 3 if name in free else 2
-
-    return sorted((column.name for column in shape.columns), key=rank)
+    names = [column.name for column in shape.columns]
+    changed = [name for name in names if any(before[name] != after[name] for before, after in updates)]
+    watched = columns_read(story.invariant.rule, story.system.schema)
+    needed = dict.fromkeys([*shape.primary_key, *changed, *(name for name in names if (shape.name, name) in watched)])
+    others = sorted((name for name in names if name not in needed), key=lambda name: name in free)
+    return [*needed, *others[: max(0, _COLUMNS - len(needed))]]
 
 
 def _row(

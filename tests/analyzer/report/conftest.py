@@ -1,0 +1,3 @@
+from support.commands import invcheck
+
+__all__ = ["invcheck"]

@@ -20,7 +20,7 @@ from invcheck_ir.program import Origin, executions
 from invcheck_ir.schema import Table
 from invcheck_ir.show import show
 from invcheck_ir.source import Span
-from invcheck_ir.system import Invariant, Kind, System
+from invcheck_ir.system import Fault, Invariant, Kind, System
 from invcheck_ir.trace import Step
 from invcheck_ir.values import Row, show_value
 from invcheck_ir.walk import find
@@ -28,6 +28,12 @@ from invcheck_ir.walk import find
 _NAMED_FREE = 3  # With more free values than this, they are only counted.
 _FEW_TABLES = 4  # With more tables than this, only those that the violation needs are shown.
 _FEW_REMARKS = 3  # Of one kind. The rest are counted.
+_FAULTS = {
+    Fault.CRASH: "a request crashes",
+    Fault.DUPLICATE: "a message is delivered twice",
+    Fault.TIMEOUT: "a reply is lost or late",
+    Fault.EXPIRY: "a lock's lease runs out",
+}
 _CAUSES = {
     Cause.SEQUENTIAL: "run one after the other",
     Cause.INTERLEAVING: "interleave",
@@ -72,14 +78,10 @@ class Story:
         *others, last = [name if count == 1 else f"{count} runs of {name}" for name, count in counts.items()]
         requests = f"{', '.join(others)} and {last}" if others else last
         if self.violation.cause is Cause.FAULT:
-            return f"by {requests} when {self._fault()}"
+            return f"by {requests} when {_FAULTS[self.violation.trace.fault or Fault.CRASH]}"
         if len(self.callers) == 1:
             return f"by {requests} alone"
         return f"when {requests} {_CAUSES[self.violation.cause]}"
-
-    def _fault(self) -> str:
-        steps = self.violation.trace.steps
-        return "a message is delivered twice" if any(step.duplicate for step in steps) else "a request crashes"
 
     @property
     def headline(self) -> str:
@@ -258,12 +260,12 @@ def _needed_tables(violation: Violation, invariant: Invariant, system: System) -
 def _folded(scene: Scene, needed: set[str]) -> Scene:
     """The scene, in which a statement that only reads or changes other tables is no longer notable."""
     statements = []
-    for statement, event in zip(scene.statements, scene.step.events, strict=True):
+    for statement, event in zip(scene.statements, scene.step.events, strict=False):
         routine = all(note.tone in (Tone.PLAIN, Tone.CHANGE) and not note.starts for note in statement.notes)
         statements.append(
             replace(statement, notable=False) if routine and needed.isdisjoint(event.tables) else statement
         )
-    return replace(scene, statements=tuple(statements))
+    return replace(scene, statements=(*statements, *scene.statements[len(statements) :]))  # Actions come last.
 
 
 def _few(heading: str, items: list[str]) -> list[str]:

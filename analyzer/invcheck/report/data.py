@@ -179,6 +179,10 @@ def _step(step: Step, schema: Schema) -> Json:
         "isolation": step.isolation.value,
         "transaction": step.transaction,
         "statements": [_event(event, schema) for event in step.events],
+        "actions": [
+            {"text": action.text, "source": str(action.span), "fault": action.fault and action.fault.value}
+            for action in step.actions
+        ],
         "choices": [
             {
                 "origin": choice.origin.value,
@@ -203,6 +207,8 @@ def _event(event: Event, schema: Schema) -> Json:
     return {
         "sql": event.sql,
         "source": str(event.span),
+        "method": event.method or None,
+        "as_of": event.as_of.value,
         "count": event.count,
         "rows": [_values(row) for row in event.rows],
         "changes": [

@@ -108,7 +108,7 @@ def _steps(story: Story, lanes: list[_Lane], top: float) -> Iterator[Card]:
         look = Look(lane.heading, _border(scene, story))
         place = story.place_of(scene)
         heading = [
-            Note(f"{scene.number}. {step.handler}", Tone.STRONG),
+            Note(f"{scene.number}. {scene.method}", Tone.STRONG),
             Note(f"{scene.where} · {file_and_line(place)}"),
         ]
         card = column.card(f"step{scene.number}", top + _GAP, look, heading, _body(scene, column, place.path))
@@ -120,7 +120,8 @@ def _border(scene: Scene, story: Story) -> str:
     if scene is story.scenes[-1] and story.invariant.kind is Kind.ABSOLUTE:
         return INK[Tone.BAD]
     step = scene.step
-    troubled = step.crashed or step.duplicate or step.outcome in (Outcome.ROLLED_BACK, Outcome.WAITING)
+    faulty = step.crashed or step.duplicate or any(action.fault for action in step.actions)
+    troubled = faulty or step.outcome in (Outcome.ROLLED_BACK, Outcome.WAITING)
     return INK[Tone.CAUTION] if troubled else GREY
 
 

@@ -16,6 +16,7 @@ _UNTIL = {
     Outcome.ROLLED_BACK: "until it rolls back",
     Outcome.OPEN: "through these statements, and pause it",
     Outcome.WAITING: "until it blocks",
+    Outcome.DONE: "through these actions",
 }
 
 

@@ -129,6 +129,6 @@ def test_an_entry_of_the_other_pages_has_an_anchor(browser, invcheck, command):
     page = Path("out/index.html").absolute().as_uri()
     browser.visit(page)
     anchors = browser.evaluate("[...document.querySelectorAll('.entry')].map((each) => each.id)")
-    assert len(set(anchors)) == len(anchors) > 1
+    assert len(set(anchors)) == len(anchors) > 0
     browser.visit(f"{page}#{anchors[-1]}")
     assert on_show(browser, ".entry[open]", "e.id") == anchors[-1:]

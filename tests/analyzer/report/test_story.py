@@ -72,7 +72,10 @@ def test_it_says_which_unknown_value_it_rests_on():
         Choice(origin, Shown(label, 3, Type.INT), Span("Shop.java", 2))
         for origin, label in ((Origin.UNKNOWN, "rates.of(item)"), (Origin.RANDOM, "random.nextInt()"))
     )
-    remarks = story_of(with_trace(REPORT, steps=(step(0, choices=choices),), edges=())).remarks
+    report = with_trace(REPORT, steps=(step(0, choices=choices),), edges=())
+    assert story_of(report).reliances == []  # Any value would do.
+    conditions = Conditions(("rates.of(item) of request 2 > 2", "random.nextInt() of request 2 = 3"))
+    remarks = story_of(with_violation(report, conditions=conditions)).remarks
     assert [each for each in remarks if "not modelled" in each] == [
         "It rests on a value from code that is not modelled: rates.of(item) = 3 at Shop.java:2."
     ]
@@ -96,7 +99,7 @@ def test_a_larger_set_is_grouped_with_the_minimal_one_that_it_contains():
     three = story_of(with_violation(with_trace(REPORT, requests=(*TRACE.requests, TRACE.requests[0])), minimal=False))
     other_rule = replace(pair, invariant=replace(pair.invariant, name="other"))
     other_cause = story_of(with_violation(oversold(), cause=Cause.SEQUENTIAL))
-    assert by_root_cause([other_cause, three, pair, other_rule]) == [[pair, other_rule, three], [other_cause]]
+    assert by_root_cause([other_cause, three, pair, other_rule]) == [[other_cause], [pair, other_rule, three]]
 
 
 def test_of_many_choices_and_returned_columns_only_those_that_matter_are_shown():
@@ -132,3 +135,19 @@ def test_a_file_goes_by_its_name_unless_another_has_it():
     story = story_of(with_trace(REPORT, steps=tuple(steps), edges=()))
     assert [story.places.name(Span(path, 1)) for path in paths] == ["Shop.java:1", f"{paths[1]}:1", f"{paths[2]}:1"]
     assert paint(story_lines(story)).endswith("Files\n    shop/src/Shop.java\n")
+
+
+def test_of_many_tables_only_those_that_the_violation_needs_are_shown():
+    stock, names = REPORT.system.schema["stock"], ["stock", *(f"log{n}" for n in range(5))]
+    service = replace(REPORT.system.services["store"], aggregates={name: (name,) for name in names})
+    system = replace(REPORT.system, schema={n: replace(stock, name=n) for n in names}, services={"store": service})
+    write = TRACE.steps[3].events[0]
+    events = tuple(
+        replace(write, sql=f"UPDATE {n}", tables=(n,), changes=(Change(n, ROW, ROW | {"qty": 0}),)) for n in names
+    )
+    report = replace(REPORT, system=system)
+    text = told(with_trace(report, initial=dict.fromkeys(names, (ROW,)), steps=(step(0, events=events),), edges=()))
+    assert "log" not in text
+    assert [
+        each for each in ("UPDATE stock", "(5 rows of other tables)", "(5 other statements)") if each not in text
+    ] == []

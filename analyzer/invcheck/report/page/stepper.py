@@ -25,9 +25,7 @@ def stepper(story: Story, sources: Mapping[str, str], ending: Iterable[Element] 
         frames.append(_frame(f"Step {scene.number}, {scene.title}", _code(scene, story, sources), story, scene.number))
     frames[-1].extend(ending)
     names = [("Start", "initial rows")]
-    names += [
-        (f"{each.number}. {each.step.handler}", f"request {each.step.thread.request + 1}") for each in story.scenes
-    ]
+    names += [(f"{each.number}. {each.method}", f"request {each.step.thread.request + 1}") for each in story.scenes]
     tabs = (tag("button", name, " ", tag("small", whose), role="tab") for name, whose in names)
     return tag("div.stepper", tag("div", tabs, role="tablist", aria_label="Steps"), frames)
 

@@ -175,11 +175,15 @@ Body = tuple[Instruction, ...]
 
 @dataclass(frozen=True)
 class Input:
-    """One scalar of the request, never NULL. A list is its length and its first elements; an object is its fields."""
+    """One scalar of the request. A list is its length and its first elements; an object is its fields."""
 
     variable: Var  # Named as Java would: "qty", "ids.length", "ids[0]", "order.lines[1].price".
     path: tuple[str | int, ...]  # The same, step by step: ("order", "lines", 1, "price").
     is_length: bool = False  # Then `path` is that of the list.
+    nullable: bool = False  # It may be NULL. A list that is null has a NULL length.
+    is_object: bool = False  # It only tells, by being NULL, that the object at `path` is null.
+    patterns: tuple[str, ...] = ()  # Regular expressions that a text must match, which the solver does not see.
+    examples: tuple[str, ...] = ()  # Texts that match them, for a witness to use.
 
 
 @dataclass(frozen=True)

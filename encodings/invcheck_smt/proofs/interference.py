@@ -107,7 +107,8 @@ class Interference:
     def request(self, functionality: Functionality) -> Delivery:
         variables = Variables(self._terms)
         for each in functionality.inputs:
-            variables.cells[each.variable.name] = known(self._universe.any_value(each.variable.type))
+            null = self._universe.any_value(Type.BOOL) if each.nullable else self._terms.false
+            variables.cells[each.variable.name] = Cell(self._universe.any_value(each.variable.type), null)
         self.premises.append(variables.value(functionality.precondition).is_true)
         return self._body(
             None, functionality.body, variables, self._terms.true, self.premises[-1], [(self._terms.true, self.initial)]

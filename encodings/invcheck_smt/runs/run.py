@@ -122,9 +122,10 @@ class Run(Stage):
 
     def _inputs(self, request: int, functionality: Functionality) -> Variables:
         variables = Variables(self.terms)
-        for each in (each.variable for each in functionality.inputs):
-            label = f"{each.name} of request {request + 1}"
-            variables.cells[each.name] = self.unknown(f"r{request + 1} input {each.name}", each.type, Role.INPUT, label)
+        for each in functionality.inputs:
+            name, kind = each.variable.name, each.variable.type
+            label = f"{name} of request {request + 1}"
+            variables.cells[name] = self.unknown(f"r{request + 1} input {name}", kind, Role.INPUT, label, each.nullable)
         return variables
 
     def _encode_lane(self, first: Start) -> list[Start]:

@@ -36,8 +36,9 @@ class Stage:
         self.ledger.faults += 1
         return self.fault.eq(self.terms.const(self.ledger.faults))
 
-    def unknown(self, name: str, kind: Type, role: Role, label: str) -> Cell:
-        cell = known(self.terms.var(name, sort_of(kind)))
+    def unknown(self, name: str, kind: Type, role: Role, label: str, nullable: bool = False) -> Cell:
+        null = self.terms.var(f"{name} is null", Sort.BOOL) if nullable else self.terms.false
+        cell = Cell(self.terms.var(name, sort_of(kind)), null)
         self.ledger.unknowns.append(Unknown(cell, kind, role, label))
         return cell
 

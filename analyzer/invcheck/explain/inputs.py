@@ -7,15 +7,23 @@ from invcheck_ir.witness import Request
 
 
 def used_inputs(request: Request) -> list[Input]:
-    """Its inputs, without the elements that lie past the end of their lists."""
-    inputs = request.functionality.inputs
-    lengths = {each.path: request.inputs[each.variable.name] for each in inputs if each.is_length}
+    """Its inputs, without the parts of a null object and the elements that lie past the end of their lists."""
+    inputs, values = request.functionality.inputs, request.inputs
+    lengths = {each.path: values[each.variable.name] for each in inputs if each.is_length}
+    nulls = {each.path for each in inputs if values[each.variable.name] is None}
 
-    def within(path: tuple[str | int, ...]) -> bool:
-        limits = ((step, lengths.get(path[:depth])) for depth, step in enumerate(path))
-        return all(step < length for step, length in limits if isinstance(step, int) and isinstance(length, int))
+    def exists(path: tuple[str | int, ...]) -> bool:
+        for depth, step in enumerate(path):
+            length = lengths.get(path[:depth])
+            if path[:depth] in nulls or (isinstance(step, int) and isinstance(length, int) and step >= length):
+                return False
+        return True
 
-    return [each for each in inputs if within(each.path)]
+    def says_something(each: Input) -> bool:
+        """A null list has no length, and an object that is there is told by its fields."""
+        return not each.is_length if each.path in nulls else not each.is_object
+
+    return [each for each in inputs if exists(each.path) and says_something(each)]
 
 
 def nested(values: list[tuple[Input, object]]) -> dict[str, Any]:

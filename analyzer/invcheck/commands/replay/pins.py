@@ -5,7 +5,7 @@ from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
-from invcheck_ir.build import and_, apply, cast, const, is_null_literal
+from invcheck_ir.build import and_, apply, cast, const, is_null_literal, not_
 from invcheck_ir.expr import TRUE, Aggregate, ColumnRef, Exists, Expr, Fold, Op, Output, Scalar, Select, Source
 from invcheck_ir.program import Functionality
 from invcheck_ir.schema import Table
@@ -24,7 +24,12 @@ def pin_inputs(functionality: Functionality, inputs: Mapping[str, Any]) -> Funct
     pins = [functionality.precondition]
     for each in functionality.inputs:
         saved = _lookup(inputs, each.path)
-        pins += _equals(each.variable, len(saved) if each.is_length and isinstance(saved, list) else saved)
+        if each.is_object and isinstance(saved, dict | list):
+            pins.append(not_(apply(Op.IS_NULL, each.variable)))
+        elif not each.is_length:
+            pins += _equals(each.variable, saved)
+        elif isinstance(saved, list):
+            pins += _equals(each.variable, len(saved))
     return replace(functionality, precondition=and_(*pins))
 
 

@@ -125,7 +125,8 @@ class Machine:
             self._stores.abandon(running.thread, running.crashed)
 
     def _record(self, running: _Running, store: str, action: Action) -> None:
-        self.recorder.action(running.thread, running.handler, store, next(self._numbers), action)
+        if action.fault or not action.text.startswith("_"):  # That marks a model's own bookkeeping.
+            self.recorder.action(running.thread, running.handler, store, next(self._numbers), action)
 
     def _expire(self, running: _Running, position: int) -> None:
         touch = running.runner.body[position]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from invcheck_ir import entries
+from invcheck_ir import build, entries
 from invcheck_ir.expr import FALSE, TRUE, Apply, Const, Expr, Op, Var
 from invcheck_ir.program import Key, Origin, Touch
 from invcheck_ir.system import Fault
@@ -30,6 +30,8 @@ def _parts(m: Machine, text: Expr) -> Iterator[Expr]:
                 yield from _parts(m, operand)
         case Apply(Op.CAST, (operand,), Type.TEXT) | Apply(Op.COALESCE, (operand, Const("null"))):
             yield from _parts(m, operand)
+        case Apply(Op.IF, (_, Const("null"), operand) | (_, operand, Const("null"))):  # A key spells NULL so too.
+            yield from _parts(m, operand)
         case _:
             yield text
 
@@ -41,8 +43,27 @@ def draft(m: Machine, entry: Entry, label: str, *reads: tuple[str, Type]) -> Tou
 
 
 def emit(m: Machine, touch: Touch) -> Touch:
-    m.terms.body.append(touch)
+    if not m.setting_up:  # What start-up code does to a store is over before any request.
+        m.terms.body.append(touch)
     return touch
+
+
+def is_unset(touch: Touch, field: tuple[str, Type]) -> Expr:
+    """A condition for use inside the instruction itself, where no `Let` can come first."""
+    return build.apply(Op.IS_NULL, touch.found(*field))
+
+
+def shared(m: Machine, term: Expr) -> Expr:
+    """An expression from inside an instruction, as a term that the code after it can use."""
+    if not isinstance(term, Apply):
+        return term
+    operands = [shared(m, operand) for operand in term.operands]
+    if term.op is Op.CAST:
+        return m.terms.cast(operands[0], term.type)
+    if term.op is Op.IF:
+        return m.terms.if_(*operands)
+    junctions = {Op.AND: m.terms.and_, Op.OR: m.terms.or_}
+    return junctions[term.op](*operands) if term.op in junctions else m.terms.apply(term.op, *operands)
 
 
 def read(m: Machine, entry: Entry, label: str, *fields: tuple[str, Type]) -> list[Var]:
@@ -71,17 +92,13 @@ def lock(m: Machine, entry: Entry, label: str, waits: bool = True, leased: bool 
     """Take a reentrant lock, and return whether that worked. One that does not wait fails while another holds it."""
     holder = holder_of(m)
     touch = emit(m, replace(entries.acquiring(draft(m, entry, label), holder, waits), leased=leased))
-    if waits:
-        return TRUE
-    found = touch.found(*entries.HOLDER)
-    return m.terms.or_(m.terms.apply(Op.IS_NULL, found), m.terms.apply(Op.SAME, found, holder))
+    return TRUE if waits else shared(m, touch.writes)
 
 
 def unlock(m: Machine, entry: Entry, label: str) -> Expr:
     """Give up one hold on a lock, and return whether the thread had one."""
     holder = holder_of(m)
-    touch = emit(m, entries.releasing(draft(m, entry, label), holder))
-    return m.terms.apply(Op.SAME, touch.found(*entries.HOLDER), holder)
+    return shared(m, emit(m, entries.releasing(draft(m, entry, label), holder)).writes)
 
 
 def times_out(m: Machine, label: str) -> Expr:

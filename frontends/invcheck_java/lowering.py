@@ -29,7 +29,7 @@ def lower(entry: Entry, environment: Environment) -> Functionality:
     request = request_of(m)
     body = java.finish(m, (each.variable.name for each in request.inputs))
     _note_unknowns(m, body)
-    return Functionality(
+    functionality = Functionality(
         entry.name,
         entry.parts[0].declaration.name,
         tuple(dict.fromkeys(request.inputs)),
@@ -42,6 +42,9 @@ def lower(entry: Entry, environment: Environment) -> Functionality:
         tuple(m.assumptions),
         tuple(m.warnings),
     )
+    for extension in environment.extensions:
+        functionality = extension.finish(m, functionality)
+    return functionality
 
 
 def _interpret(entry: Entry, environment: Environment, bounded: frozenset[Method]) -> Machine:

@@ -83,7 +83,7 @@ def _functionality_data(functionality: Functionality, inspection: Inspection) ->
     transactions = local_transactions(functionality, system)
     return {
         **data.functionality_data(functionality),
-        "inputs": {each.variable.name: each.variable.type.value for each in functionality.inputs},
+        "inputs": {each.variable.name: each.variable.type.value for each in functionality.inputs if not each.is_object},
         "reads": sorted({table for each in transactions for table in each.reads}),
         "writes": sorted({table for each in transactions for table in each.writes}),
         "local_transactions": [

@@ -16,3 +16,4 @@ class Settings:
     links: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # The handlers of a calling method or a topic.
     harmless: frozenset[str] = frozenset()  # Methods that are not to be read: "Class.method" or "Class.*".
     faults: frozenset[Fault] = frozenset()
+    rule_texts: frozenset[str] = frozenset()  # The text constants of the rules.

@@ -7,7 +7,7 @@ from itertools import count
 
 from invcheck_ir.build import const
 from invcheck_ir.expr import FALSE, TRUE, Expr, Op
-from invcheck_ir.source import UnreadableError
+from invcheck_ir.source import Diagnostic, UnreadableError
 from invcheck_java.interpreter import calls, conversions, expressions, names, operations
 from invcheck_java.interpreter.arrays import Container
 from invcheck_java.interpreter.state import loops
@@ -184,7 +184,8 @@ def _cut_short(m: Machine, mark: int, leaves: bool) -> None:
     """The paths that are left out go on as if the loop had ended, which keeps the guards after it simple."""
     if not _has_ended(m, mark):  # To leave out every run would hide what the request does.
         message = f"no run gets to the end of this loop in {m.settings.loop} rounds"
-        m.unreadable(message, "raise the bound with --loop, or make its body a functionality", "endless-loop")
+        m.gap(UnreadableError(Diagnostic("endless-loop", message, m.span, "raise the bound with --loop")))
+        m.jump("break" if leaves else "halt")  # A worker's rounds so far are real, and nothing follows them.
     m.assume(FALSE, loop=True)
     message = f"runs that go round this loop more than {m.settings.loop} times are left out"
     m.note("loop-bound", message, "raise the bound with --loop")

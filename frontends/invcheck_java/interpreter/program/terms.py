@@ -127,7 +127,27 @@ class Terms:
         return self._define(build.apply(Op.EQ, text, build.const("")))
 
     def cast(self, term: Expr, kind: Type) -> Expr:
-        return term if term.type is kind else self._define(build.cast(term, kind))
+        if term.type is kind:
+            return term
+        if term.type is Type.TEXT and kind in (Type.INT, Type.DECIMAL) and (number := self.printed(term, kind)):
+            return number
+        return self._define(build.cast(term, kind))
+
+    def printed(self, text: Expr, kind: Type) -> Expr | None:
+        """The number that a text was printed from, if that is known. To the solver, parsing is an unknown function."""
+        match self.definition(text):
+            case Apply(Op.CAST, (number,)) if number.type in (Type.INT, kind):
+                return self.cast(number, kind)
+            case Apply(Op.CONCAT, parts) if len(rest := [each for each in parts if each != build.const("")]) == 1:
+                return self.printed(rest[0], kind)
+            case Apply(Op.COALESCE, (inner, Const("null"))):  # Neither of these is a number.
+                return self.printed(inner, kind)
+            case Apply(Op.IF, (condition, *arms)):
+                then, otherwise = numbers = [self.printed(arm, kind) for arm in arms]
+                if any(numbers):
+                    parsed = [self._define(build.cast(arm, kind)) for arm in arms]
+                    return self.if_(condition, then or parsed[0], otherwise or parsed[1])
+        return None
 
     def total(self, terms: Iterable[Expr]) -> Expr:
         return reduce(lambda left, right: self.apply(Op.ADD, left, right), terms, ZERO)

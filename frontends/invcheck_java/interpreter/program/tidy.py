@@ -2,11 +2,24 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
-from invcheck_ir.expr import Apply, Expr, Var
-from invcheck_ir.program import Assume, Body, Choose, Execute, Instruction, Let, Origin, Send, executions, instructions
+from invcheck_ir.expr import FALSE, TRUE, Apply, Expr, Var
+from invcheck_ir.program import (
+    Body,
+    Choose,
+    Execute,
+    Instruction,
+    Let,
+    Origin,
+    Send,
+    Touch,
+    executions,
+    instructions,
+    map_operands,
+    operands,
+)
 
 _DEEPEST = 4
 
@@ -38,38 +51,11 @@ def _flagged(body: Body, first_row_only: Collection[str]) -> Body:
 
 
 def _reads(instruction: Instruction) -> list[str]:
-    match instruction:
-        case Let():
-            terms = [instruction.value]
-        case Assume():
-            terms = [instruction.condition]
-        case Execute():
-            terms = [instruction.guard, *instruction.arguments]
-        case Send() if instruction.key:
-            terms = [instruction.guard, instruction.key]
-        case _:
-            terms = [instruction.guard]
+    terms = operands(instruction)
     for term in terms:
         if isinstance(term, Apply):
             terms += term.operands
     return [term.name for term in terms if isinstance(term, Var)]
-
-
-def _map_terms(instruction: Instruction, change: Callable[[Expr], Expr]) -> Instruction:
-    match instruction:
-        case Let():
-            return replace(instruction, value=change(instruction.value))
-        case Assume():
-            return replace(instruction, condition=change(instruction.condition))
-        case Execute():
-            arguments = tuple(map(change, instruction.arguments))
-            return replace(instruction, guard=change(instruction.guard), arguments=arguments)
-        case Send():
-            return replace(
-                instruction, guard=change(instruction.guard), key=instruction.key and change(instruction.key)
-            )
-        case _:
-            return replace(instruction, guard=change(instruction.guard))
 
 
 def _needed(body: Body, optional: Collection[str], marks: Collection[str]) -> set[str]:
@@ -86,6 +72,8 @@ def _needed(body: Body, optional: Collection[str], marks: Collection[str]) -> se
 def _is_live(instruction: Instruction, needed: set[str]) -> bool:
     if isinstance(instruction, Execute):
         return instruction.name in needed
+    if isinstance(instruction, Touch):
+        return instruction.writes != FALSE or instruction.awaits != TRUE or instruction.name in needed
     return not isinstance(instruction, Let | Choose) or instruction.target.name in needed
 
 
@@ -113,7 +101,7 @@ class _Renamer:
     def rewrite(self, body: Body) -> Body:
         result = []
         for original in body:
-            instruction = _map_terms(original, self._substitute)
+            instruction = map_operands(original, self._substitute)
             if isinstance(instruction, Send):
                 instruction = replace(instruction, body=self.rewrite(instruction.body))
             elif isinstance(instruction, Let):

@@ -24,7 +24,8 @@ def run_sql(
     if (number := next(m.statement_numbers)) > MOST_STATEMENTS:
         raise TooLargeError(f"it runs more than {MOST_STATEMENTS:,} SQL statements")
     name, callers = f"sql{number}", tuple(m.callers)
-    execute = Execute(name, m.guard, sql, tuple(arguments), rows, m.span, connection, isolation, callers)
+    method = str(m.stack[-1].method) if m.stack else ""
+    execute = Execute(name, m.guard, sql, tuple(arguments), rows, m.span, connection, isolation, callers, method=method)
     proceed: Callable[[Execute], Execute] = partial(_emit, m)
     for extension in reversed(m.environment.extensions):
         proceed = partial(extension.statement, m, proceed=proceed)

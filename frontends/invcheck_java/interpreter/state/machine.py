@@ -57,7 +57,7 @@ class Unreachable(Exception):
 class Exit:
     """Paths that have jumped, and wait for the construct that takes them."""
 
-    kind: str  # "throw", "return", "break", "continue" or "yield".
+    kind: str  # "throw", "return", "break", "continue", "yield", or "halt", which ends the thread.
     guard: Expr
     value: Value | None
     label: object

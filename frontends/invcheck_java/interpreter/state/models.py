@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from invcheck_ir.expr import Expr
-from invcheck_ir.program import Execute
+from invcheck_ir.program import Execute, Functionality
 from invcheck_java.accounting.effects import Effects, Site
 from invcheck_java.index.classes import Field, JavaClass, Kind, Method
 from invcheck_java.interpreter.program.terms import Terms
@@ -190,6 +190,10 @@ class Extension:
     def statement(self, m: Machine, execute: Execute, proceed: Callable[[Execute], Execute]) -> Execute:
         """Wrap a SQL statement, as a routing data source does. `proceed` emits it."""
         return proceed(execute)
+
+    def finish(self, m: Machine, functionality: Functionality) -> Functionality:
+        """Make the last changes to what was lowered."""
+        return functionality
 
     def before_access(self, m: Machine, instance: Instance, field: Field) -> None:
         """Runs before a field is read or written, so that it can be loaded lazily."""

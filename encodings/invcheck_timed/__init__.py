@@ -9,12 +9,13 @@ from invcheck_timed.instances import instantiate
 from invcheck_timed.model import Location, Model, Template, Text, Transition
 from invcheck_timed.mutants import Deletion, Limit, Mutants, Slack, mutate
 from invcheck_timed.network import Network, Query
-from invcheck_timed.traces import Ending, Trace
+from invcheck_timed.traces import Change, Ending, Trace
 from invcheck_timed.uppaal import read_model, write_model
 
 __all__ = [
     "MOST_STATES",
     "Answer",
+    "Change",
     "Deletion",
     "Ending",
     "Limit",

@@ -166,7 +166,7 @@ class Graph:
         staying = self._staying(State(values, outcomes, zone))
         waited = (zone.future() if self._options(values).may_wait else zone).where(staying)
         widened = waited and waited.widened(*self._ceilings(values)).where(staying)
-        return widened and State(values, outcomes, widened)
+        return State(values, outcomes, widened) if widened else None
 
 
 def _is_upper(constraint: Constraint) -> bool:

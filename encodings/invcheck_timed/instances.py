@@ -24,7 +24,7 @@ from invcheck_timed.scopes import MOST_ELEMENTS, Observations, Scope, Symbol, pr
 from invcheck_timed.syntax import Declaration, Expr, Initialiser, Instance, Name, Number, Parser, Type
 from invcheck_timed.terms import LARGEST, Term, apply, constant, within
 
-MOST_PROCESSES = 200
+MOST_PROCESSES = 1000
 MOST_CLOCKS = 200
 
 

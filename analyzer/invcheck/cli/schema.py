@@ -1,17 +1,17 @@
 """`invcheck schema`."""
 
+import json
+
 from invcheck.cli import console
 from invcheck.cli.options import examples
-from invcheck.project.shapes import json_schema
-from invcheck.report.data import dump
 
 EXAMPLES = examples("schema > invcheck.schema.json")
 
 
 def schema() -> None:
     """Print the JSON Schema of the manifest's full form, for editors."""
-    from invcheck.project.manifest import Manifest  # Slow to import.
+    from invcheck.project.manifest import Manifest  # It is slow to import, and --help does not need it.
 
     dialect = "https://json-schema.org/draft/2020-12/schema"
-    about = {"title": "invcheck manifest", "description": Manifest.__doc__}
-    console.emit(dump({"$schema": dialect, **json_schema(Manifest), **about}))
+    described = {"$schema": dialect, **Manifest.model_json_schema(), "title": "invcheck manifest"}
+    console.emit(json.dumps(described, indent=2) + "\n")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from invcheck.explain.terminal import Line, Styled, Tone
+from invcheck.explain.wording import counted
 from invcheck.inference.draft import Draft
 
 
@@ -10,15 +11,11 @@ def summary_lines(draft: Draft) -> Iterator[Line]:
     services = draft.manifest["services"]
     yield [Styled("Services", Tone.STRONG)]
     for name, spec in services.items():
-        yield [f"  {name}: {', '.join(spec['tables']) or 'no tables'}"]
-        if spec["tables"] and (database := draft.databases.get(name)):
-            yield [Styled(f"    {database.product}, {database.isolation.value} ({database.evidence})", Tone.FAINT)]
-    for module, reason in draft.left_out.items():
-        yield [Styled(f"  left out: {module}, since {reason}", Tone.FAINT)]
-    if not draft.databases:
-        yield [
-            '  Nothing names the database, so transactions are taken as serializable. Set "database" to change that.'
-        ]
+        yield [f"  {name}: {', '.join(spec.get('tables') or spec.get('packages', ())) or 'no tables'}"]
+    for note in draft.notes:
+        yield [Styled(f"  {note.span}: {note.message}", Tone.FAINT)]
+    if any("packages" in spec for spec in services.values()):
+        yield ["  These are the Spring Modulith modules, each as if it had a database of its own."]
     if len(services) == 1:
         yield ['  To try a decomposition, share the "tables" out among several services.']
 
@@ -33,9 +30,8 @@ def summary_lines(draft: Draft) -> Iterator[Line]:
         yield [Styled(f"    {each.evidence}", Tone.FAINT)]
 
     yield []
-    if "bounds" in draft.manifest:
-        yield ['To keep the first run short, "bounds" allows 1 initial row a table.']
-        yield ["Raise it to 2 before you rely on a verdict: a bug in a transfer, say, may need two accounts."]
+    if facts := draft.manifest.get("assume"):
+        yield [f'"assume" has {counted(len(facts), "fact")} about the initial rows, worked out from the code.']
     read, found = sum(each.analyzed for each in draft.functionalities), len(draft.functionalities)
     why = " `invcheck inspect` says what stops the others." * (read < found)
     yield [f"{read} of {found} functionalities can be analyzed.{why}"]

@@ -1,10 +1,10 @@
-"""Drafts a manifest for an application that has none.
+"""Proposes invariants, and facts about the initial rows, for an application that has no manifest.
 
-`modules` and `database` read the folder's layout and settings. With those the application is lowered as `analyze`
-would lower it, and `flows` follows values from statement to statement. Each kind of invariant then has a module that
-looks for its evidence there. No solver runs.
+`flows` follows values from statement to statement of the lowered functionalities. Each kind of invariant then has a
+module that looks for its evidence there. No solver runs.
 """
 
 from invcheck.inference.draft import Draft, draft_manifest
+from invcheck.inference.inferred import Inferred, infer
 
-__all__ = ["Draft", "draft_manifest"]
+__all__ = ["Draft", "Inferred", "draft_manifest", "infer"]

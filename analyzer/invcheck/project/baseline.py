@@ -4,7 +4,12 @@ import json
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Annotated, Any
 
+from pydantic import BaseModel, Field, StrictInt, ValidationError
+from pydantic_core import ErrorDetails
+
+from invcheck.project.mistakes import describe
 from invcheck.results import Report, Verdict, Violation
 from invcheck_ir.source import Diagnostic, InputError, Span
 
@@ -40,18 +45,29 @@ class Review:
     @property
     def stale(self) -> list[Accepted]:
         """The entries that no longer apply. One whose invariant was not settled may still apply."""
-        if any(warning.code == "narrowed" for warning in self.report.warnings):
+        if self.report.out_of_budget or any(warning.code == "narrowed" for warning in self.report.warnings):
             return []
-        found = {violation.id for _, violation in self.findings}
+        found = {finding.violation.id for finding in self.report.findings}
         unsettled = {verdict.invariant.name for verdict in self.report.verdicts if verdict.open_questions}
         return [entry for entry in self.baseline if entry.id not in found and entry.invariant not in unsettled]
 
     @property
     def exit_status(self) -> int:
-        verdicts = self.report.verdicts
-        if self.report.exit_status != 1 or any(self.new(verdict) for verdict in verdicts):
-            return self.report.exit_status
-        return 3 if any(verdict.open_questions for verdict in verdicts) else 0
+        report = self.report
+        if report.exit_status != 1 or any(self.reason(each.violation) is None for each in report.findings):
+            return report.exit_status
+        return 3 if report.out_of_budget or any(verdict.open_questions for verdict in report.verdicts) else 0
+
+
+class _Entry(BaseModel):
+    id: str
+    invariant: str = ""
+    reason: Annotated[str, Field(pattern=r"\S")]
+
+
+class _Baseline(BaseModel):
+    format: Annotated[StrictInt, Field(ge=FORMAT, le=FORMAT)]
+    accepted: list[_Entry]
 
 
 def read_baseline(path: Path) -> tuple[Accepted, ...]:
@@ -66,12 +82,12 @@ def read_baseline(path: Path) -> tuple[Accepted, ...]:
         raise InputError(Diagnostic("bad-baseline", f"not valid JSON: {error.msg}", span, _SHAPE)) from error
     except UnicodeDecodeError as error:
         raise InputError(_problem(path, "not UTF-8 text", "save it as UTF-8")) from error
-    match document:
-        case {"format": int(version)} if version != FORMAT:
-            raise InputError(_problem(path, f"baseline format {version} is not supported", _SHAPE))
-        case {"format": int(), "accepted": list(entries)}:
-            return _entries(path, entries)
-    raise InputError(_problem(path, "not a baseline", _SHAPE))
+    except (ValueError, RecursionError) as error:
+        raise InputError(_problem(path, "not a baseline", _SHAPE)) from error
+    try:
+        return tuple(Accepted(each.id, each.invariant, each.reason) for each in _Baseline.model_validate(document).accepted)
+    except ValidationError as error:
+        raise InputError(*dict.fromkeys(_explain(path, each, document) for each in error.errors())) from None
 
 
 def write_baseline(path: Path, entries: Iterable[Accepted]) -> None:
@@ -84,19 +100,17 @@ def write_baseline(path: Path, entries: Iterable[Accepted]) -> None:
         raise InputError(_problem(path, f"cannot be created: {error.strerror}", hint)) from error
 
 
-def _entries(path: Path, entries: list[object]) -> tuple[Accepted, ...]:
-    accepted, problems = [], []
-    for number, entry in enumerate(entries, 1):
-        match entry:
-            case {"id": str(id), "reason": str(reason), **rest} if reason.strip():
-                accepted.append(Accepted(id, str(rest.get("invariant", "")), reason))
-            case {"id": str(id)}:
-                problems.append(_problem(path, f"{id} is accepted with no reason", 'say why in its "reason"'))
-            case _:
-                problems.append(_problem(path, f"entry {number} has no id", _SHAPE))
-    if problems:
-        raise InputError(*problems)
-    return tuple(accepted)
+def _explain(path: Path, mistake: ErrorDetails, document: Any) -> Diagnostic:
+    match mistake["loc"]:
+        case ("format",) if isinstance(mistake["input"], int):
+            return _problem(path, f"baseline format {mistake['input']} is not supported", _SHAPE)
+        case ("accepted", int(index), "reason") if isinstance(id := document["accepted"][index].get("id"), str):
+            return _problem(path, f"{id} is accepted with no reason", 'say why in its "reason"')
+        case ("accepted", int(), "invariant"):
+            return _problem(path, describe(mistake), _SHAPE)
+        case ("accepted", int(index), *_):
+            return _problem(path, f"entry {index + 1} has no id", _SHAPE)
+    return _problem(path, "not a baseline", _SHAPE)
 
 
 def _problem(path: Path, message: str, hint: str) -> Diagnostic:

@@ -5,10 +5,11 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from invcheck.project.shapes import Pointer
+
 from invcheck_ir.source import Diagnostic, InputError, Span
 
 MAX_DEPTH = 20
+Pointer = tuple[str | int, ...]  # The keys and indexes that lead to a value.
 
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[{}\[\]:,]|[^\s{}\[\]:,"]+')
 _NO_TEXT = re.compile(r"[\0\ud800-\udfff]")  # No path, database or terminal takes these.

@@ -1,35 +1,33 @@
-"""Finds an application's files, and reads them."""
+"""Finds an application's files, and reads them.
 
+Build output, test sources and invcheck's own reports are left out. A folder is judged by more than its name, since
+`out` and `build` are names of packages too, and code that is passed over could hide a violation.
+"""
+
+import json
 import os
+import re
 import shlex
-from collections.abc import Callable, Collection, Iterable, Iterator
-from pathlib import Path, PurePosixPath
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 
 from invcheck_ir.source import Diagnostic, InputError, Span
 
 MAX_FILE_BYTES = 20_000_000
 MANIFEST = "invcheck.json"
+LEDGER = ".invcheck-files"  # It lists the files of a report, each after its checksum and two spaces.
+CODE = (".java", ".kt", ".groovy", ".scala")
 
-_SUFFIXES = (
-    ".java",
-    ".sql",
-    ".properties",
-    ".yml",
-    ".yaml",
-    ".xml",
-    ".gradle",
-    ".kts",
-    ".toml",
-    ".kt",
-    ".groovy",
-    ".scala",
-    ".proto",
-)
+_SETTINGS = (".properties", ".yml", ".yaml", ".xml", ".proto", ".gradle", ".gradle.kts", ".versions.toml")
 _NEVER_READ = ("node_modules", "invcheck-report")
 _BUILD_OUTPUT = ("target", "build", "out", "bin")
 _TEST_FOLDERS = ("test", "tests")
 _TEST_SOURCE_SETS = ("it", "testFixtures", "androidTest", "integrationTest", "integration-test", *_TEST_FOLDERS)
 _SOURCE_ROOTS = ("src", "java")
+_BUILD_FILES = ("pom.xml", "build.gradle", "build.gradle.kts")
+_PACKAGE = re.compile(r"^[ \t]*package\s+([\w.]+)", re.MULTILINE)
+_STRAY_BYTE = re.compile("[\udc80-\udcff]")
+_MANIFEST_KEY = re.compile(r'"services"\s*:\s*\{|"(?:tables|(?:\w+.)?invariants)"\s*:\s*\[', re.IGNORECASE)
 
 
 def check_app(app: Path) -> None:
@@ -38,29 +36,40 @@ def check_app(app: Path) -> None:
         raise InputError(Diagnostic("no-such-folder", "this is not a folder", Span(str(app)), hint))
 
 
-def find_files(app: Path, also: Collection[str] = ()) -> list[str]:
-    """The path, relative to `app`, of each file that may be read, and of each whose name is in `also`."""
-    paths = _walk(app, PurePosixPath(), set(), lambda file: file.suffix.lower() in _SUFFIXES or file.name in also)
-    return list(paths)
+def find_files(app: Path, warnings: list[Diagnostic] | None = None) -> dict[str, Path]:
+    """Each file that may be read, by its path relative to `app`. A link that leads nowhere is added to `warnings`."""
+    found = {}
+    for file in _walk(app, Path(os.path.realpath(app)), set(), in_sources=False):
+        path = as_text(file.relative_to(app).as_posix())
+        # Code behind a broken link is asked for, so that it is refused as unreadable.
+        if has_suffix(path, *CODE) or (os.path.exists(file) and _is_wanted(path)):
+            found[path] = file
+        elif not os.path.exists(file) and warnings is not None:
+            message, hint = "this link leads nowhere, so nothing behind it was read", "restore its target, or remove it"
+            warnings.append(Diagnostic("broken-link", message, Span(path), hint))
+    return found
+
+
+def locate_manifest(app: Path, config: Path | None) -> Path | None:
+    """None if the application has no manifest."""
+    if config is not None:
+        return config
+    if os.path.lexists(app / MANIFEST):
+        return app / MANIFEST
+    documents = sorted(path for path in _entries(app) if has_suffix(path.name, ".json") and path.is_file())
+    candidates = [path for path in documents if path.name not in _reported(app) and _is_manifest(path)]
+    if len(candidates) > 1:
+        message = "several files could be the manifest: " + ", ".join(as_text(path.name) for path in candidates)
+        raise InputError(Diagnostic("ambiguous-manifest", message, Span(str(app)), "pass one with --config FILE"))
+    return candidates[0] if candidates else None
 
 
 def find_manifest(app: Path, config: Path | None) -> Path:
-    if config is not None:
-        return config
-    if (app / MANIFEST).exists():
-        return app / MANIFEST
-    candidates = sorted(path for path in app.iterdir() if path.suffix.lower() == ".json" and path.is_file())
-    if len(candidates) == 1:
-        return candidates[0]
-    if candidates:
-        message = "several files could be the manifest: " + ", ".join(path.name for path in candidates)
-        raise InputError(no_manifest(app, message, "ambiguous-manifest"))
-    raise InputError(no_manifest(app, "the folder has no manifest"))
-
-
-def no_manifest(app: Path, message: str, code: str = "no-manifest") -> Diagnostic:
+    """For the commands that cannot do without one."""
+    if file := locate_manifest(app, config):
+        return file
     hint = f"run `{shlex.join(['invcheck', 'init', str(app)])}` to draft a manifest, or pass --config FILE"
-    return Diagnostic(code, message, Span(str(app)), hint)
+    raise InputError(Diagnostic("no-manifest", "the folder has no manifest", Span(str(app)), hint))
 
 
 def read_text(file: Path, path: str) -> str:
@@ -70,63 +79,127 @@ def read_text(file: Path, path: str) -> str:
             message = f"the file is larger than {MAX_FILE_BYTES // 1_000_000} MB"
             hint = 'dump the schema without its data, or leave the file out with "schema" or "sources"'
             raise InputError(Diagnostic("file-too-large", message, Span(path), hint))
-        text = file.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise _not_utf8(Span(path, error.object.count(b"\n", 0, error.start) + 1)) from None
+        text = file.read_text(encoding="utf-8-sig", errors="surrogateescape")
     except OSError as error:
-        message = f"the file cannot be read: {error.strerror}"
+        cause = "it is a link that leads nowhere" if os.path.islink(file) and not os.path.exists(file) else None
+        message = f"the file cannot be read: {cause or error.strerror}"
         raise InputError(Diagnostic("unreadable-file", message, Span(path), "check its path and permissions")) from None
     if "\0" in text[:100]:
-        raise _not_utf8(Span(path))
-    return text
+        hint = "save it with the UTF-8 encoding"
+        raise InputError(Diagnostic("file-encoding", "the file is in UTF-16, or is not text", Span(path), hint))
+    return as_text(text)
 
 
-def read_all(app: Path, paths: Iterable[str], problems: list[Diagnostic]) -> dict[str, str]:
-    """The text of each file that can be read; the others are added to `problems`."""
+def as_text(decoded: str) -> str:
+    """The text with a character for each byte that was not UTF-8, which any output can take as a surrogate cannot.
+
+    The character is that of Latin-1, or a letter where Latin-1 has a control code. Texts that differ stay different.
+    """
+
+    def character(stray: re.Match[str]) -> str:
+        byte = ord(stray[0]) & 0xFF
+        return chr(byte if byte >= 0xA0 else byte + 0x100)
+
+    return decoded if decoded.isascii() else _STRAY_BYTE.sub(character, decoded)
+
+
+def read_all(files: Mapping[str, Path], paths: Iterable[str], problems: list[Diagnostic]) -> dict[str, str]:
+    """The text of each of `paths` that can be read; the others are added to `problems`."""
     texts = {}
     for path in paths:
         try:
-            texts[path] = read_text(app / path, path)
+            texts[path] = read_text(files[path], path)
         except InputError as error:
             problems += error.problems
     return texts
 
 
-def has_suffix(path: str, suffix: str) -> bool:
-    return path.lower().endswith(suffix)
+def has_suffix(path: str, *suffixes: str) -> bool:
+    return path.lower().endswith(suffixes)
 
 
 def lies_under(path: str, folders: Iterable[str]) -> bool:
-    return any(PurePosixPath(path).is_relative_to(folder) for folder in folders)
+    return any(folder in (".", path) or path.startswith(f"{folder}/") for folder in folders)
 
 
-def _not_utf8(span: Span) -> InputError:
-    return InputError(Diagnostic("file-encoding", "the file is not in UTF-8", span, "save it with the UTF-8 encoding"))
+def package_of(code: str) -> str:
+    return match[1] if (match := _PACKAGE.search(code)) else ""
 
 
-def _walk(app: Path, folder: PurePosixPath, seen: set[str], wanted: Callable[[Path], bool]) -> Iterator[str]:
-    """`seen` has the real path of all that was visited, so that a link neither loops nor gives a file twice."""
+def _is_wanted(path: str) -> bool:
+    may_be_changelog = has_suffix(path, ".json") and re.search("change-?log|liquibase", path, re.IGNORECASE)
+    return has_suffix(path, ".sql", *_SETTINGS) or bool(may_be_changelog)
+
+
+def _is_manifest(file: Path) -> bool:
+    """Whether a JSON file is meant as a manifest, even one with mistakes. Other tools keep theirs in the same place."""
+    text = _glance(file)
+    if _MANIFEST_KEY.search(text):
+        return not re.search(r'"format"\s*:\s*\d', text)  # That is a saved report.
     try:
-        entries = sorted((app / folder).iterdir(), key=lambda entry: (entry.is_symlink(), entry.name))
+        lists = [value for key, value in json.loads(text).items() if key != "$schema"]
+    except (ValueError, AttributeError, RecursionError):
+        return False
+    if not all(isinstance(each, list) for each in lists):
+        return False
+    # A manifest of tables only has no key to know it by, but it names a table.
+    names = [re.escape(str(name)) for each in lists for name in each]
+    declared = re.compile(rf"\b(?:table|class)\b[^;{{\n]*?\b(?:{'|'.join(names)})\b", re.IGNORECASE)
+    sources = (each for path, each in find_files(file.parent).items() if has_suffix(path, ".sql", ".java"))
+    return bool(names) and any(declared.search(_glance(each)) for each in sources)
+
+
+def _glance(file: Path) -> str:
+    """The text of a file, or nothing if it cannot be read."""
+    return read_all({"": file}, [""], []).get("", "")
+
+
+def _reported(folder: Path) -> set[str]:
+    """The names of the files that invcheck wrote in a folder."""
+    return {line.partition("  ")[2] for line in _glance(folder / LEDGER).splitlines()}
+
+
+def _entries(folder: Path) -> list[Path]:
+    """Links come last, so that a file goes by its own path."""
+    try:
+        return sorted(folder.iterdir(), key=lambda entry: (entry.is_symlink(), entry.name))
     except OSError as error:
         message = f"the folder cannot be read: {error.strerror}"
         raise InputError(Diagnostic("unreadable-file", message, Span(str(folder)), "check its permissions")) from None
-    root = Path(os.path.realpath(app))
+
+
+def _walk(folder: Path, root: Path, seen: set[str], *, in_sources: bool) -> Iterator[Path]:
+    """The files and broken links. `seen` has the real path of all that was visited, so that none comes twice."""
+    entries = _entries(folder)
+    reported = _reported(folder) if folder / LEDGER in entries else set()
     for entry in entries:
-        path, real = folder / entry.name, os.path.realpath(entry)
-        if entry.name.startswith(".") or real in seen or root.is_relative_to(real):
+        real = os.path.realpath(entry)
+        if entry.name.startswith(".") or entry.name in reported or real in seen or root.is_relative_to(real):
             continue
-        if os.path.isdir(entry) and not _is_left_out(path):
+        if os.path.isdir(entry) and not _is_left_out(entry, in_sources):
             seen.add(real)
-            yield from _walk(app, path, seen, wanted)
-        elif os.path.isfile(entry) and wanted(entry):
+            yield from _walk(entry, root, seen, in_sources=in_sources or entry.name in _SOURCE_ROOTS)
+        elif os.path.isfile(entry) or not os.path.exists(entry):
             seen.add(real)
-            yield str(path)
+            yield entry
 
 
-def _is_left_out(folder: PurePosixPath) -> bool:
-    """Below a source root, `build`, `out` and `test` are ordinary names of packages."""
+def _is_left_out(folder: Path, in_sources: bool) -> bool:
     if folder.name in _NEVER_READ or (folder.parent.name == "src" and folder.name in _TEST_SOURCE_SETS):
         return True
-    in_sources = any(part in _SOURCE_ROOTS for part in folder.parent.parts)
-    return not in_sources and folder.name in (*_BUILD_OUTPUT, *_TEST_FOLDERS)
+    if folder.name not in (*_BUILD_OUTPUT, *_TEST_FOLDERS):
+        return False
+    beside_build_file = any(os.path.exists(folder.parent / name) for name in _BUILD_FILES)
+    is_module = folder.name in _BUILD_OUTPUT and any(os.path.exists(folder / name) for name in _BUILD_FILES)
+    return not ((in_sources and not beside_build_file) or is_module or _is_package(folder))
+
+
+def _is_package(folder: Path) -> bool:
+    """Whether code below the folder declares a package that the folder's name is a part of."""
+    for place, _, names in os.walk(folder):
+        ending = ".".join(Path(place).relative_to(folder.parent).parts)
+        for package in (package_of(_glance(Path(place, name))) for name in names if has_suffix(name, *CODE)):
+            # Tests often lie in a folder and a package that are both called just `test`.
+            if package.endswith(f".{ending}") or (package == ending and folder.name in _BUILD_OUTPUT):
+                return True
+    return False

@@ -1,38 +1,29 @@
-"""Reads an app folder as far as its `System`. The Java is found and read here, but not yet parsed."""
+"""Reads an app folder as far as its `System`. The Java is found and read here, but not yet lowered.
+
+With no manifest, one is worked out from the folder, and all that follows is the same.
+"""
 
 import os
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
-from invcheck.project.document import Document, parse_document
-from invcheck.project.files import (
-    MANIFEST,
-    check_app,
-    find_files,
-    find_manifest,
-    has_suffix,
-    lies_under,
-    no_manifest,
-    read_all,
-    read_text,
-)
+from invcheck.project.application import Application, Folders
+from invcheck.project.database import Database
+from invcheck.project.document import Document
+from invcheck.project.files import MANIFEST, as_text, check_app, lies_under, locate_manifest, read_text
+from invcheck.project.forms import parse_manifest
 from invcheck.project.invariants import read_rules, unowned, with_local_keys
 from invcheck.project.manifest import BOUND_LIMITS, Manifest, out_of_bounds, read_manifest
-from invcheck.project.services import share_tables
-from invcheck.project.tables import gather_tables, schema_paths
-from invcheck.runtime.cache import Cache, call
+from invcheck.project.services import Sharing, share_tables
+from invcheck.runtime.cache import Cache
 from invcheck_ir.program import Isolation
-from invcheck_ir.schema import Dialect, Schema
+from invcheck_ir.schema import Schema
 from invcheck_ir.source import Diagnostic, InputError, Span
 from invcheck_ir.system import Bounds, Fault, Service, System
+from invcheck_java import Settings
+from invcheck_java.libraries.jpa import EntityTable
 from invcheck_sql import Catalog, rule_warnings, suggest
-
-_USUAL_ISOLATION = {
-    Dialect.GENERIC: Isolation.SERIALIZABLE,
-    Dialect.POSTGRES: Isolation.READ_COMMITTED,
-    Dialect.MYSQL: Isolation.REPEATABLE_READ,
-}
 
 
 @dataclass(frozen=True)
@@ -50,78 +41,98 @@ class Overrides:
 class Inputs:
     manifest: Manifest
     document: Document
+    inferred: bool  # There was no manifest. The one here has no rules, and no place in a file.
     system: System
+    settings: Settings
     catalog: Catalog
     declared: Schema  # The tables with all their foreign keys, those between services too.
-    folders: Mapping[str, tuple[str, ...]]  # The sources of each service that names some.
-    code: Mapping[str, str]  # Java and its configuration, by path.
-    texts: Mapping[str, str]  # Every file that was read, by path.
+    entities: Sequence[EntityTable]
+    folders: Folders
+    code: Mapping[str, str]  # The code and its configuration, by path.
+    scripts: Mapping[str, str]  # The DDL files that were read, with their seed data.
+    texts: Mapping[str, str]  # Every file that was read.
     warnings: tuple[Diagnostic, ...]
+    assumptions: tuple[Diagnostic, ...]  # What the manifest left unsaid, and was taken from the application.
 
 
 def read_inputs(
-    app: Path, config: Path | None, overrides: Overrides, problems: list[Diagnostic], cache: Cache | None = None
+    app: Path,
+    config: Path | None,
+    overrides: Overrides,
+    problems: list[Diagnostic],
+    cache: Cache | None = None,
+    *,
+    unaided: bool = False,
 ) -> Inputs:
-    """Add what is wrong to `problems`, and raise `InputError` only where nothing further can be checked."""
+    """Add what is wrong to `problems`, and raise `InputError` only where nothing further can be checked.
+
+    With `unaided`, a manifest in the folder is passed over.
+    """
     check_app(app)
-    file = find_manifest(app, config)
-    name = _shown_path(file, app)
-    text = read_text(file, name)
-    try:
-        manifest, document = read_manifest(parse_document(text, name), problems)
-    except InputError as error:
-        if config is None and name != MANIFEST:
-            guess = no_manifest(app, f"{name} was taken for the manifest, since it is the only JSON file")
-            raise InputError(*error.problems, guess) from None
-        raise
-    dialect, bounds = Dialect(manifest.database or "generic"), _bounds(manifest, overrides, problems)
+    file = None if unaided else locate_manifest(app, config)
+    if file is None:
+        application, texts = Application(app, problems, cache), {}
+        manifest, document = read_manifest(application.infer_manifest(), problems)
+    else:
+        path = _shown_path(file, app)
+        texts = {path: read_text(file, path)}
+        manifest, document = _read_manifest(texts[path], path, config is None and path != MANIFEST, problems)
+        application = Application(app, problems, cache)
+        application.read_code(_source_folders(app, manifest, document, problems))
+        application.find_databases(list(manifest.services), manifest.database)
+        application.read_tables(manifest.schema_files, document)
+    dialect, bounds = application.dialect, _bounds(manifest, overrides, problems)
 
-    found, warnings = find_files(app), list[Diagnostic]()
-    folders = _source_folders(app, manifest, document, problems)
-    every_folder = [folder for each in folders.values() for folder in each] or ["."]
-    java = [path for path in found if has_suffix(path, ".java") and lies_under(path, every_folder)]
-    if not java:
-        hint = 'test sources and build output are not read; check the folder and each service\'s "sources"'
-        problems.append(Diagnostic("no-java", "no Java file was found", Span(str(app)), hint))
-    # Any XML or properties file may lie in the folder, and few of them matter: one that cannot be read is no error.
-    settings = [path for path in found if not has_suffix(path, ".java") and not has_suffix(path, ".sql")]
-    code = read_all(app, java, problems) | read_all(app, settings, warnings)
-    known = len(problems)
-    scripts = read_all(app, schema_paths(app, found, manifest, document, problems), problems)
-    if len(problems) > known:
-        raise InputError  # Every table that is missing as a result would be reported too.
-
-    catalog = gather_tables(scripts, code, folders, dialect, Span(str(app)), cache)
-    sharing = share_tables(catalog, manifest, document, problems)
-    invariants, assumptions, mistakes = call(cache, read_rules, manifest, document, sharing.tables, dialect)
-    problems += mistakes
+    catalog = application.catalog([name for name, spec in manifest.services.items() if spec.tables == []])
+    sharing = share_tables(catalog, application.entities, manifest, document, problems)
+    invariants, assumed = read_rules(manifest, document, sharing.tables, application.entities, dialect, problems)
     tables = with_local_keys(sharing.tables)
-    usual = manifest.isolation or _USUAL_ISOLATION[dialect]
-    services = {
-        name: Service(name, overrides.isolation or spec.isolation or usual, sharing.aggregates[name])
-        for name, spec in manifest.services.items()
-    }
+    services, notes = _services(manifest, overrides, sharing, application.databases, inferred=file is None)
     faults = frozenset(manifest.faults) if overrides.faults is None else overrides.faults
     owned = {name: table for name, table in tables.items() if table.service}
-    system = System(owned, services, invariants, assumptions, dialect, faults, bounds)
+    system = System(owned, services, invariants, assumed, dialect, faults, bounds)
 
     # In an application that is already split, a manifest may leave whole services out on purpose.
     left_out = [table for table in tables.values() if not table.service]
-    warnings += [*catalog.warnings, *(unowned(each) for each in left_out if lies_under(each.span.path, every_folder))]
-    warnings += rule_warnings([invariant.rule for invariant in invariants], tables, assumptions)
-    catalog = replace(catalog, tables=tables, unowned=frozenset(table.name for table in left_out))
-    texts = {name: text, **scripts, **code}
-    return Inputs(manifest, document, system, catalog, sharing.tables, folders, code, texts, tuple(warnings))
+    warnings = [*application.warnings, *catalog.warnings, *sharing.warnings]
+    warnings += (unowned(each) for each in left_out if file and lies_under(each.span.path, application.every_folder))
+    warnings += rule_warnings([invariant.rule for invariant in invariants], tables, assumed)
+    return Inputs(
+        manifest=manifest,
+        document=document,
+        inferred=file is None,
+        system=system,
+        settings=_settings(manifest, system, application.folders),
+        catalog=replace(catalog, tables=tables, unowned=frozenset(table.name for table in left_out)),
+        declared=sharing.tables,
+        entities=application.entities,
+        folders=application.folders,
+        code=application.code,
+        scripts=application.scripts,
+        texts=texts | application.scripts | application.code,
+        warnings=tuple(warnings),
+        assumptions=tuple(dict.fromkeys((*notes, *application.notes))),
+    )
+
+
+def _read_manifest(text: str, path: str, guessed: bool, problems: list[Diagnostic]) -> tuple[Manifest, Document]:
+    try:
+        return read_manifest(parse_manifest(text, path), problems)
+    except InputError as error:
+        if not guessed:
+            raise
+        message, hint = "this file was taken for the manifest, since it looks like one", "pass another with --config"
+        raise InputError(*error.problems, Diagnostic("guessed-manifest", message, Span(path), hint)) from None
 
 
 def _shown_path(file: Path, app: Path) -> str:
     """Relative to the app folder; a manifest from elsewhere goes by its absolute path."""
     file, app = file.absolute(), app.absolute()
-    return (file.relative_to(app) if file.is_relative_to(app) else file).as_posix()
+    return as_text((file.relative_to(app) if file.is_relative_to(app) else file).as_posix())
 
 
 def _bounds(manifest: Manifest, overrides: Overrides, problems: list[Diagnostic]) -> Bounds:
-    values = asdict(manifest.bounds)
+    values = manifest.bounds.model_dump()
     for name, (least, most) in BOUND_LIMITS.items():
         value = getattr(overrides, name)
         if value is not None and least <= value <= most:
@@ -131,18 +142,47 @@ def _bounds(manifest: Manifest, overrides: Overrides, problems: list[Diagnostic]
     return Bounds(**values)
 
 
-def _source_folders(
-    app: Path, manifest: Manifest, document: Document, problems: list[Diagnostic]
-) -> dict[str, tuple[str, ...]]:
+def _services(
+    manifest: Manifest, overrides: Overrides, sharing: Sharing, databases: Mapping[str, Database], *, inferred: bool
+) -> tuple[dict[str, Service], Sequence[Diagnostic]]:
+    """The services, and a note for each whose isolation level the user did not state."""
+    services, notes = {}, []
+    product = None if inferred else manifest.database
+    for name, aggregates in sharing.aggregates.items():
+        # The service for unlisted entities is a part of a monolith, which has one configuration.
+        spec, database = manifest.services.get(name), databases.get(name, next(iter(databases.values())))
+        written = (spec.isolation if spec else None) or manifest.isolation
+        stated = overrides.isolation or (None if inferred else written)
+        services[name] = Service(name, stated or database.isolation(product), aggregates)
+        if aggregates and not stated and (note := database.note(product)):
+            notes.append(note)
+    return services, notes
+
+
+def _settings(manifest: Manifest, system: System, folders: Folders) -> Settings:
+    return Settings(
+        loop=system.bounds.loop,
+        autocommit=bool(manifest.autocommit),
+        dialect=system.dialect,
+        sources=folders,
+        links={name: tuple(handlers) for name, handlers in manifest.links.items()},
+        harmless=frozenset(manifest.harmless),
+        faults=system.faults,
+    )
+
+
+def _source_folders(app: Path, manifest: Manifest, document: Document, problems: list[Diagnostic]) -> Folders:
     folders = {}
     for service, spec in manifest.services.items():
         paths = [PurePosixPath(folder.replace("\\", "/")) for folder in spec.sources]
         for index, path in enumerate(paths):
             if path.is_absolute() or ".." in path.parts or not os.path.exists(app / path):
                 message = f"the app folder has no folder '{path}'"
-                hint = suggest(str(path), sorted(each.name for each in app.iterdir() if each.is_dir()))
+                hint = suggest(str(path), sorted(as_text(each.name) for each in app.iterdir() if each.is_dir()))
                 span = document.value("services", service, "sources", index)
                 problems.append(Diagnostic("no-such-folder", message, span, hint))
         if paths:
             folders[service] = tuple(map(str, paths))
-    return folders
+    # Services that all name the same folders are the parts of a monolith, whose code runs once.
+    is_monolith = len({frozenset(each) for each in folders.values()}) == 1
+    return dict(list(folders.items())[:1]) if is_monolith else folders

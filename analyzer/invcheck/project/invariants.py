@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from invcheck.project.document import Document
+from invcheck.project.entities import in_sql_names, mapped_tables
 from invcheck.project.manifest import Manifest
 from invcheck_ir.build import and_, apply, const, not_
 from invcheck_ir.expr import TRUE, ColumnRef, Exists, Moment, Op, Output, Select, Source
@@ -12,27 +13,33 @@ from invcheck_ir.show import show
 from invcheck_ir.source import Diagnostic, InputError, Span
 from invcheck_ir.system import Invariant, Kind, Rule
 from invcheck_ir.walk import tables_in
+from invcheck_java.libraries.jpa import EntityTable
 from invcheck_sql import read_rule
 
 _MOMENTS = {Kind.ABSOLUTE: frozenset(Moment), Kind.EVENTUAL: frozenset({Moment.INITIAL})}
 
 
 def read_rules(
-    manifest: Manifest, document: Document, tables: Schema, dialect: Dialect
-) -> tuple[tuple[Invariant, ...], tuple[Rule, ...], list[Diagnostic]]:
-    """The invariants, the assumptions, and what is wrong with them."""
-    problems: list[Diagnostic] = []
+    manifest: Manifest,
+    document: Document,
+    tables: Schema,
+    entities: Sequence[EntityTable],
+    dialect: Dialect,
+    problems: list[Diagnostic],
+) -> tuple[tuple[Invariant, ...], tuple[Rule, ...]]:
+    """The invariants and the assumptions. What is wrong with them is added to `problems`."""
+    mapped = mapped_tables(tables, entities)
 
     def read(text: str, span: Span, moments: frozenset[Moment]) -> Rule | None:
         try:
-            rule = read_rule(text, span, tables, dialect, moments)
+            rule = read_rule(in_sql_names(text, tables, mapped), span, tables, dialect, moments)
         except InputError as error:
             problems.extend(error.problems)
             return None
         for name in tables_in(rule):
             if not tables[name].service:
                 problems.append(replace(unowned(tables[name]), span=span))
-        return rule
+        return replace(rule, text=text)
 
     derived = tuple(foreign_key_invariants(tables))
     invariants, names = [], {each.name for each in derived}
@@ -44,7 +51,7 @@ def read_rules(
         if rule := read(spec.rule, document.value("invariants", index, "rule"), _MOMENTS[spec.kind]):
             invariants.append(Invariant(spec.name, spec.kind, rule, spec.description))
     assumed = (read(text, document.value("assume", index), frozenset()) for index, text in enumerate(manifest.assume))
-    return (*invariants, *derived), tuple(rule for rule in assumed if rule), problems
+    return (*invariants, *derived), tuple(rule for rule in assumed if rule)
 
 
 def unowned(table: Table) -> Diagnostic:

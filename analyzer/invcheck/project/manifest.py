@@ -1,191 +1,175 @@
-"""The manifest. Its two short forms are rewritten as the full one, which is then validated."""
+"""The manifest in its full form, and the reading of it.
 
-from collections.abc import Iterator, Mapping, Sequence
+A mistake is set aside wherever the rest can be checked without that part, so that one run reports them all.
+"""
+
 from copy import deepcopy
-from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import getitem
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, StrictInt, ValidationError, model_validator
+from pydantic_core import ErrorDetails
 
 from invcheck.project.document import Document
-from invcheck.project.shapes import Flaw, Mark, Mistake, Pointer, plain, read_shape
+from invcheck.project.forms import in_full_form, plain, unknown_key
+from invcheck.project.mistakes import choices_of, describe, keys_at, pointer_of
 from invcheck_ir.program import Isolation
 from invcheck_ir.source import Diagnostic, InputError, Span
 from invcheck_ir.system import Bounds, Fault, Kind
 from invcheck_sql import suggest
 
-# The least and the most of each bound.
-BOUND_LIMITS = {"requests": (1, 8), "rows": (0, 16), "loop": (0, 32)}
+BOUND_LIMITS = {"requests": (1, 8), "rows": (0, 16), "loop": (0, 32)}  # The least and the most of each.
+MAX_RULE_LENGTH = 5_000
 
-_SHORT_KEYS = ("Tables", "Absolute Invariants", "Eventual Invariants")
-_RANGES = {name: range(least, most + 1) for name, (least, most) in BOUND_LIMITS.items()}
-Name = Annotated[str, Mark.FILLED]
+_SYNONYMS = {"postgresql": "postgres", "mariadb": "mysql"}
+_DISPENSABLE = ("isolation", "autocommit", "faults", "bounds", "links", "harmless", "timing")
 
 
-@dataclass(frozen=True)
-class ServiceSpec:
+def _usual_spelling(word: object) -> object:
+    return _SYNONYMS.get(plain(word), plain(word)) if isinstance(word, str) else word
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+def _bound(name: str) -> Any:
+    least, most = BOUND_LIMITS[name]
+    return Field(getattr(Bounds, name), ge=least, le=most)
+
+
+_ANY_SPELLING = BeforeValidator(_usual_spelling)
+Name = Annotated[str, Field(min_length=1)]
+RuleText = Annotated[str, Field(max_length=MAX_RULE_LENGTH)]
+Level = Annotated[Isolation, _ANY_SPELLING]
+Milliseconds = Annotated[StrictInt, Field(ge=0, description="In milliseconds.")]
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+class ServiceSpec(_Part):
     tables: list[Name] | None = None
-    sources: list[Name] = field(default_factory=list)
-    isolation: Isolation | None = None
-    aggregates: dict[Name, Annotated[list[Name], Mark.FILLED]] = field(default_factory=dict)
+    entities: list[Name] | None = None
+    packages: list[Name] | None = None
+    sources: list[Name] = []
+    isolation: Level | None = None
+    aggregates: dict[Name, Annotated[list[Name], Field(min_length=1)]] = {}
+
+    @property
+    def names_classes(self) -> bool:
+        return self.entities is not None or self.packages is not None
 
 
-@dataclass(frozen=True)
-class InvariantSpec:
+class InvariantSpec(_Part):
     name: Name
-    kind: Kind
-    rule: str
+    kind: Annotated[Kind, _ANY_SPELLING]
+    rule: RuleText
     description: str = ""
 
 
-@dataclass(frozen=True)
-class FunctionalitySpec:
+class FunctionalitySpec(_Part):
     entry: Name | None = None
-    assume: str | None = None
+    assume: RuleText | None = None
 
 
-@dataclass(frozen=True)
-class BoundsSpec:
-    requests: Annotated[int, _RANGES["requests"]] = Bounds.requests
-    rows: Annotated[int, _RANGES["rows"]] = Bounds.rows
-    loop: Annotated[int, _RANGES["loop"]] = Bounds.loop
+class BoundsSpec(_Part):
+    requests: StrictInt = _bound("requests")
+    rows: StrictInt = _bound("rows")
+    loop: StrictInt = _bound("loop")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Manifest:
+class ServiceTime(_Part):
+    least: Milliseconds = 0
+    greatest: Milliseconds
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.least > self.greatest:
+            raise ValueError("has a 'least' that is above its 'greatest'")
+        return self
+
+
+class Timing(_Part):
+    services: dict[Name, ServiceTime] = {}
+    deadlines: dict[Name, Milliseconds] = {}  # By functionality or eventual invariant.
+
+
+class Manifest(_Part):
     """The full form."""
 
-    json_schema: str = field(default="", metadata={"key": "$schema"})  # For editors.
-    database: Literal["postgres", "mysql"] | None = None
-    services: Annotated[dict[Name, ServiceSpec], Mark.FILLED]
-    invariants: list[InvariantSpec] = field(default_factory=list)
-    assume: list[str] = field(default_factory=list)
+    schema_url: str = Field("", alias="$schema")  # For editors.
+    database: Annotated[Literal["postgres", "mysql"], _ANY_SPELLING] | None = None
+    services: Annotated[dict[Name, ServiceSpec], Field(min_length=1)]
+    invariants: list[InvariantSpec] = []
+    assume: list[RuleText] = []
     functionalities: dict[Name, FunctionalitySpec] | None = None
-    links: dict[Name, Annotated[list[Name], Mark.OR_ONE]] = field(default_factory=dict)
-    harmless: list[Name] = field(default_factory=list)
-    schema_files: list[Name] | None = field(default=None, metadata={"key": "schema"})
-    isolation: Isolation | None = None
-    autocommit: bool = False
-    faults: list[Fault] = field(default_factory=list)
-    bounds: BoundsSpec = field(default_factory=BoundsSpec)
+    links: dict[Name, Annotated[list[Name], BeforeValidator(_listed)]] = {}
+    harmless: list[Name] = []
+    schema_files: list[Name] | None = Field(None, alias="schema")
+    isolation: Level | None = None
+    autocommit: StrictBool | None = None
+    faults: list[Annotated[Fault, _ANY_SPELLING]] = []
+    bounds: BoundsSpec = BoundsSpec()
+    timing: Timing = Timing()
+
+    def written(self) -> dict[str, Any]:
+        """As JSON, with only the keys that were given."""
+        return self.model_dump(mode="json", by_alias=True, exclude_unset=True)
 
 
 def read_manifest(document: Document, problems: list[Diagnostic]) -> tuple[Manifest, Document]:
-    """The manifest, and its document as if written in the full form.
-
-    A mistake is added to `problems`. Unless the rest depends on it, that is still read, so that one run finds all.
-    """
-    if not isinstance(document.data, dict) or not document.data:
-        message = "the manifest must be an object that names at least one service"
-        raise InputError(Diagnostic("manifest-value", message, document.value(), "docs/manifest.md shows its forms"))
-    if _is_short(document.data):
-        document = _expand(document, document.data, problems)
-    mistakes: list[Mistake] = []
-    manifest = read_shape(Manifest, document.data, mistakes)
-    if not mistakes:
-        return manifest, document
+    """The manifest, and its document as if written in the full form. Its mistakes are added to `problems`."""
+    document = in_full_form(document, problems)
+    try:
+        return Manifest.model_validate(document.data), document
+    except ValidationError as error:
+        mistakes = error.errors()
     problems += (_explain(each, document) for each in mistakes)
     data = deepcopy(document.data)
-    for each in mistakes:
+    # Unknown keys go first, since the others may take the object that holds them along.
+    for each in sorted(mistakes, key=lambda mistake: mistake["type"] != "extra_forbidden"):
         _set_aside(each, data)
-    return read_shape(Manifest, data, []), document
-
-
-def _set_aside(mistake: Mistake, data: Any) -> None:
-    """Take a mistake out of `data`, or raise `InputError` if the rest cannot be checked without that part."""
-    match mistake.pointer:
-        case ("isolation" | "autocommit" | "faults" | "bounds" | "links" | "harmless" as key, *_):
-            data.pop(key, None)
-        case (*path, key) if mistake.flaw is Flaw.UNKNOWN_KEY:
-            del reduce(getitem, path, data)[key]
-        case ("invariants", index, key):
-            data["invariants"][index][key] = {"kind": "absolute", "rule": "TRUE"}.get(str(key), f"#{index}")
-        case _:
-            raise InputError
-
-
-def _is_short(data: Mapping[str, object]) -> bool:
-    """In a short form each key is a service, and has a list of names or an object of lists."""
-    if isinstance(data.get("services"), dict):
-        return False
-    services = [value for key, value in data.items() if key != "$schema"]
-    lists = [each for value in services for each in (value.values() if isinstance(value, dict) else [value])]
-    nested = any(isinstance(each, list) and any(isinstance(item, dict) for item in each) for each in lists)
-    return (
-        not nested
-        and not any(isinstance(each, dict) for each in lists)
-        and data.keys().isdisjoint(("database", "bounds"))
-    )
-
-
-def _expand(document: Document, data: Mapping[str, Any], problems: list[Diagnostic]) -> Document:
-    services: dict[str, object] = {}
-    invariants: list[object] = []
-    moved: dict[Pointer, Pointer] = {}  # Where each part of the full form is written.
-    for name, body in data.items():
-        if name == "$schema":
-            continue
-        parts = dict(_short_parts(document, name, body, problems))
-        services[name] = {"tables": parts["Tables"][1]} if "Tables" in parts else {}
-        moved["services", name] = (name,)
-        if "Tables" in parts:
-            moved["services", name, "tables"] = parts["Tables"][0]
-        for kind in Kind:
-            origin, rules = parts.get(f"{kind.value.title()} Invariants", ((), []))
-            if not isinstance(rules, list):
-                hint = "put the rules in square brackets"
-                problems.append(Diagnostic("manifest-value", "this must be a list", document.value(*origin), hint))
-                continue
-            for index, rule in enumerate(rules):
-                moved["invariants", len(invariants)] = moved["invariants", len(invariants), "rule"] = (*origin, index)
-                invariants.append({"name": f"{name}-{kind.value}-{index + 1}", "kind": kind.value, "rule": rule})
-
-    def relocated(spans: Mapping[Pointer, Span]) -> dict[Pointer, Span]:
-        found = {new: spans[old] for new, old in moved.items() if old in spans}
-        targets = {old: new for new, old in moved.items()}
-        items = {(*targets[old[:-1]], old[-1]): span for old, span in spans.items() if old[:-1] in targets}
-        return {**items, **found}
-
-    values = {**relocated(document.values), (): document.value()}
-    full = {"services": services, "invariants": invariants}
-    return replace(document, data=full, keys=relocated(document.keys), values=values)
-
-
-def _short_parts(
-    document: Document, service: str, body: object, problems: list[Diagnostic]
-) -> Iterator[tuple[str, tuple[Pointer, object]]]:
-    """Each of `_SHORT_KEYS` that a service has, with the place and value of its list."""
-    if not isinstance(body, dict):
-        yield "Tables", ((service,), body)
-        return
-    spellings = {plain(key): key for key in _SHORT_KEYS}
-    for key, value in body.items():
-        if known := spellings.pop(plain(key), None):
-            yield known, ((service, key), value)
-        else:
-            problems.append(_unknown_key(key, _SHORT_KEYS, document.key(service, key)))
-
-
-def _unknown_key(key: str, known: Sequence[str], span: Span) -> Diagnostic:
-    return Diagnostic("unknown-key", f"the manifest has no key '{key}' here", span, suggest(key, known))
-
-
-def _explain(mistake: Mistake, document: Document) -> Diagnostic:
-    pointer = mistake.pointer
-    span, hint = document.value(*pointer), "docs/manifest.md describes each key"
-    match mistake.flaw:
-        case Flaw.UNKNOWN_KEY:
-            return _unknown_key(mistake.found, mistake.choices, document.key(*pointer))
-        case Flaw.MISSING_KEY:
-            return Diagnostic("missing-key", f"the key '{pointer[-1]}' is missing", span, hint)
-        case Flaw.OUT_OF_RANGE:
-            return out_of_bounds(str(pointer[-1]), span)
-        case Flaw.VALUE:
-            hint = suggest(mistake.found, mistake.choices) if mistake.choices else hint
-            return Diagnostic("manifest-value", str(mistake), span, hint)
+    try:
+        return Manifest.model_validate(data), document
+    except ValidationError:
+        raise InputError from None
 
 
 def out_of_bounds(name: str, span: Span) -> Diagnostic:
     least, most = BOUND_LIMITS[name]
     message = f"the bound '{name}' must be from {least} to {most}"
     return Diagnostic("bad-bound", message, span, "most violations show at 2 or 3, and the search grows fast beyond")
+
+
+def _set_aside(mistake: ErrorDetails, data: Any) -> None:
+    """Take a mistake out of `data`, or raise `InputError` if the rest cannot be checked without that part."""
+    match pointer_of(mistake):
+        case (*path, key) if mistake["type"] == "extra_forbidden":
+            del reduce(getitem, path, data)[key]
+        case (key, *_) if key in _DISPENSABLE:
+            data.pop(key, None)
+        case ("invariants", index, key):
+            data["invariants"][index][key] = {"kind": "absolute", "rule": "TRUE"}.get(str(key), f"#{index}")
+        case _:
+            raise InputError
+
+
+def _explain(mistake: ErrorDetails, document: Document) -> Diagnostic:
+    pointer = pointer_of(mistake)
+    span, hint = document.value(*pointer), "docs/manifest.md describes each key"
+    match mistake["type"]:
+        case "extra_forbidden":
+            return unknown_key(str(pointer[-1]), keys_at(Manifest, pointer[:-1]), document.key(*pointer))
+        case "missing":
+            return Diagnostic("missing-key", f"the key '{pointer[-1]}' is missing", span, hint)
+        case "greater_than_equal" | "less_than_equal" if pointer[0] == "bounds":
+            return out_of_bounds(str(pointer[-1]), span)
+        case "string_too_long":
+            start = Span(span.path, span.line, span.column)
+            return Diagnostic("too-complex", describe(mistake), start, "split it into several, or use IN or BETWEEN")
+    if choices := choices_of(mistake):
+        hint = suggest(str(mistake["input"]), choices)
+    return Diagnostic("manifest-value", describe(mistake), span, hint)

@@ -6,7 +6,6 @@ import pytest
 
 from invcheck import analyze
 from invcheck.inference import draft_manifest
-from invcheck.inference.draft import QUICK_STATEMENTS
 
 SHOP = """import java.sql.*;
 public class Shop {
@@ -182,10 +181,9 @@ def test_references_with_no_foreign_key(draft, table, column, proposed):
     assert rules == [f"FOR note c EXISTS (SELECT 1 FROM item p WHERE c.{name} = p.id)"] * proposed
 
 
-@pytest.mark.parametrize(("writes", "bounds"), [(QUICK_STATEMENTS, None), (QUICK_STATEMENTS + 1, {"rows": 1})])
-def test_only_a_large_application_starts_with_one_row(draft, tmp_path, writes, bounds):
-    draft(ITEM, TAKE * writes, f"{QTY};")
-    assert json.loads((tmp_path / "invcheck.json").read_text()).get("bounds") == bounds
+def test_a_large_application_keeps_the_usual_bounds(draft, tmp_path):
+    draft(ITEM, TAKE * 40)
+    assert "bounds" not in json.loads((tmp_path / "invcheck.json").read_text())
 
 
 def test_names_that_need_quotes(draft):

@@ -179,7 +179,10 @@ def test_files_as_people_save_them(app):
     clean = load(app({"services": SERVICES})).system
     saved = {"schema.sql": "\ufeff-- é\r\n" + DDL.replace("\n", "\r\n")}
     assert load(app("\ufeff" + json.dumps({"services": SERVICES}), **saved)).system == clean
-    for content in (("-- é\n" + DDL).encode("latin-1"), DDL.encode("utf-16"), DDL.encode("utf-16-le")):
+    for content in (("-- é\n" + DDL).encode("latin-1"), ("-- 库存\n" + DDL).encode("gbk")):
+        project = load(app({"services": SERVICES}, **{"schema.sql": content}))
+        assert (project.system, project.sources["schema.sql"].encode().endswith(DDL.encode())) == (clean, True)
+    for content in (DDL.encode("utf-16"), DDL.encode("utf-16-le")):
         assert problems(app({"services": SERVICES}, **{"schema.sql": content}))[0][0] == "file-encoding"
     assert problems(app({"services": SERVICES}, **{"schema.sql": " " * (MAX_FILE_BYTES + 1)}))[0][0] == "file-too-large"
 
@@ -190,18 +193,23 @@ def test_which_files_are_read(app):
     (folder / "m" / "loop").symlink_to(folder)
     (folder / "itself").symlink_to("itself")
     (folder / "twin.sql").symlink_to("schema.sql")
-    assert find_files(folder) == ["Shop.java", "m/src/main/java/port/out/B.java", "schema.sql"]
+    assert list(find_files(folder)) == ["Shop.java", "m/src/main/java/port/out/B.java", "schema.sql"]
 
 
 def test_finding_the_manifest(app):
     folder = app({"services": SERVICES})
     manifest = (folder / "invcheck.json").rename(folder / "split.json")
     assert "split.json" in load(folder).sources
-    (folder / "other.json").write_text("{}")
+    (folder / "package.json").write_text('{"name": "shop", "dependencies": {}}')
+    (folder / "renovate.json").write_text('{"extends": ["config:base"]}')
+    assert "split.json" in load(folder).sources
+    (folder / "other.json").write_text('{"all": ["item", "sale", "line"]}')
     assert problems(folder)[0][0] == "ambiguous-manifest"
     assert load(folder, manifest).system.services.keys() == SERVICES.keys()
     manifest.unlink()
-    assert "invcheck init" in problems(folder)[-1][2]
+    assert list(load(folder).system.services) == ["all"]
+    (folder / "other.json").unlink()
+    assert list(load(folder).system.services) == ["my app"]
 
 
 def test_no_functionality_is_no_pass(app):

@@ -6,10 +6,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from invcheck.project import Overrides, Project, load
-from invcheck.project.document import parse_document
 from invcheck.project.files import read_text
+from invcheck.project.forms import parse_manifest
 from invcheck.project.manifest import read_manifest
-from invcheck.project.shapes import as_json
 from invcheck.report.data import Json, dump
 from invcheck_ir.program import Isolation
 from invcheck_ir.source import Diagnostic, InputError
@@ -23,20 +22,28 @@ def full_form(file: Path) -> Json:
     """Only the keys that the file sets."""
     problems: list[Diagnostic] = []
     try:
-        manifest, document = read_manifest(
-            parse_document(read_text(file, str(file.absolute())), str(file.absolute())), problems
-        )
+        path = str(file.absolute())
+        manifest, _ = read_manifest(parse_manifest(read_text(file, path), path), problems)
     except InputError as error:
         raise InputError(*problems, *error.problems) from None
     if problems:
         raise InputError(*problems)
-    written: Json = as_json(manifest, document.data)
-    return written
+    return manifest.written()
 
 
 def is_split(manifest: Json) -> bool:
     """Its services have their own code, which calls across them whichever way the tables are shared out."""
-    return sum(bool(service.get("sources")) for service in manifest["services"].values()) > 1
+    return len({frozenset(each["sources"]) for each in manifest["services"].values() if each.get("sources")}) > 1
+
+
+def with_sources_of(base: Json, decomposition: Json) -> Json:
+    """The decomposition of a monolith, over the code that the monolith's own manifest reads."""
+    folders = [folder for each in base.get("services", {}).values() for folder in each.get("sources", ())]
+    services = decomposition["services"]
+    if not folders or any(each.get("sources") for each in services.values()):
+        return decomposition
+    first = next(iter(services))
+    return {**decomposition, "services": {**services, first: {**services[first], "sources": list(dict.fromkeys(folders))}}}
 
 
 def strongest(system: System, tables: Sequence[str]) -> Isolation:
@@ -48,16 +55,17 @@ def strongest(system: System, tables: Sequence[str]) -> Isolation:
 def regrouped(manifest: Json, system: System, groups: Groups) -> Json:
     """`system` is what the manifest describes. An aggregate moves with its root."""
     old = manifest["services"]
+    folders = list(dict.fromkeys(folder for owner in old.values() for folder in owner.get("sources", ())))
     services: Json = {}
     for name, tables in groups.items():
-        owners = [old[owner] for owner in dict.fromkeys(system.schema[table].service for table in tables)]
+        owners = [old.get(owner, {}) for owner in dict.fromkeys(system.schema[table].service for table in tables)]
         aggregates = (pair for owner in owners for pair in owner.get("aggregates", {}).items())
         service = {
             "tables": list(tables),
             "isolation": any(owner.get("isolation") for owner in owners) and strongest(system, tables).value,
             "aggregates": {key: members for key, members in aggregates if members[0].lower() in tables},
             # A monolith's code is not yet divided, and is read whichever service names it.
-            "sources": not services and [folder for owner in old.values() for folder in owner.get("sources", ())],
+            "sources": not services and folders,
         }
         services[name] = {key: value for key, value in service.items() if value}
     return {**manifest, "services": services}

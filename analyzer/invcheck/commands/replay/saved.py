@@ -1,45 +1,53 @@
-"""The part of a JSON report that says how to run its violations again."""
+"""The part of a JSON report that says what it found, and how to run that again."""
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from invcheck.project.shapes import Flaw, Mark, Mistake, read_shape
+from pydantic import BaseModel, Field, ValidationError
+
+from invcheck.project.manifest import BoundsSpec
+from invcheck.project.mistakes import describe
 from invcheck.report.folder import DATA
 from invcheck_ir.program import Isolation
 from invcheck_ir.source import Diagnostic, InputError, Span
-from invcheck_ir.system import Bounds, Fault
+from invcheck_ir.system import Fault
 from invcheck_sql import suggest
 
 
-@dataclass(frozen=True)
-class SavedRequest:
+class SavedRequest(BaseModel):
     functionality: str
     inputs: dict[str, Any]
 
 
-@dataclass(frozen=True)
-class SavedViolation:
+class SavedViolation(BaseModel):
     id: str
     initial: dict[str, list[dict[str, Any]]]
-    requests: Annotated[list[SavedRequest], Mark.FILLED]
+    requests: Annotated[list[SavedRequest], Field(min_length=1)]
+    accepted: str | None = None  # The reason that the report's own baseline gave.
 
 
-@dataclass(frozen=True)
-class SavedInvariant:
+class SavedInvariant(BaseModel):
     name: str
     rule: str
     violations: list[SavedViolation]
 
 
-@dataclass(frozen=True)
-class Saved:
-    format: Annotated[int, range(1, 2)]
-    bounds: Bounds
+class SavedAnomaly(BaseModel):
+    id: str
+    name: str
+    accepted: str | None = None
+
+
+class Saved(BaseModel):
+    """Keys that are not listed here are passed over, since a report may gain some."""
+
+    format: Literal[1]
+    bounds: BoundsSpec
     faults: list[Fault]
     invariants: list[SavedInvariant]
+    anomalies: list[SavedAnomaly] = []
     isolation_option: Isolation | None = None
 
     def select(self, ids: Sequence[str]) -> list[tuple[SavedInvariant, SavedViolation]]:
@@ -58,11 +66,9 @@ def read_saved(path: Path) -> Saved:
     """From a report's folder, or from the JSON file itself."""
     file = path / DATA if path.is_dir() else path
     try:
-        mistakes: list[Mistake] = []
-        saved: Saved = read_shape(Saved, json.loads(file.read_text("utf-8-sig")), mistakes)
-        if not (mistakes := [each for each in mistakes if each.flaw is not Flaw.UNKNOWN_KEY]):
-            return saved
-        message = f"is not a report of invcheck's: {mistakes[0]}"
+        return Saved.model_validate(json.loads(file.read_text("utf-8-sig")))
+    except ValidationError as error:
+        message = f"is not a report of invcheck's: {describe(error.errors()[0])}"
     except OSError as error:
         message = f"cannot be read: {error.strerror}"
     except UnicodeDecodeError:

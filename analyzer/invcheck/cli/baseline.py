@@ -17,7 +17,9 @@ EXAMPLES = examples(
 def baseline(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="The baseline to create. It must not exist.")],
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Why the violations are accepted.")],
-    report: Annotated[Path, typer.Option(metavar="PATH", help="The report's folder, or its JSON file.")] = DEFAULT_FOLDER,
+    report: Annotated[
+        Path, typer.Option(metavar="PATH", help="The report's folder, or its JSON file.")
+    ] = DEFAULT_FOLDER,
 ) -> None:
     """Accept the latest report's violations in a new file.
 

@@ -95,7 +95,9 @@ class Application:
         layout = find_layout(self.code | every, self.builds, name)
         for module, reason in layout.left_out.items():
             hint = 'to read it, add it to the "sources" of a service in a manifest'
-            self.notes.append(Diagnostic("module-left-out", f"{module} is not read, since {reason}", Span(module), hint))
+            self.notes.append(
+                Diagnostic("module-left-out", f"{module} is not read, since {reason}", Span(module), hint)
+            )
         document = Document(".", {}, {}, {(): Span(str(self._app))})
         self.read_code({service: folders for service, folders in layout.sources.items() if folders})
         self.find_databases(list(layout.sources), None, by_spelling=True)
@@ -107,7 +109,8 @@ class Application:
         levels = {service: each.isolation().value for service, each in self.databases.items()}
         usual = Counter(level for service, level in levels.items() if owned[service]).most_common(1)
         data: dict[str, Any] = {} if self.dialect is Dialect.GENERIC else {"database": self.dialect.value}
-        data |= {"isolation": level for level, _ in usual}
+        if usual:
+            data["isolation"] = usual[0][0]
         data["services"] = {service: {"tables": tables} for service, tables in owned.items()}
         for service, spec in data["services"].items():
             if layout.sources[service]:
@@ -117,7 +120,9 @@ class Application:
         return Document(".", data, {}, document.values)
 
     def _java_in(self, folders: Sequence[str]) -> list[str]:
-        return [path for each in folders for path in self.code if has_suffix(path, ".java") and lies_under(path, [each])]
+        return [
+            path for each in folders for path in self.code if has_suffix(path, ".java") and lies_under(path, [each])
+        ]
 
     def _applied(self) -> list[str]:
         """Each service's scripts are chosen by themselves, and so are those outside every service."""
@@ -127,6 +132,7 @@ class Application:
         database = None if self.dialect is Dialect.GENERIC else self.dialect.value
         chosen = []
         for service, scripts in groups.items():
-            properties = properties_of(self.code, self.folders.get(service, self.every_folder))
-            chosen += applied_scripts(scripts, properties, database)
+            folders = self.folders.get(service, self.every_folder)
+            code = (text for path, text in self.code.items() if lies_under(path, folders))
+            chosen += applied_scripts(scripts, code, properties_of(self.code, folders), database)
         return chosen

@@ -85,7 +85,9 @@ def read_baseline(path: Path) -> tuple[Accepted, ...]:
     except (ValueError, RecursionError) as error:
         raise InputError(_problem(path, "not a baseline", _SHAPE)) from error
     try:
-        return tuple(Accepted(each.id, each.invariant, each.reason) for each in _Baseline.model_validate(document).accepted)
+        return tuple(
+            Accepted(each.id, each.invariant, each.reason) for each in _Baseline.model_validate(document).accepted
+        )
     except ValidationError as error:
         raise InputError(*dict.fromkeys(_explain(path, each, document) for each in error.errors())) from None
 

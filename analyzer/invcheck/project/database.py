@@ -15,6 +15,7 @@ from invcheck_java.index.properties import Properties, canonical, read_propertie
 
 _PRODUCTS = "postgres|mysql|mariadb|h2|hsql|derby|oracle|sqlserver|sqlite"
 _URL = re.compile(rf"(?:jdbc|r2dbc):(?:[\w-]+:)??({_PRODUCTS})[^\s?;\"']*", re.IGNORECASE)
+_SCHEMA = re.compile(r"(?:currentSchema|databaseName)=\w+")
 _PRODUCT = re.compile(_PRODUCTS, re.IGNORECASE)
 _COMMENT = re.compile(r"^[ \t]*(?:#|//|\*|!).*|<!--(?s:.*?)-->", re.MULTILINE)
 _DRIVERS = {
@@ -121,7 +122,8 @@ def find_database(
     servers = [clue for clue in clues if clue.value not in _EMBEDDED]
     product = next(iter(servers or clues or spelled), None)
     plain = not any(_FRAMEWORK.search(text) for path, text in own.items() if has_suffix(path, ".java"))
-    address = next((match[0] for match in urls if match[1].lower() not in _EMBEDDED), None)
+    remote = [match for match in urls if match[1].lower() not in _EMBEDDED]
+    address = "".join((remote[0][0], *_SCHEMA.findall(remote[0].string))) if remote else None
     return Database(product, _weakest_level(settings, home, own), plain, address)
 
 

@@ -5,7 +5,6 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-
 from invcheck_ir.source import Diagnostic, InputError, Span
 
 MAX_DEPTH = 20

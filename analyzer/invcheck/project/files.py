@@ -50,8 +50,8 @@ def find_files(app: Path, warnings: list[Diagnostic] | None = None) -> dict[str,
     return found
 
 
-def locate_manifest(app: Path, config: Path | None) -> Path | None:
-    """None if the application has no manifest."""
+def locate_manifest(app: Path, config: Path | None, warnings: list[Diagnostic]) -> Path | None:
+    """None if the application has no manifest. Of several that could be it none is taken, and `warnings` says so."""
     if config is not None:
         return config
     if os.path.lexists(app / MANIFEST):
@@ -59,17 +59,19 @@ def locate_manifest(app: Path, config: Path | None) -> Path | None:
     documents = sorted(path for path in _entries(app) if has_suffix(path.name, ".json") and path.is_file())
     candidates = [path for path in documents if path.name not in _reported(app) and _is_manifest(path)]
     if len(candidates) > 1:
-        message = "several files could be the manifest: " + ", ".join(as_text(path.name) for path in candidates)
-        raise InputError(Diagnostic("ambiguous-manifest", message, Span(str(app)), "pass one with --config FILE"))
-    return candidates[0] if candidates else None
+        names = ", ".join(as_text(path.name) for path in candidates)
+        message, hint = f"several files could be the manifest, so none was read: {names}", "pass one with --config FILE"
+        warnings.append(Diagnostic("ambiguous-manifest", message, Span("."), hint))
+    return candidates[0] if len(candidates) == 1 else None
 
 
 def find_manifest(app: Path, config: Path | None) -> Path:
     """For the commands that cannot do without one."""
-    if file := locate_manifest(app, config):
+    problems: list[Diagnostic] = []
+    if file := locate_manifest(app, config, problems):
         return file
     hint = f"run `{shlex.join(['invcheck', 'init', str(app)])}` to draft a manifest, or pass --config FILE"
-    raise InputError(Diagnostic("no-manifest", "the folder has no manifest", Span(str(app)), hint))
+    raise InputError(*problems or [Diagnostic("no-manifest", "the folder has no manifest", Span(str(app)), hint)])
 
 
 def read_text(file: Path, path: str) -> str:

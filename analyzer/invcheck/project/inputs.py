@@ -69,7 +69,8 @@ def read_inputs(
     With `unaided`, a manifest in the folder is passed over.
     """
     check_app(app)
-    file = None if unaided else locate_manifest(app, config)
+    warnings: list[Diagnostic] = []
+    file = None if unaided else locate_manifest(app, config, warnings)
     if file is None:
         application, texts = Application(app, problems, cache), {}
         manifest, document = read_manifest(application.infer_manifest(), problems)
@@ -94,7 +95,7 @@ def read_inputs(
 
     # In an application that is already split, a manifest may leave whole services out on purpose.
     left_out = [table for table in tables.values() if not table.service]
-    warnings = [*application.warnings, *catalog.warnings, *sharing.warnings]
+    warnings += [*application.warnings, *catalog.warnings, *sharing.warnings]
     warnings += (unowned(each) for each in left_out if file and lies_under(each.span.path, application.every_folder))
     warnings += rule_warnings([invariant.rule for invariant in invariants], tables, assumed)
     return Inputs(

@@ -50,7 +50,8 @@ def find_layout(files: Mapping[str, str], builds: Builds, name: str) -> Layout:
         needed = _dependencies(program, builds) if program in builds.modules else list(code)
         # A program that another depends on lends it classes, but still runs by itself.
         modules = [program, *(each for each in needed if each not in programs)]
-        if reason := _why_not("\n".join(code.get(module, "") for module in modules)):
+        routes = builds.class_path([program]).has("spring-cloud-*gateway*")  # Its time-outs bear on deadlines.
+        if not routes and (reason := _why_not("\n".join(code.get(module, "") for module in modules))):
             left_out[program] = reason
         else:
             used[program] = modules

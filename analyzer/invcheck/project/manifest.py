@@ -8,7 +8,16 @@ from functools import reduce
 from operator import getitem
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, StrictInt, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictInt,
+    ValidationError,
+    model_validator,
+)
 from pydantic_core import ErrorDetails
 
 from invcheck.project.document import Document
@@ -110,7 +119,7 @@ class Manifest(_Part):
     harmless: list[Name] = []
     schema_files: list[Name] | None = Field(None, alias="schema")
     isolation: Level | None = None
-    autocommit: StrictBool | None = None
+    autocommit: StrictBool = False  # Where it is not given, it depends on how the code gets its connection.
     faults: list[Annotated[Fault, _ANY_SPELLING]] = []
     bounds: BoundsSpec = BoundsSpec()
     timing: Timing = Timing()

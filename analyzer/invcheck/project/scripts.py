@@ -6,7 +6,7 @@ Liquibase's changelogs, and Spring's `schema.sql`. Only a service that has none 
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
@@ -21,6 +21,7 @@ _MIGRATION = re.compile(r"(?:V\d[\d._]*|R)__.*\.sql", re.IGNORECASE)
 _CHANGELOG = re.compile(r"""<databaseChangeLog\b|^\W*databaseChangeLog"?\s*:|^--\s*liquibase formatted""", re.M)
 _CONVENTIONAL = re.compile(r"(?:schema|data)(?:-\w+)?\.sql|import\.sql", re.IGNORECASE)
 _DEFINES = re.compile(r"\bCREATE\s+(?:\w+\s+){0,2}TABLE\b|\bcreateTable\b", re.IGNORECASE)
+_POPULATES = re.compile(r"""(?:script\s[^<>]*location=|addScripts?\(|ClassPathResource\()\s*"([^"]+\.sql)["]""")
 _SCRIPT_KEYS = (
     "spring.sql.init.schema-locations",
     "spring.sql.init.data-locations",
@@ -49,10 +50,14 @@ def selected_scripts(
     return list(dict.fromkeys(selected))
 
 
-def applied_scripts(scripts: Mapping[str, str], properties: Properties, database: str | None) -> list[str]:
+def applied_scripts(
+    scripts: Mapping[str, str], code: Iterable[str], properties: Properties, database: str | None
+) -> list[str]:
     """Of one service's scripts, those that it would apply, or all if these define no table."""
     ours = {path: scripts[path] for path in _for_database(list(scripts), database)}
     applied = {*_migrations(ours, properties), *_changelogs(ours, properties), *_start_up_scripts(ours, properties)}
+    populated = [location for text in code if ".sql" in text for location in _POPULATES.findall(text)]
+    applied |= {path for path in ours if any(_is_at(path, location) for location in populated)}
     if any(_DEFINES.search(ours[path]) for path in applied):
         return [path for path in ours if path in applied]
     return list(ours)
@@ -69,9 +74,10 @@ def _named(paths: Sequence[str]) -> str:
     """The files, or their folders if they are many."""
     if len(paths) <= _MOST_NAMED:
         return ", ".join(paths)
-    folders = [str(PurePosixPath(path).parent) for path in paths]
-    counts = {path if folders.count(each) == 1 else each: folders.count(each) for path, each in zip(paths, folders, strict=True)}
-    return ", ".join(name if count == 1 else f"{count} files in {name}" for name, count in counts.items())
+    by_folder: dict[PurePosixPath, list[str]] = {}
+    for path in paths:
+        by_folder.setdefault(PurePosixPath(path).parent, []).append(path)
+    return ", ".join(f"{len(own)} files in {folder}" if own[1:] else own[0] for folder, own in by_folder.items())
 
 
 def _is_changelog(text: str) -> bool:

@@ -27,7 +27,11 @@ class Sharing:
 
 
 def share_tables(
-    catalog: Catalog, entities: Sequence[EntityTable], manifest: Manifest, document: Document, problems: list[Diagnostic]
+    catalog: Catalog,
+    entities: Sequence[EntityTable],
+    manifest: Manifest,
+    document: Document,
+    problems: list[Diagnostic],
 ) -> Sharing:
     claims, specs = _Claims(catalog, entities, document, problems), dict(manifest.services)
     for service, spec in specs.items():
@@ -99,7 +103,9 @@ class _Claims:
     def by_package(self, packages: Mapping[str, Sequence[str]]) -> None:
         """The nearest package wins."""
         claims = [
-            (name.removesuffix(".*"), service, index) for service in packages for index, name in enumerate(packages[service])
+            (name.removesuffix(".*"), service, index)
+            for service in packages
+            for index, name in enumerate(packages[service])
         ]
         for package, service, index in sorted(claims, key=lambda claim: -len(claim[0])):
             inside = [each for each in self._mapped if each.classes and f".{package}." in f".{each.classes[0]}"]

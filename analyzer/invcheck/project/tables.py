@@ -1,7 +1,7 @@
 """Gathers the application's tables from its DDL files and its entity classes."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 
 from invcheck.project.files import lies_under
 from invcheck.runtime.cache import Cache, call
@@ -38,11 +38,11 @@ def gather_tables(
 
 
 def _implied(entity: EntityTable) -> ImpliedTable:
-    return ImpliedTable(**{each.name: getattr(entity, each.name) for each in fields(ImpliedTable) if hasattr(entity, each.name)})
+    return ImpliedTable(entity.name, entity.service, entity.span, entity.columns, entity.constraints, entity.extends)
 
 
 def _without_copies(catalog: Catalog) -> Catalog:
-    """A table that a service defines may be defined again outside every service, in a script that sets up Docker, say."""
+    """A service's table may be defined again outside every service, as in a script that sets up Docker."""
     of_services = {table.sql_name for table in catalog.tables.values() if table.service}
     copies = {name for name, table in catalog.tables.items() if not table.service and table.sql_name in of_services}
     if not copies:
@@ -52,4 +52,6 @@ def _without_copies(catalog: Catalog) -> Catalog:
         for name, table in catalog.tables.items()
         if name not in copies
     }
-    return replace(catalog, tables=tables, obstacles=tuple(each for each in catalog.obstacles if each.table not in copies))
+    return replace(
+        catalog, tables=tables, obstacles=tuple(each for each in catalog.obstacles if each.table not in copies)
+    )

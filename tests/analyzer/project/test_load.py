@@ -204,7 +204,7 @@ def test_finding_the_manifest(app):
     (folder / "renovate.json").write_text('{"extends": ["config:base"]}')
     assert "split.json" in load(folder).sources
     (folder / "other.json").write_text('{"all": ["item", "sale", "line"]}')
-    assert problems(folder)[0][0] == "ambiguous-manifest"
+    assert [each.code for each in load(folder).warnings] == ["ambiguous-manifest"]
     assert load(folder, manifest).system.services.keys() == SERVICES.keys()
     manifest.unlink()
     assert list(load(folder).system.services) == ["all"]

@@ -43,7 +43,10 @@ def with_sources_of(base: Json, decomposition: Json) -> Json:
     if not folders or any(each.get("sources") for each in services.values()):
         return decomposition
     first = next(iter(services))
-    return {**decomposition, "services": {**services, first: {**services[first], "sources": list(dict.fromkeys(folders))}}}
+    return {
+        **decomposition,
+        "services": {**services, first: {**services[first], "sources": list(dict.fromkeys(folders))}},
+    }
 
 
 def strongest(system: System, tables: Sequence[str]) -> Isolation:

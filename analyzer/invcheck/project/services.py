@@ -84,7 +84,7 @@ class _Claims:
         known = [name.rpartition(".")[2] for each in self._mapped for name in each.classes]
         for service, names in entities.items():
             for index, name in enumerate(names):
-                pointer = ("services", service, "entities", index)
+                pointer: Pointer = ("services", service, "entities", index)
                 holders = [each for each in self._mapped if each.stores(name)]
                 holders = [each for each in holders if each.table.service == service] or holders
                 for each in holders:

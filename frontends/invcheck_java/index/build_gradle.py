@@ -74,7 +74,8 @@ class _Build:
 
     def _module(self, folder: str) -> Module:
         script = self._filled(self._script(folder))
-        modules, libraries = [], []
+        modules: list[str] = []
+        libraries: list[Library] = []
         for declared in _DEPENDENCY.findall(script):
             names = (_key(path or accessor) for path, accessor in _PROJECT.findall(declared))
             modules += [self._projects[name] for name in names if name in self._projects]

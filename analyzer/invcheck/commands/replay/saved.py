@@ -7,12 +7,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
-from invcheck.project.manifest import BoundsSpec
 from invcheck.project.mistakes import describe
 from invcheck.report.folder import DATA
 from invcheck_ir.program import Isolation
 from invcheck_ir.source import Diagnostic, InputError, Span
-from invcheck_ir.system import Fault
+from invcheck_ir.system import Bounds, Fault
 from invcheck_sql import suggest
 
 
@@ -44,7 +43,7 @@ class Saved(BaseModel):
     """Keys that are not listed here are passed over, since a report may gain some."""
 
     format: Literal[1]
-    bounds: BoundsSpec
+    bounds: Bounds
     faults: list[Fault]
     invariants: list[SavedInvariant]
     anomalies: list[SavedAnomaly] = []

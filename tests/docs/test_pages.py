@@ -7,7 +7,6 @@ from docs.pages import PAGES
 from invcheck.cli import cli
 from invcheck.project import document, files
 from invcheck.project.manifest import BOUND_LIMITS, Manifest
-from invcheck.project.shapes import json_schema
 from invcheck_java import limits
 from support.paths import ROOT
 
@@ -48,7 +47,7 @@ def test_every_command_option_and_manifest_key_is_described():
     options = {name for command in commands.values() for each in command.params for name in each.opts if "--" in name}
     wanted = [*(f"`invcheck {name}" for name in commands), *(f"`{name}" for name in options)]
     assert [each for each in wanted if each not in PAGES["cli.md"].read_text()] == []
-    keys = json_schema(Manifest)["properties"].keys() - {"$schema"}
+    keys = Manifest.model_json_schema()["properties"].keys() - {"$schema"}
     assert [each for each in keys if f"`{each}" not in PAGES["manifest.md"].read_text()] == []
 
 

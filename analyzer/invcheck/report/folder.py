@@ -11,6 +11,7 @@ from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from invcheck.project.files import LEDGER
 from invcheck.results import Violation
 from invcheck_ir.source import Diagnostic, InputError, Span
 
@@ -19,7 +20,6 @@ DATA = "report.json"
 PAGE = "index.html"
 COMMENT = "report.md"
 LOG = "invcheck.log"
-_LEDGER = ".invcheck-files"
 
 
 @dataclass(frozen=True)
@@ -76,8 +76,8 @@ def write_folder(folder: Path, files: Mapping[str, str]) -> None:
                 (staged / name).write_bytes(content)
 
             def record(lines: list[str]) -> None:
-                (staged / _LEDGER).write_text("".join(f"{line}\n" for line in lines), "utf-8")
-                (staged / _LEDGER).replace(folder / _LEDGER)
+                (staged / LEDGER).write_text("".join(f"{line}\n" for line in lines), "utf-8")
+                (staged / LEDGER).replace(folder / LEDGER)
 
             record([*old.values(), *entries])  # Until the last rename, either version of a file may be there.
             for name in contents:
@@ -91,9 +91,9 @@ def write_folder(folder: Path, files: Mapping[str, str]) -> None:
 
 def _own_files(folder: Path) -> dict[str, str]:
     """The ledger's entry for each file that is still as invcheck left it."""
-    if not (folder / _LEDGER).is_file():
+    if not (folder / LEDGER).is_file():
         return {}
-    ledger = set((folder / _LEDGER).read_text("utf-8", "replace").splitlines())
+    ledger = set((folder / LEDGER).read_text("utf-8", "replace").splitlines())
     listed = {line.partition("  ")[2] for line in ledger}
     paths = (path for path in folder.iterdir() if path.name in listed and path.is_file() and not path.is_symlink())
     return {path.name: entry for path in paths if (entry := _entry(path.name, path.read_bytes())) in ledger}

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from invcheck_java.index.settings import Settings
 from invcheck_java.interpreter.links import Harmless
 from invcheck_java.interpreter.state.models import Extension
-from invcheck_java.libraries import jpa, lombok, mapping, messaging, mybatis, remote, spring_jdbc
+from invcheck_java.libraries import coordination, jpa, lombok, mapping, messaging, mybatis, remote, spring_jdbc
 from invcheck_java.libraries.spring.extension import Spring
 
 _PACKAGE = re.compile(r"\bpackage\s+([\w.]+)")
@@ -36,6 +36,7 @@ def extensions(plain: bool) -> tuple[Extension, ...]:
         Harmless(),
         lombok.EXTENSION,
         mapping.EXTENSION,
+        *coordination.EXTENSIONS,
         spring_jdbc.EXTENSION,
         mybatis.EXTENSION,
         *messaging.EXTENSIONS,

@@ -6,7 +6,7 @@ from itertools import count
 from pathlib import Path
 
 from invcheck.api import analyze
-from invcheck.commands.compare.manifests import MONOLITH, as_file, full_form, is_split, monolith_of
+from invcheck.commands.compare.manifests import MONOLITH, as_file, full_form, is_split, monolith_of, with_sources_of
 from invcheck.explain.transactions import local_transactions
 from invcheck.project import Overrides, load
 from invcheck.project.files import MANIFEST
@@ -108,7 +108,7 @@ def compare(
         return Design(name, report, find_anomalies(project, timeout, tell))
 
     names = [file.name if [each.name for each in files].count(file.name) == 1 else str(file) for file in files]
-    manifests = [{**shared, **forms[file], **rules} for file in files]
+    manifests = [{**shared, **with_sources_of(shared, forms[file]), **rules} for file in files]
     designs = [examine(name, manifest) for name, manifest in zip(names, manifests, strict=True)]
     widest = max(range(len(designs)), key=lambda index: len(designs[index].report.system.schema))
     return Comparison(examine(MONOLITH, monolith_of(manifests[widest], designs[widest].report.system)), tuple(designs))

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import reduce
 
 from invcheck_ir.build import and_, apply, cast, const, if_, not_, null, or_
-from invcheck_ir.expr import FALSE, Const, Expr, Op
+from invcheck_ir.expr import FALSE, Apply, Const, Expr, Op
 from invcheck_ir.memo import remembered
 from invcheck_ir.program import Functionality, Key, Touch, touches
 from invcheck_ir.values import Type
@@ -29,6 +29,19 @@ def key_of(parts: Iterable[Expr]) -> Key:
         else:
             key.append(key_text((part,)) if isinstance(part, Const) else part)
     return tuple(key)
+
+
+def pieces_of(text: Expr) -> tuple[Expr, ...]:
+    """What one step of spelling a key has put together or converted; empty if the expression is no such step."""
+    match text:
+        case Apply(Op.CONCAT, operands):
+            return operands
+        case Apply(Op.CAST, (operand,), Type.TEXT) | Apply(Op.COALESCE, (operand, Const("null"))):
+            return (operand,)
+        case Apply(Op.IF, (_, Const("null"), operand) | (_, operand, Const("null"))):
+            return (operand,)
+        case _:
+            return ()
 
 
 def key_text(key: Key) -> Expr:

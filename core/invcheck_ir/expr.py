@@ -58,9 +58,10 @@ class Op(Enum):
     MONTH = "MONTH"
     DAY_OF_MONTH = "DAY"
     ADD_MONTHS = "ADD_MONTHS"
-    # Only inside SQL statements, and without operands.
+    # Only inside SQL statements.
     NOW = "NOW"  # The statement's clock, a TIMESTAMP.
     RAISE = "RAISE"  # Fails the statement with a data error if its branch of an IF is taken.
+    NAMED_LOCK = "NAMED_LOCK"  # A function's name and its arguments. None is left after `named_locks.expand_locks`.
 
 
 @dataclass(frozen=True)
@@ -207,11 +208,26 @@ class LockMode(Enum):
     UPDATE = "UPDATE"
 
 
+class TableMode(Enum):
+    """PostgreSQL's table locks, weakest first. Every statement takes one of the first three."""
+
+    ACCESS_SHARE = "ACCESS SHARE"
+    ROW_SHARE = "ROW SHARE"
+    ROW_EXCLUSIVE = "ROW EXCLUSIVE"
+    SHARE_UPDATE_EXCLUSIVE = "SHARE UPDATE EXCLUSIVE"
+    SHARE = "SHARE"
+    SHARE_ROW_EXCLUSIVE = "SHARE ROW EXCLUSIVE"
+    EXCLUSIVE = "EXCLUSIVE"
+    ACCESS_EXCLUSIVE = "ACCESS EXCLUSIVE"
+
+
 @dataclass(frozen=True)
 class Lock:
     mode: LockMode
     aliases: tuple[str, ...]  # The sources whose rows it locks; each is a table.
     contended: Contended = Contended.WAIT
+    table: TableMode | None = None  # It locks the whole tables, and its query finds no row: see `named_locks`.
+    until_unlock: bool = False  # That lock outlasts the transaction, as on MySQL.
 
 
 @hashed_once

@@ -15,7 +15,7 @@ from enum import Enum
 from invcheck_ir.expr import FALSE, TRUE, Expr, Var
 from invcheck_ir.gaps import Gap
 from invcheck_ir.source import Diagnostic, Span
-from invcheck_ir.statements import Sql, outputs_of
+from invcheck_ir.statements import Sql, Statement, outputs_of
 from invcheck_ir.values import Type
 
 
@@ -23,6 +23,23 @@ class Isolation(Enum):
     READ_COMMITTED = "read committed"
     REPEATABLE_READ = "repeatable read"
     SERIALIZABLE = "serializable"
+
+
+class RowEvent(Enum):
+    INSERT = "INSERT"
+    UPDATE = "UPDATE"
+    DELETE = "DELETE"
+
+
+@dataclass(frozen=True)
+class Trigger:
+    """One statement that a table runs for each row that a write changes. It names that row "old" and "new"."""
+
+    name: str
+    on: RowEvent
+    before: bool
+    statement: Statement
+    when: Expr = TRUE
 
 
 @dataclass(frozen=True)
@@ -35,7 +52,8 @@ class Let:
 class Origin(Enum):
     RANDOM = "random"
     CLOCK = "clock"  # A TIMESTAMP, no earlier than any that was read before it.
-    FRESH = "fresh"  # A random UUID or a sequence's next number: unlike every other, and the initial values.
+    FRESH = "fresh"  # A random UUID or a pooled sequence's number: unlike every other, and the initial values.
+    SEQUENCE = "sequence"  # A fresh number above every initial key, and above all earlier ones with its label.
     UNKNOWN = "unknown"  # The result of code that is not modelled and cannot reach a database.
     TIMEOUT = "timeout"  # A BOOL, true only where this is the run's one fault: a reply is lost or late.
 

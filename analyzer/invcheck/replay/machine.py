@@ -12,7 +12,7 @@ from invcheck.replay.steps import Recorder, Transaction, describe
 from invcheck.replay.stores import Stores
 from invcheck_ir.entries import HOLDER
 from invcheck_ir.evaluate import evaluate
-from invcheck_ir.program import AsOf, Choose, Cut, End, Execute, Isolation, Origin, Send, Touch
+from invcheck_ir.program import AsOf, Choose, Cut, End, Execute, Isolation, Origin, Send, Touch, executions, touches
 from invcheck_ir.schema import Dialect
 from invcheck_ir.source import Span
 from invcheck_ir.statements import Failure, Insert
@@ -46,6 +46,7 @@ class Machine:
         self._on_commit = on_commit
         self._fresh = Fresh(system.schema, engine.committed)
         self._stores = Stores()
+        self._mixed = _mixed_services(system, self.requests)
         self._clock = 0
         self._faulted = False
         self._numbers = count()  # Of transactions, and of the steps that belong to none.
@@ -110,13 +111,11 @@ class Machine:
                 case Cut() if move.crash:
                     self._crash(running, effect.span)
                     return
-                case Cut() | Touch():
+                case Cut():
                     for transaction in running.transactions.values():
                         transaction.paused = True
-                    if isinstance(effect, Touch):
-                        self._record(
-                            running, effect.store, self._stores.touch(running.thread, effect, runner.variables)
-                        )
+                case Touch():
+                    self._record(running, effect.store, self._stores.touch(running.thread, effect, runner.variables))
                 case Send(name, _, handler, body):
                     thread = Thread(running.thread.request, (*running.thread.path, Delivery(name)))
                     self._add(thread, handler, Runner(body, dict(runner.variables)))
@@ -147,7 +146,7 @@ class Machine:
             value = self._clock if value is None else value
             self._clock = max(self._clock, int(value))
         elif value is None:
-            value = self._fresh.value(kind) if choose.origin is Origin.FRESH else plain_value(kind)
+            value = self._fresh.value(kind) if choose.origin in (Origin.FRESH, Origin.SEQUENCE) else plain_value(kind)
         if choose.label != HOLDER[0]:  # A report names a lock's holder by its request.
             self.recorder.chose(thread, Choice(choose.origin, Shown(choose.label, value, kind), choose.span))
         return value
@@ -203,7 +202,7 @@ class Machine:
 
     def _resume(self, transaction: Transaction) -> None:
         atomic = transaction.isolation is Isolation.SERIALIZABLE and not (transaction.paused or transaction.lost)
-        if atomic and transaction.interrupted:
+        if atomic and transaction.interrupted and transaction.service not in self._mixed:
             raise ReplayError(f"a serializable transaction of {transaction.handler} is interleaved")
         transaction.interrupted = transaction.paused = False
         if transaction.service and not transaction.lost:
@@ -231,6 +230,17 @@ class Machine:
         running.crashed = True
         self.recorder.crash(running.thread)
         running.runner.position = len(running.runner.body)
+
+
+def _mixed_services(system: System, requests: Sequence[Request]) -> set[str]:
+    """Those whose serializable transactions need not be atomic: beside weaker ones, or beside steps outside SQL."""
+    bodies = [request.functionality.body for request in requests]
+    if any(any(touches(body)) for body in bodies):
+        return set(system.services)
+    weak = (
+        each for body in bodies for each in executions(body) if system.isolation_of(each) is not Isolation.SERIALIZABLE
+    )
+    return {service.name for service in map(system.service_of, weak) if service}
 
 
 def _with_all_inputs(request: Request) -> Request:

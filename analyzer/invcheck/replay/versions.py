@@ -7,6 +7,7 @@ from invcheck.replay.engine import Call, Database, ReplayError, Result, changed
 from invcheck.replay.sqlite import Sqlite, StatementError
 from invcheck.replay.statements import View, run_statement
 from invcheck_ir.expr import Lock, Select
+from invcheck_ir.passes.named_locks import table_lock
 from invcheck_ir.program import Isolation
 from invcheck_ir.schema import Dialect
 from invcheck_ir.trace import Change
@@ -84,7 +85,9 @@ class SqliteEngine:
         newest = len(self._versions) - 1
         if call.version is not None:
             return min(call.version, newest)
-        if not tables_in(call.sql.statement):
+        if not tables_in(call.sql.statement) and state.snapshot is None and self._dialect is Dialect.POSTGRES:
+            state.snapshot = newest
+        if not tables_in(call.sql.statement) or table_lock(call.sql.statement):
             return newest
         if call.isolation is Isolation.READ_COMMITTED:
             locks_all = self._dialect is Dialect.MYSQL and always_locks_subqueries(call.sql.statement)

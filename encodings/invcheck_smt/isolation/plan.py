@@ -21,6 +21,7 @@ from invcheck_ir.program import (
     Touch,
     executions,
     instructions,
+    touches,
 )
 from invcheck_ir.statements import Insert
 from invcheck_ir.system import Fault, System
@@ -58,6 +59,8 @@ class Plan:
                 again = Delivery("", duplicate=True)
                 root.deliveries[again] = self._strand(Thread(request, (again,)), functionality.body, None)
         self.locking = interleaved_services(system, functionalities)
+        # Where weaker transactions, or steps outside SQL, can come inside a serializable transaction.
+        self.porous = {service for each in functionalities for service in _made_porous_by(each, system)}
 
     @property
     def slots(self) -> Iterator[Slot]:
@@ -118,10 +121,17 @@ def interleaved_services(system: System, functionalities: Sequence[Functionality
 def _interleaved_by(functionality: Functionality, system: System) -> frozenset[str]:
     """The services with a weak isolation level, or with a transaction that stays open while control is elsewhere."""
     body = functionality.body
+    leaves = any(isinstance(each, Cut) for each in instructions(body)) or _uses_two_connections(body)
+    held_open = _held_open(body, system, Guards(), (Cut, Execute)) if leaves else ()
+    return _made_porous_by(functionality, system).union(held_open)
+
+
+@remembered
+def _made_porous_by(functionality: Functionality, system: System) -> frozenset[str]:
+    body = functionality.body
     weak = (each for each in executions(body) if system.isolation_of(each) is not Isolation.SERIALIZABLE)
-    leaves = any(isinstance(each, Cut | Touch) for each in instructions(body)) or _uses_two_connections(body)
-    held_open = _held_open(body, system, Guards()) if leaves else ()
-    return frozenset((*(service.name for service in map(system.service_of, weak) if service), *held_open))
+    touched = _held_open(body, system, Guards(), (Touch,)) if any(touches(body)) else ()
+    return frozenset((*(service.name for service in map(system.service_of, weak) if service), *touched))
 
 
 def _uses_two_connections(body: Body) -> bool:
@@ -130,7 +140,8 @@ def _uses_two_connections(body: Body) -> bool:
     return several or any(_uses_two_connections(each.body) for each in body if isinstance(each, Send))
 
 
-def _held_open(body: Body, system: System, guards: Guards) -> Iterator[str]:
+def _held_open(body: Body, system: System, guards: Guards, across: tuple[type, ...]) -> Iterator[str]:
+    """The services with a transaction that may be open at an instruction of these kinds that is no part of it."""
     unended: list[Execute] = []
     ends: list[tuple[End, list[Execute]]] = []  # Each with the statements before it that it may leave open.
     for instruction in body:
@@ -138,7 +149,7 @@ def _held_open(body: Body, system: System, guards: Guards) -> Iterator[str]:
             case Let(target, value) if target.type is Type.BOOL:
                 guards.define(target, value)
             case Send():
-                yield from _held_open(instruction.body, system, guards)
+                yield from _held_open(instruction.body, system, guards, across)
             case End():
                 mine = [each for each in unended if each.connection == instruction.connection]
                 closed = {each.name for each in mine if guards.implies(each.guard, instruction.guard)}
@@ -147,7 +158,7 @@ def _held_open(body: Body, system: System, guards: Guards) -> Iterator[str]:
             case Cut() | Touch() | Execute():
                 connection = instruction.connection if isinstance(instruction, Execute) else None
                 covered = {e.name for end, mine in ends if guards.implies(instruction.guard, end.guard) for e in mine}
-                for each in unended:
+                for each in unended if isinstance(instruction, across) else ():
                     bypassed = each.connection != connection and each.name not in covered
                     service = (
                         bypassed and not guards.exclusive(each.guard, instruction.guard) and system.service_of(each)

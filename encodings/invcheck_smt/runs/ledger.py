@@ -60,6 +60,15 @@ class Execution(Event):
     past: Instant | None = None  # The earlier moment that it reads.
 
 
+@dataclass(frozen=True, eq=False)
+class Allocation:
+    """A number that is drawn from a counter."""
+
+    counter: str | tuple[str, str]  # A sequence's name, or a table and its identity column.
+    point: Point
+    key: Term
+
+
 @dataclass(eq=False)
 class Ledger:
     events: list[Event] = field(default_factory=list)
@@ -68,6 +77,7 @@ class Ledger:
     clocks: list[tuple[Point, Term]] = field(default_factory=list)
     keys: list[tuple[Point, Slot, str, Term]] = field(default_factory=list)  # Generated, each for a column of a slot.
     serials: list[Term] = field(default_factory=list)  # Taken from a sequence by the code.
+    allocations: list[Allocation] = field(default_factory=list)
     uuids: list[Term] = field(default_factory=list)
     ranks: list[Sequence[Term]] = field(default_factory=list)  # For each statement, what orders its tied rows.
     messages: list[tuple[str, Cell, Term, Point, int]] = field(default_factory=list)  # Channel, key, when, where, lane.

@@ -35,7 +35,7 @@ class Run(Stage):
         while pending:
             pending += self._encode_lane(pending.pop(0))
         self.history.unfinished.clear()
-        self.lock_rules = [*self.locks.rules(), *self.ledger.waits]
+        self.lock_rules = [*self.locks.rules(), *self.exclusion.rules(), *self.ledger.waits]
 
     def preconditions(self) -> list[Term]:
         return [
@@ -94,6 +94,20 @@ class Run(Stage):
                     )
                     if write.slot.table is slot.table and write.slot is not slot and column in values:
                         yield ~(~stretch.point.follows(point) & write.when & values[column].equals(known(key)))
+        yield from self._rising_keys(columns)
+
+    def _rising_keys(self, columns: Collection[tuple[str, str]]) -> Iterator[Term]:
+        """A counter starts above the initial keys that it stands for, and never goes back."""
+        schema = self.system.schema
+        primary = [(table, column) for table, column in sorted(columns) if schema[table].primary_key == (column,)]
+        integers = [(table, column) for table, column in primary if schema[table].column(column).type is Type.INT]
+        for each in self.ledger.allocations:
+            for table, column in integers if isinstance(each.counter, str) else {each.counter} & set(columns):
+                yield from (row.present.implies(row(column).value.lt(each.key)) for row in self.initial.rows(table))
+        for one, other in combinations(self.ledger.allocations, 2):
+            if one.counter == other.counter:
+                in_order = self.terms.true if one.point is other.point else other.point.follows(one.point)
+                yield in_order.pick(one.key.lt(other.key), other.key.lt(one.key))
 
     def symmetry(self) -> Iterator[Term]:
         """Requests of one functionality are alike, so they may start in order."""

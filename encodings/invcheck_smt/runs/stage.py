@@ -6,6 +6,7 @@ from functools import partial
 from invcheck_ir.schema import Column
 from invcheck_ir.system import System
 from invcheck_ir.values import Type
+from invcheck_smt.isolation.exclusion import Exclusion
 from invcheck_smt.isolation.history import History
 from invcheck_smt.isolation.locks import Locks
 from invcheck_smt.isolation.order import Order, Point
@@ -28,6 +29,7 @@ class Stage:
         self.order = Order(self.terms)
         self.history = History(initial, plan)
         self.locks = Locks(self.terms)
+        self.exclusion = Exclusion(self.terms)
         self.stores = Stores(self.terms)
         self.ledger = Ledger()
         self.fault = self.terms.var("fault", Sort.INT)  # Which one happens, counted from 1; so at most one does.

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
-from invcheck_ir.expr import Lock, Op, Select
+from invcheck_ir.expr import Contended, Lock, Op, Select
+from invcheck_ir.passes.named_locks import table_lock
 from invcheck_ir.program import AsOf, Assume, Choose, Cut, End, Execute, Isolation, Let, Origin, Send, Touch
 from invcheck_ir.schema import Dialect
 from invcheck_ir.statements import Failure, Insert, outputs_of
@@ -18,15 +19,15 @@ from invcheck_ir.witness import Delivery
 from invcheck_smt.isolation.history import Stretch
 from invcheck_smt.isolation.locking import LockingAccess
 from invcheck_smt.isolation.locks import Attempt
-from invcheck_smt.isolation.order import Lane, Point
+from invcheck_smt.isolation.order import Instant, Lane, Point
 from invcheck_smt.isolation.plan import Strand
 from invcheck_smt.relational.access import Access
-from invcheck_smt.relational.cells import known
+from invcheck_smt.relational.cells import Cell, known
 from invcheck_smt.relational.statements import Call, Effect
 from invcheck_smt.relational.tables import VERSION, Database, Write, Written
 from invcheck_smt.relational.unknowns import Role
 from invcheck_smt.relational.variables import Variables
-from invcheck_smt.runs.ledger import Crash, Ending, Execution, Expiry, Touching
+from invcheck_smt.runs.ledger import Allocation, Crash, Ending, Execution, Expiry, Touching
 from invcheck_smt.runs.stage import Stage
 from invcheck_smt.runs.stores import Visit
 from invcheck_smt.runs.transactions import Connection
@@ -49,6 +50,17 @@ class _Sitting:
 
     stretch: Stretch
     database: Database
+
+
+@dataclass(frozen=True)
+class _Place:
+    """Where in the schedule a statement runs, and what it sees there."""
+
+    start: Point
+    waits: Term
+    stretch: Stretch  # Its point is where the statement finishes.
+    access: Access
+    past: Instant | None = None
 
 
 class ThreadEncoder:
@@ -106,6 +118,12 @@ class ThreadEncoder:
     def _here(self) -> Point:
         return self._lane.points[-1] if self._lane.points else self._point()
 
+    def _moment(self) -> Point:
+        """A point for reading a clock or a sequence, which the next atomic statement shares."""
+        if not self._sitting and not self._vacant:
+            self._vacant = self._point()
+        return self._here()
+
     def _assume(self, condition: Term, loop: bool) -> None:
         """It binds an open atomic transaction. What was committed before stands, whatever the request does next."""
         ledger = self.stage.ledger
@@ -121,16 +139,16 @@ class ThreadEncoder:
         name, label = f"{self._strand.name}.{choose.target.name}", f"{choose.label} of {self._owner}"
         if choose.origin is Origin.FRESH and choose.target.type is Type.TEXT:
             cell = self.stage.uuid()
-        elif choose.origin is Origin.FRESH:
+        elif choose.origin in (Origin.FRESH, Origin.SEQUENCE):
             cell = self.stage.unknown(name, choose.target.type, Role.KEY, label)
             self.stage.ledger.serials.append(cell.value)
+            if choose.origin is Origin.SEQUENCE:
+                self.stage.ledger.allocations.append(Allocation(choose.label, self._moment(), cell.value))
         elif choose.origin is Origin.TIMEOUT:
             allowed = Fault.TIMEOUT in self.stage.system.faults
             cell = known(self.stage.new_fault() if allowed else self.terms.false)
         elif choose.origin is Origin.CLOCK:
-            if not self._sitting and not self._vacant:
-                self._vacant = self._point()
-            cell = self.stage.clock(name, label, self._here())
+            cell = self.stage.clock(name, label, self._moment())
         else:
             cell = self.stage.unknown(name, choose.target.type, Role.CHOICE, label)
         self.variables.cells[choose.target.name] = self.stage.ledger.choices[
@@ -167,9 +185,7 @@ class ThreadEncoder:
 
     def _touch(self, position: int, touch: Touch, guard: Term) -> None:
         stage, thread = self.stage, self._strand.thread
-        for connection in self._connections.values():
-            connection.yield_to_others(guard)
-        point = self._point()
+        point = self._point(glued=self.terms.false)
         visit = stage.stores.visit(f"{self._strand.name}.{touch.name}", touch, point, guard, self.variables)
         self._visits.append(visit)
         stage.ledger.events.append(Touching(thread, position, point, guard))
@@ -210,36 +226,18 @@ class ThreadEncoder:
         name = f"{self._strand.name}.{execute.name}"
         connection = self._connections[execute.connection]
         runs = guard & ~connection.lost
-        service = stage.system.service_of(execute)
         for other in self._connections.values():
             if other is not connection and not all(stretch.atomic for stretch in other.stretches):
                 other.yield_to_others(guard)
-        interleaves = service is not None and service.name in stage.plan.locking
-        past = None
-        if execute.as_of is not AsOf.NOW:
-            start, waits = self._point(), terms.false
-            stretch, past = connection.begin(start, not interleaves), connection.past(name, execute, runs, start)
-            access = Access(stage.history.view(name, past, self._lane))
-        elif interleaves:
-            start, waits, stretch = self._interleaved(name, execute, connection)
-            access = connection.access(name, execute, runs, start, waits, stretch)
-        else:
-            sitting = self._sit(name, connection)
-            start, waits, stretch, access = (
-                sitting.stretch.point,
-                terms.false,
-                sitting.stretch,
-                Access(sitting.database),
-            )
+        place = self._place(name, execute, connection, runs)
+        stretch, access = place.stretch, place.access
 
-        now = stage.clock(f"{name}.now", f"the time of {self._owner}", start) if uses(statement, Op.NOW) else None
+        now = stage.clock(f"{name}.now", f"the time of {self._owner}", place.start) if uses(statement, Op.NOW) else None
         call = Call(name, execute, access, self.variables.arguments(execute), now)
         effect = stage.perform(call, self._strand.slots.get(execute.name, ()), stretch.point, self._owner)
 
         none = terms.const(int(Failure.NONE))
-        deadlocked, abort = (
-            self._aborts(name, access, stretch, waits) if isinstance(access, LockingAccess) else (terms.false, none)
-        )
+        deadlocked, abort = self._aborts(name, execute, place)
         failure = abort.eq(none).pick(effect.failure, abort)
         succeeds = runs & failure.eq(none)
         failure = guard.pick(connection.lost.pick(terms.const(int(Failure.ABORTED)), failure), none)
@@ -248,23 +246,13 @@ class ThreadEncoder:
 
         attempt = None
         if isinstance(access, LockingAccess):
-            attempt = Attempt(
-                name,
-                self._strand.thread,
-                start,
-                stretch,
-                access.claims,
-                runs,
-                waits,
-                deadlocked,
-                ~abort.eq(none),
-                succeeds,
-            )
+            outcome = runs, place.waits, deadlocked, ~abort.eq(none), succeeds
+            attempt = Attempt(name, self._strand.thread, place.start, stretch, access.claims, *outcome)
             stage.locks.attempts.append(attempt)
         sized = effect.offered or (effect.rows if outputs_of(statement) else None)
         if sized:
             stage.ledger.room.append((stretch.point, runs.implies(sized.count.le(terms.const(execute.width)))))
-        given = statement.columns if isinstance(statement, Insert) else ()
+        inserted = statement.rows[0] if effect.offered and isinstance(statement, Insert) else None
         stage.ledger.ranks.append(effect.ranks)
         stage.ledger.events.append(
             Execution(
@@ -277,20 +265,59 @@ class ThreadEncoder:
                 abort=runs.pick(abort, none),
                 writes=[write for write in effect.writes if isinstance(write, Write)],
                 ordered=sized,
-                columns=len(
-                    statement.rows[0] if effect.offered and isinstance(statement, Insert) else outputs_of(statement)
-                ),
-                generated=[{c: cell for c, cell in row.items() if c not in given} for row in effect.added.values()],
+                columns=len(inserted or outputs_of(statement)),
+                generated=self._generated(execute, effect, place.start),
                 now=now,
                 attempt=attempt,
                 passed_over=access.passed_over if isinstance(access, LockingAccess) else (),
-                past=past,
+                past=place.past,
             )
         )
+        self._go_on(execute, place, effect, runs, succeeds, abort)
 
+    def _place(self, name: str, execute: Execute, connection: Connection, runs: Term) -> _Place:
+        stage, never = self.stage, self.terms.false
+        service = stage.system.service_of(execute)
+        interleaves = service is not None and service.name in stage.plan.locking
+        if execute.as_of is not AsOf.NOW or (interleaves and table_lock(execute.sql.statement)):
+            point = self._point()
+            past = None if execute.as_of is AsOf.NOW else connection.past(name, execute, runs, point)
+            view = stage.history.view(name, past or point.follows, self._lane)
+            return _Place(point, never, connection.begin(point, atomic=not interleaves), Access(view), past)
+        if interleaves:
+            start, waits, stretch = self._interleaved(name, execute, connection)
+            return _Place(start, waits, stretch, connection.access(name, execute, runs, start, waits, stretch))
+        sitting = self._sit(name, connection)
+        if not service and stage.system.dialect is Dialect.POSTGRES:  # Even a query of no table takes the snapshot.
+            connection.snapshot(runs, sitting.stretch.point)
+        return _Place(sitting.stretch.point, never, sitting.stretch, Access(sitting.database))
+
+    def _generated(self, execute: Execute, effect: Effect, start: Point) -> list[dict[str, Cell]]:
+        """For each row that a statement may insert, the values that the database picks."""
+        statement = execute.sql.statement
+        given = statement.columns if isinstance(statement, Insert) else ()
+        rows = {slot: {c: cell for c, cell in row.items() if c not in given} for slot, row in effect.added.items()}
+        self.stage.ledger.allocations += (
+            Allocation((slot.table.name, column), start, cell.value)
+            for slot, row in rows.items()
+            for column, cell in row.items()
+            if slot.table.column(column).type is Type.INT
+        )
+        return list(rows.values())
+
+    def _go_on(self, execute: Execute, place: _Place, effect: Effect, runs: Term, succeeds: Term, abort: Term) -> None:
+        """Note what a statement has made of its transaction."""
+        stage, terms, stretch = self.stage, self.terms, place.stretch
+        connection, service = self._connections[execute.connection], stage.system.service_of(execute)
         connection.open |= runs
-        if stage.system.isolation_of(execute) is Isolation.SERIALIZABLE and (service or not stage.plan.locking):
-            connection.atomic |= runs
+        if not stretch.atomic and not place.past:
+            stage.exclusion.use_tables(execute.sql.statement, stretch, succeeds)
+        if stage.system.isolation_of(execute) is Isolation.SERIALIZABLE:
+            if not service or service.name not in stage.plan.porous:
+                connection.atomic |= runs if service or not stage.plan.locking else terms.false
+            elif effect.writes and stage.system.dialect is not Dialect.MYSQL:  # There, locks do it all.
+                changes = terms.any(write.when for write in effect.writes)
+                connection.note_serial_write(service.name, stretch, succeeds & changes)
         if stage.system.dialect is Dialect.POSTGRES:
             connection.end(stretch.point, runs & ~succeeds, commit=False)
             connection.lost |= runs & ~succeeds
@@ -314,9 +341,11 @@ class ThreadEncoder:
             or any(find(statement, Lock))
             or (serializable and system.dialect is Dialect.MYSQL)
         )
-        # A serializable transaction that has not yielded is simply run later, as a retry would be.
+        # A serializable transaction that is atomic and has not yielded is simply run later, as a retry would be.
+        service = system.service_of(execute)
+        atomic = serializable and not (service and service.name in self.stage.plan.porous)
         may_wait = self.terms.const(locks and len(self.stage.plan.changes) > 1) & (
-            connection.yielded if serializable else self.terms.true
+            connection.yielded if atomic else self.terms.true
         )
         start = self._point()
         if may_wait is self.terms.false:
@@ -324,9 +353,23 @@ class ThreadEncoder:
         waits = may_wait & self.terms.var(f"{name} waits", Sort.BOOL)
         return start, waits, connection.begin(self._point(glued=~waits), atomic=False)
 
-    def _aborts(self, name: str, access: LockingAccess, stretch: Stretch, waits: Term) -> tuple[Term, Term]:
+    def _aborts(self, name: str, execute: Execute, place: _Place) -> tuple[Term, Term]:
         """Whether the statement is the victim of a deadlock, and the `Failure` that other transactions cause it."""
-        terms = self.terms
+        terms, statement, access, stretch, waits = (
+            self.terms,
+            execute.sql.statement,
+            place.access,
+            place.stretch,
+            place.waits,
+        )
+        abort = terms.const(int(Failure.NONE))
+        if (lock := table_lock(statement)) and lock.contended is Contended.FAIL:
+            is_refused = partial(self.stage.exclusion.is_refused, statement, stretch.point)
+            abort = terms.promise(f"{name} is refused", Sort.BOOL, is_refused).pick(
+                terms.const(int(Failure.LOCKED)), abort
+            )
+        if not isinstance(access, LockingAccess):
+            return terms.false, abort
         holds_locks = len(self._lane.points) > 2 or len(access.claims.rows) + len(access.claims.changes) > 1
         deadlocked = (
             terms.var(f"{name} loses a deadlock", Sort.BOOL)
@@ -339,7 +382,6 @@ class ThreadEncoder:
                 f"{name} is refused a lock", Sort.BOOL, partial(self.stage.locks.is_refused, stretch)
             )
             aborts.append((refused, Failure.LOCKED))
-        abort = terms.const(int(Failure.NONE))
         for when, failure in reversed(aborts):
             abort = when.pick(terms.const(int(failure)), abort)
         return deadlocked, abort

@@ -7,6 +7,7 @@ from invcheck_ir.program import AsOf, Execute, Isolation
 from invcheck_ir.schema import Dialect
 from invcheck_ir.walk import reads_unlocked
 from invcheck_smt.isolation.cursor import Cursor, swept_tables
+from invcheck_smt.isolation.exclusion import SerialWrite
 from invcheck_smt.isolation.history import Stretch
 from invcheck_smt.isolation.locking import LockingAccess
 from invcheck_smt.isolation.locks import Rivals
@@ -32,6 +33,7 @@ class Connection:
         self.lost = false  # PostgreSQL has rolled it back, and refuses statements until the code ends it too.
         self._has_snapshot = false
         self._snapshots: list[tuple[Term, Point]] = []
+        self._serial_writes: list[SerialWrite] = []
 
     def begin(self, point: Point, atomic: bool) -> Stretch:
         self.stretches.append(self._stage.history.begin(point, self, atomic))
@@ -49,6 +51,14 @@ class Connection:
     def yield_to_others(self, when: Term) -> None:
         self.yielded |= self.open & when
         self.atomic &= ~when
+        for write in self._serial_writes:
+            write.checked &= ~(when & write.stretch.open)
+
+    def note_serial_write(self, service: str, stretch: Stretch, when: Term) -> None:
+        """The database checks a serializable transaction against the others of that level."""
+        snapshot = self.snapshot(self._stage.terms.false, stretch.point)
+        self._serial_writes.append(write := SerialWrite(service, stretch, snapshot, when & ~self.yielded))
+        self._stage.exclusion.serial_writes.append(write)
 
     def access(
         self, name: str, execute: Execute, runs: Term, start: Point, waits: Term, stretch: Stretch
@@ -63,11 +73,11 @@ class Connection:
         committed = isolation is Isolation.READ_COMMITTED
         snapshot = latest if start is finish else history.view(name, start.follows, lane, self)
         if stage.system.dialect is not Dialect.MYSQL:
-            at = start.follows if committed else self._snapshot(runs, start)
+            at = start.follows if committed else self.snapshot(runs, start)
             snapshot = snapshot if committed else history.view(name, at, lane, self)
             return PostgresAccess(snapshot, latest, isolation, rivals, at)
         if not committed and isinstance(statement, Select) and reads_unlocked(statement):
-            at = self._snapshot(runs, start if reads_unlocked(statement, outputs=False) else finish)
+            at = self.snapshot(runs, start if reads_unlocked(statement, outputs=False) else finish)
             snapshot = ReadView(history.view(name, at, lane), latest, self._changed())
         dirty = history.dirty_view(f"{name} dirty", finish.follows, lane)
         cursor = None
@@ -83,10 +93,10 @@ class Connection:
             return lambda _: stage.terms.false
         moment = stage.order.observer(f"{name} replica")
         keeps_snapshot = stage.system.isolation_of(execute) is not Isolation.READ_COMMITTED
-        applied = self._snapshot(runs, moment) if keeps_snapshot else moment.follows
+        applied = self.snapshot(runs, moment) if keeps_snapshot else moment.follows
         return lambda other: applied(other) & point.follows(other)
 
-    def _snapshot(self, runs: Term, point: Point) -> Instant:
+    def snapshot(self, runs: Term, point: Point) -> Instant:
         """The instant of the transaction's snapshot, which is taken now unless it has one."""
         self._snapshots.append((runs & ~self._has_snapshot, point))
         self._has_snapshot |= runs

@@ -11,6 +11,7 @@ from dataclasses import replace
 from invcheck.replay.engine import Call, Database, Engine, ReplayError, Result, contents
 from invcheck.replay.servers.scratch import Scratch, Session
 from invcheck_ir.expr import Select
+from invcheck_ir.passes.named_locks import table_lock
 from invcheck_ir.schema import Dialect
 from invcheck_ir.statements import Failure, Insert
 from invcheck_ir.values import Row, Value
@@ -44,7 +45,8 @@ class ServerEngine:
         expected = self._model.execute(transaction, call)
         if not tables_in(call.sql.statement):  # It would begin the transaction before its level is known.
             return expected
-        if call.version is not None:  # The one server stands for the primary, and has no earlier state to show.
+        # The one server has no earlier state to show, and no statement of a run waits for a table lock.
+        if call.version is not None or table_lock(call.sql.statement):
             return expected
         session = self._session(transaction)
         doomed = call.abort is Failure.DEADLOCK

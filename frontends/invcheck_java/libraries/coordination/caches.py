@@ -17,11 +17,12 @@ from invcheck_ir.walk import find
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import JavaClass, Method
 from invcheck_java.interpreter import java
+from invcheck_java.interpreter.state import entries
+from invcheck_java.interpreter.state.entries import Entry
 from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.interpreter.state.models import Call, Extension, Models
 from invcheck_java.interpreter.state.values import NULL, Instance, Object, Value, boolean
-from invcheck_java.libraries.coordination import entries, spel, values
-from invcheck_java.libraries.coordination.entries import Entry
+from invcheck_java.libraries.coordination import spel, values
 from invcheck_java.libraries.coordination.records import Fields, Layout, as_written, finding
 from invcheck_java.libraries.jdk.streams import Optional
 from invcheck_java.libraries.spring.context import beans

@@ -12,11 +12,12 @@ from invcheck_ir.values import Type
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import JavaClass, Method
 from invcheck_java.interpreter import java
+from invcheck_java.interpreter.state import entries
+from invcheck_java.interpreter.state.entries import Entry
 from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.interpreter.state.models import Call, Extension, Models, UnmodelledError
 from invcheck_java.interpreter.state.values import NULL, Instance, Object, Value, boolean, integer, string
-from invcheck_java.libraries.coordination import entries, spel
-from invcheck_java.libraries.coordination.entries import Entry
+from invcheck_java.libraries.coordination import spel
 from invcheck_java.libraries.coordination.values import Stored
 from invcheck_java.libraries.jdk.collections import listed
 from invcheck_java.libraries.jdk.streams import Optional

@@ -16,6 +16,8 @@ from invcheck_ir.values import Type
 from invcheck_java.index.classes import JavaClass
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.arrays import Container
+from invcheck_java.interpreter.state import entries
+from invcheck_java.interpreter.state.entries import Entry
 from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.interpreter.state.models import Call, Extension, Models
 from invcheck_java.interpreter.state.values import (
@@ -33,8 +35,6 @@ from invcheck_java.interpreter.state.values import (
     scalar_type,
     string,
 )
-from invcheck_java.libraries.coordination import entries
-from invcheck_java.libraries.coordination.entries import Entry
 from invcheck_java.libraries.coordination.locks import REDIS
 from invcheck_java.libraries.coordination.values import Stored, fields_of
 from invcheck_java.libraries.jdk.collections import listed

@@ -12,6 +12,8 @@ from invcheck_ir.program import Origin, Touch
 from invcheck_ir.values import Type
 from invcheck_java.index.classes import JavaClass, Kind
 from invcheck_java.interpreter import java
+from invcheck_java.interpreter.state import entries
+from invcheck_java.interpreter.state.entries import Entry
 from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.interpreter.state.values import (
     NULL,
@@ -24,8 +26,6 @@ from invcheck_java.interpreter.state.values import (
     boxed,
     scalar_type,
 )
-from invcheck_java.libraries.coordination import entries
-from invcheck_java.libraries.coordination.entries import Entry
 from invcheck_java.libraries.coordination.records import Fields, Finder, Layout, as_written, finding
 from invcheck_java.libraries.spring.context import beans
 from invcheck_java.syntax import tree

@@ -1,0 +1,1 @@
+"""Passes over a lowered functionality, which spell out what the database and the decomposition add to it."""

@@ -29,6 +29,7 @@ class Project:
         codebase = Codebase(inputs.code, settings, parse=partial(call, cache, parse))
         problems += _check_names(codebase, inputs)
         self._entries = _entries(codebase, inputs, problems)
+        self.inputs, self.codebase, self.entries = inputs, codebase, self._entries
         if not self._entries and not problems:
             hint = 'check the "sources" of each service, or name methods under "functionalities"'
             span = inputs.document.value()

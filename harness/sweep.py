@@ -1,0 +1,93 @@
+"""Runs requests on real Spring Boot and on the interpreter, and lists where the two differ.
+
+Real runs are kept on disk, under a digest of all that they depend on. So a change to a model is checked again with no
+JVM, and a planted fault is held against the very same runs.
+"""
+
+import pickle
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum
+from pathlib import Path
+
+from harness.model import Model, NotModelledError
+from harness.outcomes import Request, Subject, outcome
+from harness.real.applications import Host, empty_redis
+from harness.real.runs import Log, Response, Statement
+from harness.real.stacks import CACHE, DRIVER, HarnessError, digest
+
+# A request that waits for a lock which it holds itself, on another connection, soon gives up.
+_SHORT_WAITS = {"postgres": "SET lock_timeout = '200ms'", "mysql": "SET innodb_lock_wait_timeout = 1"}
+_CONFLICTS = ("55P03:", "40001:")  # A wait that timed out, and a failure to serialize.
+
+
+class Agreement(Enum):
+    """From worst to best. A program counts as its worst run."""
+
+    DIFFERENT = "different"
+    OTHER_EXCEPTION = "different only in an exception's class"
+    GAP = "not analyzed"  # The model says that it cannot tell, so it gives no clean verdict.
+    SAME = "same"
+    CONFLICT = "conflicts with itself"  # The solver decides waits and aborts, and the interpreter only follows it.
+
+
+@dataclass(frozen=True)
+class Comparison:
+    request: Request
+    agreement: Agreement
+    real: list[str]
+    model: list[str]
+    real_log: Log
+    model_log: Log
+
+
+def compare(host: Host, subject: Subject, linger: float = 0) -> Iterator[Comparison]:
+    database = subject.application.database
+    logs = real_runs(host, subject, linger)
+    model = Model(subject.application.files)
+    for request, log in zip(subject.requests, logs, strict=True):
+        real = outcome(log, subject.rows, database)
+        if any(isinstance(each, Statement) and each.error.startswith(_CONFLICTS) for each in log):
+            yield Comparison(request, Agreement.CONFLICT, real, [], log, [])
+            continue
+        try:
+            model_log = model.run(request.functionality, request.inputs, subject.rows)
+        except NotModelledError as error:
+            agreement = Agreement.GAP if error.declared else Agreement.DIFFERENT
+            yield Comparison(request, agreement, real, [str(error)], log, [])
+            continue
+        modelled = outcome(model_log, subject.rows, database)
+        yield Comparison(request, _agreement(real, modelled), real, modelled, log, model_log)
+
+
+def _agreement(real: list[str], modelled: list[str]) -> Agreement:
+    if real == modelled:
+        return Agreement.SAME
+    real_text, modelled_text = (re.sub(r"\w*Exception", "", "\n".join(lines)) for lines in (real, modelled))
+    return Agreement.OTHER_EXCEPTION if real_text == modelled_text else Agreement.DIFFERENT
+
+
+def real_runs(host: Host, subject: Subject, linger: float = 0) -> list[Log]:
+    file = _recording(subject)
+    if file.exists():
+        logs: list[Log] = pickle.loads(file.read_bytes())
+        return logs
+    application, logs = subject.application, []
+    settings = {"spring.datasource.hikari.connection-init-sql": _SHORT_WAITS[application.database]}
+    with host.start(application, settings=settings) as running:
+        for request in subject.requests:
+            running.database.load(subject.rows)
+            if application.stack.has("redis"):
+                empty_redis()
+            logs.append(running.run([request.line], linger=linger))
+            if any(isinstance(each, Response) and each.status // 100 == 4 for each in logs[-1]):
+                raise HarnessError(f"the application refused {request.line}")
+    file.write_bytes(pickle.dumps(logs))
+    return logs
+
+
+def _recording(subject: Subject) -> Path:
+    recorder = sorted(DRIVER.glob("*.java"))
+    CACHE.mkdir(parents=True, exist_ok=True)
+    return CACHE / f"{digest(repr(subject), *(path.read_text() for path in recorder))}.runs"

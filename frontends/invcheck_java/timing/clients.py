@@ -14,7 +14,7 @@ from invcheck_java.timing import origins, policies, settings, values
 from invcheck_java.timing.origins import Code
 from invcheck_java.timing.settings import SECOND
 from invcheck_java.timing.values import HOLE
-from invcheck_java.timing.work import Setting, Work
+from invcheck_java.timing.work import Setting, Work, steps, unread
 
 NETTY_CONNECT = 30 * SECOND
 _VERBS = ("get", "post", "put", "patch", "delete", "head", "options")
@@ -30,6 +30,12 @@ _READ = (
     "setSocketTimeout",
 )
 _BASE = ("baseUrl", "rootUri", "DefaultUriBuilderFactory")
+_BALANCER_RETRIES = (
+    "ribbon.MaxAutoRetries",
+    "ribbon.MaxAutoRetriesNextServer",
+    "spring.cloud.loadbalancer.retry.max-retries-on-same-service-instance",
+    "spring.cloud.loadbalancer.retry.max-retries-on-next-service-instance",
+)
 _FEIGN_PREFIXES = ("spring.cloud.openfeign.client.config", "feign.client.config")
 
 
@@ -161,10 +167,12 @@ def _feign_call(app: Application, feign: annotations.Found, request: Request, se
         given = [values.number_of(code.at(each)) for each in arguments]
         wait, cap, attempts = given or [Setting(each, code.node.span, True) for each in (100, SECOND, 5)]
         work = policies.retried(work, attempts, wait.value * 3 // 2, Fraction(3, 2), cap.value)
-    if key := settings.first_key(
-        app, *(f"{p}.{each}.retryer" for each in (context, "default") for p in _FEIGN_PREFIXES)
-    ):
-        raise settings.unknown_value(settings.place_of(app, key), "this retryer's attempts")
+    retryers = (f"{prefix}.{each}.retryer" for each in (context, "default") for prefix in _FEIGN_PREFIXES)
+    for key in (*retryers, *_BALANCER_RETRIES):
+        if key in app.properties and app.properties.get(key) != "0":
+            work = steps(
+                work, unread(settings.place_of(app, key), f"the retries of {key} are not read", "check them yourself")
+            )
     if settings.is_on(app, "feign.hystrix.enabled"):
         return policies.hystrix(app, work, span)
     if settings.is_on(app, "spring.cloud.openfeign.circuitbreaker.enabled", "feign.circuitbreaker.enabled"):

@@ -212,17 +212,22 @@ class _Reader:
         call, context = code.node, code.context
         assert isinstance(call, tree.Invoke)
         app, declared = context.app, origins.methods_for(cls, call.name, len(call.arguments))
-        if cls.kind == "interface" and declared and not declared[0].declaration.body:
-            send = partial(self._send, app, declared=declared[0])
-            if (remote := clients.declared_call(app, cls, declared[0], call.span, send)) is not None:
-                return remote
         local = [each for each in self._classes.implementations(cls) if each.file.path in app.paths or each is cls]
+        remote = None
+        if cls.kind == "interface" and declared and not declared[0].declaration.body:
+            remote = clients.declared_call(
+                app, cls, declared[0], call.span, partial(self._send, app, declared=declared[0])
+            )
+        if remote is not None:  # What implements a client's interface, and is no controller, is its fallback.
+            local = [each for each in local if not annotations.on_class(each, "RestController", "Controller")]
         options = [
             self._bean_call(context, each, method, call.arguments)
             for each in local or [cls]
             for method in origins.methods_for(each, call.name, len(call.arguments))
             if method.declaration.body
         ]
+        if remote is not None:
+            return steps(remote, either([NOTHING, *options]))
         if options or local or cls.kind != "interface":
             return either(options)
         if _is_repository(cls):

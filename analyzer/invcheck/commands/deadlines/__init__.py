@@ -1,0 +1,1 @@
+"""`invcheck deadlines`: whether time-outs, retries, breakers and leases fit together."""

@@ -138,6 +138,7 @@ class Cut:
 
     guard: Expr
     span: Span = field(compare=False)
+    crashes: bool = True  # False where a coordinator would clean up after a crash.
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ _PACKAGES = {
     "java.util.concurrent": "TimeUnit",
     "java.util.concurrent.locks": "Lock",
     "javax.sql": "DataSource",
+    "com.baomidou.dynamic.datasource.annotation": "DS",
     "io.seata.core.context": "RootContext",
     "io.seata.rm.tcc.api": "BusinessActionContext BusinessActionContextParameter LocalTCC TwoPhaseBusinessAction",
     "io.seata.spring.annotation": "GlobalLock GlobalTransactional",
@@ -42,7 +43,9 @@ _PACKAGES = {
 def report_on(folder, java, schema, rule, kind="absolute", files=(), requests=2, **manifest):
     """`java` holds all the classes, and needs no imports."""
     words = set(re.findall(r"\w+", java))
-    imports = (f"import {package}.{name};" for package, names in _PACKAGES.items() for name in names.split() if name in words)
+    imports = (
+        f"import {package}.{name};" for package, names in _PACKAGES.items() for name in names.split() if name in words
+    )
     defaults = {
         "database": "postgres",
         "services": {"app": {}},

@@ -192,7 +192,7 @@ class Interference:
                 thread.open[connection] &= ~guard
                 thread.lost[connection] &= ~guard
                 thread.stale = True
-            case Cut():
+            case Cut(crashes=True):
                 result.cuts.append((guard, len(result.commits)))
             case Send(_, _, _, body):
                 inherited = Variables(self._terms, thread.variables)

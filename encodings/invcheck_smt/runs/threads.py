@@ -97,7 +97,7 @@ class ThreadEncoder:
                 case End():
                     self._end(position, self._connections[instruction.connection], guard, instruction.commit)
                 case Cut():
-                    self._cut(position, guard)
+                    self._cut(position, guard, instruction.crashes)
                 case Send():
                     self._send(instruction, guard)
                 case Touch():
@@ -167,11 +167,11 @@ class ThreadEncoder:
         connection.lost &= ~guard
         self._sitting = self._vacant = None
 
-    def _cut(self, position: int, guard: Term) -> None:
+    def _cut(self, position: int, guard: Term, crashes: bool) -> None:
         for connection in self._connections.values():
             if not all(stretch.atomic for stretch in connection.stretches):
                 connection.yield_to_others(guard)
-        if Fault.CRASH in self.stage.system.faults and not self._strand.is_duplicate:
+        if crashes and Fault.CRASH in self.stage.system.faults and not self._strand.is_duplicate:
             crash = guard & self.stage.new_fault()
             holds_locks = not all(
                 each.atomic for connection in self._connections.values() for each in connection.stretches

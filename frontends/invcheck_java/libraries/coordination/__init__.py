@@ -3,5 +3,7 @@
 from invcheck_java.libraries.coordination.caches import Caches
 from invcheck_java.libraries.coordination.locks import Locks
 from invcheck_java.libraries.coordination.redis import Redis
+from invcheck_java.libraries.coordination.replicas import Replicas
+from invcheck_java.libraries.coordination.seata import Seata
 
-EXTENSIONS = (Locks(), Caches(), Redis())  # A lock is taken outside everything else that wraps its method.
+EXTENSIONS = (Locks(), Seata(), Replicas(), Caches(), Redis())  # The first wraps a method outermost.

@@ -23,6 +23,7 @@ from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.interpreter.state.models import Call, Extension, Models
 from invcheck_java.interpreter.state.values import NULL, Instance, Object, Value, boolean
 from invcheck_java.libraries.coordination import spel, values
+from invcheck_java.libraries.coordination.interfaces import around_bodiless
 from invcheck_java.libraries.coordination.records import Fields, Layout, as_written, finding
 from invcheck_java.libraries.jdk.streams import Optional
 from invcheck_java.libraries.spring.context import beans
@@ -250,24 +251,9 @@ class Caches(Extension):
         return _CachedCall(call, method, marks, proceed).run() if marks else proceed()
 
     def dispatch(self, call: Call) -> Value | None:
-        """A repository's or a client's method has no body, but may have the annotations too."""
-        m = call.m
-        if not isinstance(call.kind, JavaClass) or not _is_caching(m):
+        if not isinstance(call.kind, JavaClass) or not _is_caching(call.m):
             return None
-        inside: list[tuple[JavaClass, str]] = m.local("cached interface methods", list)
-        methods = (each for each in call.kind.methods_named(call.name) if each.declaration.accepts(len(call.arguments)))
-        method = next(methods, None)
-        if not method or (place := (call.kind, call.name)) in inside or not (marks := _marks(method, call.kind)):
-            return None
-
-        def proceed() -> Value:
-            inside.append(place)
-            try:
-                return java.invoke(m, call.receiver, call.name, *call.arguments)
-            finally:
-                inside.pop()
-
-        return _CachedCall(call, method, marks, proceed).run()
+        return around_bodiless(call, "cache", _marks, lambda *wrapped: _CachedCall(call, *wrapped).run())
 
 
 # The same caches, used by hand.

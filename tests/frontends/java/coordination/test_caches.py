@@ -36,7 +36,7 @@ EVICT = "@CacheEvict(key = \"'item:' + #item.id\") public void changed(Item item
 FRESH = {
     "evict": EVICT,
     "all entries": "@CacheEvict(allEntries = true) public void changed(Item item) {}",
-    "put": "@Caching(put = @CachePut(key = \"'item:' + #result.id()\")) public Item changed(Item item) { return item; }",
+    "put": "@Caching(put = @CachePut(key = \"'item:' + #result.id()\")) public Item changed(Item to) { return to; }",
     "by hand": 'public void changed(Item item) { caches.getCache("items").evict("item:" + item.id()); }',
 }
 STALE = {

@@ -30,7 +30,10 @@ SOUND = {
         "if (!lock.tryLock(1, 9, TimeUnit.SECONDS)) return;"
         "try { work(seat); } finally { if (lock.isHeldByCurrentThread()) lock.unlock(); }",
     ),
-    "reentrant": (REDISSON, 'RLock lock = redis.getLock("s" + KEY); lock.lock(); lock.lock(); lock.unlock();' + GUARDED),
+    "reentrant": (
+        REDISSON,
+        'RLock lock = redis.getLock("s" + KEY); lock.lock(); lock.lock(); lock.unlock();' + GUARDED,
+    ),
     "multi": (
         REDISSON,
         'RLock lock = redis.getMultiLock(redis.getLock("u" + user), redis.getLock("s" + KEY));'
@@ -46,13 +49,15 @@ SOUND = {
         TEMPLATE,
         'String token = UUID.randomUUID().toString(), key = "s" + KEY;'
         "if (!redis.opsForValue().setIfAbsent(key, token)) return; redis.expire(key, 9, TimeUnit.SECONDS);"
-        f'try {{ work(seat); }} finally {{ redis.execute(new DefaultRedisScript<>("{RELEASE}", Long.class), List.of(key), token); }}',
+        f'var release = new DefaultRedisScript<>("{RELEASE}", Long.class);'
+        "try { work(seat); } finally { redis.execute(release, List.of(key), token); }",
     ),
     "jedis": (
         "@Autowired Jedis redis;",
-        'if ("OK".equals(redis.set("s" + KEY, "1", SetParams.setParams().nx().ex(9)))) { work(seat); redis.del("s" + KEY); }',
+        'if ("OK".equals(redis.set("s" + KEY, "1", SetParams.setParams().nx().ex(9))))'
+        '{ work(seat); redis.del("s" + KEY); }',
     ),
-    "registry": ("@Autowired LockRegistry locks;", "Lock lock = locks.obtain(\"\" + KEY); lock.lock();" + GUARDED),
+    "registry": ("@Autowired LockRegistry locks;", 'Lock lock = locks.obtain("" + KEY); lock.lock();' + GUARDED),
     "executeLocked": ("@Autowired LockRegistry locks;", 'locks.executeLocked("s" + KEY, () -> work(seat));'),
     "shedlock": (
         "@Autowired LockingTaskExecutor jobs;",
@@ -106,7 +111,7 @@ def test_a_lock_that_is_renewed_does_not_run_out(tmp_path):
 
 
 def test_a_lock_that_is_refused_can_be_deleted_by_the_one_that_was_refused(tmp_path):
-    body = 'try { if (redis.opsForValue().setIfAbsent("s" + seat, "1")) work(seat); } finally { redis.delete("s" + seat); }'
+    body = 'try { if (redis.opsForValue().setIfAbsent("s", "1")) work(seat); } finally { redis.delete("s"); }'
     assert breaking(tmp_path, app((TEMPLATE, body)), SCHEMA, RULE, requests=3) == ["book+book+book"]
 
 

@@ -58,7 +58,7 @@ def test_one_command_is_atomic_and_two_are_not(name, tmp_path):
 
 @pytest.mark.parametrize("name", TWINS)
 def test_a_later_request_finds_what_an_earlier_one_left(name, tmp_path):
-    locked = 'client.getLock("all").lock(); try { %s } finally { client.getLock("all").unlock(); }' % TWINS[name][1]
+    locked = 'RLock all = client.getLock("all"); all.lock(); try {' + TWINS[name][1] + "} finally { all.unlock(); }"
     assert breaking(tmp_path, APP % locked, SCHEMA, ONCE, assume=["claim.who < 0"]) == []
 
 

@@ -54,7 +54,8 @@ def test_a_committed_branch_is_undone(tmp_path):
     "work",
     [
         "stock.take(id);" + SALE,
-        'jdbc.update("DELETE FROM sale WHERE stock = ?", id); jdbc.update("UPDATE stock SET free = total WHERE id = ?", id);',
+        'jdbc.update("DELETE FROM sale WHERE stock = ?", id);'
+        'jdbc.update("UPDATE stock SET free = total WHERE id = ?", id);',
         'stock.take(id); stock.take(id); jdbc.update("UPDATE stock SET free = free + 2 WHERE id = ?", id);',
     ],
 )

@@ -13,7 +13,18 @@ from invcheck.cli import console
 from invcheck.cli.options import examples
 from invcheck.explain.terminal import Styled, Tone
 
-_COMMANDS = ("init", "analyze", "inspect", "anomalies", "compare", "suggest", "replay", "baseline", "schema")
+_COMMANDS = (
+    "init",
+    "analyze",
+    "inspect",
+    "anomalies",
+    "compare",
+    "suggest",
+    "deadlines",
+    "replay",
+    "baseline",
+    "schema",
+)
 _EXAMPLES = examples("inspect examples/quizzes_tutor", "analyze examples/quizzes_tutor", "analyze --help")
 
 

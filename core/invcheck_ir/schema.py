@@ -7,6 +7,7 @@ from functools import cached_property
 
 from invcheck_ir.expr import TRUE, Expr
 from invcheck_ir.source import Span
+from invcheck_ir.statements import Statement
 from invcheck_ir.values import Type
 
 
@@ -24,6 +25,7 @@ class Column:
     default: Expr | None = None
     generated: bool = False  # An identity, serial or random key: the database picks a fresh value.
     scale: int | None = None  # The digits that a DECIMAL keeps after the point; None for any number.
+    case_blind: bool = False  # Its collation takes texts that differ only in letter case for equal.
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,23 @@ class ForeignKey:
     on_update: Action = Action.RESTRICT
 
 
+class RowEvent(Enum):
+    INSERT = "INSERT"
+    UPDATE = "UPDATE"
+    DELETE = "DELETE"
+
+
+@dataclass(frozen=True)
+class Trigger:
+    """One statement that a table runs for each row that a write changes. It names that row "old" and "new"."""
+
+    name: str
+    on: RowEvent
+    before: bool
+    statement: Statement
+    when: Expr = TRUE
+
+
 @dataclass(frozen=True)
 class Table:
     name: str  # Unique in the application: "service.table" where two services have a table of one name.
@@ -64,6 +83,8 @@ class Table:
     indexes: tuple[tuple[str, ...], ...] = ()  # Those that are not unique. They decide what MySQL locks.
     service: str = ""  # Empty until the tables are shared out.
     prefix: str = ""  # The "service." in its name, if that has one. A quoted name may have dots of its own.
+    transactional: bool = True  # False for MyISAM and the like, where no rollback undoes a statement.
+    triggers: tuple[Trigger, ...] = ()  # In the order in which they run.
 
     @property
     def sql_name(self) -> str:

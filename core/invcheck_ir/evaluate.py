@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from fractions import Fraction
+from functools import reduce
 from typing import Any
 
 from invcheck_ir.expr import Apply, Const, Expr, Op, Var
@@ -144,6 +145,7 @@ _STRICT: Mapping[Op, Callable[..., Any]] = {
     Op.BIT_XOR: operator.xor,
     Op.CONCAT: lambda *parts: "".join(parts),
     Op.LENGTH: len,
+    Op.HASH: lambda text: (reduce(lambda sum_, each: 31 * sum_ + ord(each), text, 0) + 2**31) % 2**32 - 2**31,
     Op.UPPER: str.upper,
     Op.LOWER: str.lower,
     Op.TRIM: lambda text: text.strip(" "),

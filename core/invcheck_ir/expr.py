@@ -47,6 +47,7 @@ class Op(Enum):
     CAST = "CAST"  # To the node's type; see `evaluate.cast`.
     CONCAT = "||"
     LENGTH = "LENGTH"
+    HASH = "HASH"  # Java's `String.hashCode`. Not in SQL statements.
     UPPER = "UPPER"
     LOWER = "LOWER"
     TRIM = "TRIM"

@@ -28,7 +28,8 @@ def render_tests(report: Report, app: Path, config: Path | None = None) -> dict[
             story = tell(violation, verdict.invariant, report.system)
             entries = [signatures.at(request.functionality.span) for request in violation.trace.requests]
             plain = [entry for entry in entries if entry and not entry.managed]
-            if len(plain) == len(entries) and _fits_one_database(report.system.schema):
+            only_sql = not any(step.actions for step in violation.trace.steps)  # The test can steer nothing else.
+            if len(plain) == len(entries) and only_sql and _fits_one_database(report.system.schema):
                 files[file_names(violation).junit] = render_test(story, plain, inputs.manifest.autocommit)
                 files[SUPPORT] = render_support()
             else:

@@ -14,6 +14,7 @@ from invcheck_ir.expr import FALSE, TRUE, Expr, Lock, Op, Select
 from invcheck_ir.program import AsOf, Assume, Choose, Cut, End, Execute, Instruction, Key, Let, Origin
 from invcheck_ir.values import Type
 from invcheck_ir.walk import find
+from invcheck_java.accounting.effects import Effects, Site
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import JavaClass, Method
 from invcheck_java.interpreter import java
@@ -243,6 +244,9 @@ def _is_caching(m: Machine) -> bool:
 
 class Caches(Extension):
     models = MODELS
+
+    def effects(self, site: Site) -> Effects | None:
+        return Effects(locks=True) if site.receiver in ("Cache", "CacheManager") else None
 
     def around(self, call: Call, method: Method, caller: Instance | None, proceed: Step) -> Value:
         if not isinstance(call.kind, JavaClass) or not beans.is_proxied(call) or not _is_caching(call.m):

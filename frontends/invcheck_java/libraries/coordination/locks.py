@@ -9,6 +9,7 @@ from invcheck_ir.entries import HOLDER, HOLDS
 from invcheck_ir.expr import FALSE, TRUE, Expr, Op
 from invcheck_ir.program import Origin
 from invcheck_ir.values import Type
+from invcheck_java.accounting.effects import Effects, Site
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import JavaClass, Method
 from invcheck_java.interpreter import java
@@ -28,6 +29,10 @@ MODELS.accounts_for(annotations="net.javacrumbs.shedlock.* com.baomidou.lock.ann
 MODELS.extends("Lock", "RLock")
 MARKS = ("SchedulerLock", "Lock4j")
 REDIS = "Redis"
+TOUCHES = Effects(locks=True, throws=True)
+_TYPES = (
+    "RLock RFencedLock RReadWriteLock LockRegistry RedisLockRegistry LockProvider LockingTaskExecutor InterProcessMutex"
+)
 _SEATS = 3  # How many readers can hold a lock together. Each takes one seat, and a writer takes them all.
 
 
@@ -196,11 +201,12 @@ class _Registry(Object):
     kind = "LockRegistry"
     reaches_database = True
 
-    def __init__(self, prefix: Expr, leased: bool = True, local: bool = False) -> None:
+    def __init__(self, prefix: Expr | None, leased: bool = True, local: bool = False) -> None:
+        """With no prefix, each thread has locks of its own."""
         self.prefix, self.leased, self.local = prefix, leased, local
 
     def obtain(self, m: Machine, key: Value) -> _Lock:
-        name = [self.prefix, java.text_of(m, key)]
+        name = [self.prefix or entries.holder_of(m), java.text_of(m, key)]
         if self.local:
             name += [const(" on instance "), entries.instance_of(m)]
         return _Lock([_named(m, "the lock registry", *name)], self.leased, "IllegalStateException")
@@ -216,6 +222,11 @@ def _new_registry(call: Call) -> Value:
     prefix = call.terms.apply(Op.CONCAT, call.text(1), const(":")) if call.kind == "RedisLockRegistry" else const("")
     leased = call.kind in ("RedisLockRegistry", "JdbcLockRegistry")
     return _Registry(prefix, leased, local=call.kind == "DefaultLockRegistry")
+
+
+@MODELS.static("PassThruLockRegistry", "new")
+def _no_registry(call: Call) -> Value:
+    return _Registry(None)
 
 
 @MODELS.method("LockRegistry", "obtain")
@@ -297,6 +308,9 @@ def _assert_locked(call: Call) -> None:
 
 class Locks(Extension):
     models = MODELS
+
+    def effects(self, site: Site) -> Effects | None:
+        return TOUCHES if site.receiver in _TYPES.split() else None
 
     def around(self, call: Call, method: Method, caller: Instance | None, proceed: Callable[[], Value]) -> Value:
         m = call.m

@@ -13,6 +13,7 @@ from invcheck_ir.build import const
 from invcheck_ir.expr import FALSE, Expr, Op
 from invcheck_ir.program import Key
 from invcheck_ir.values import Type
+from invcheck_java.accounting.effects import Effects, Site
 from invcheck_java.index.classes import JavaClass
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.arrays import Container
@@ -35,7 +36,7 @@ from invcheck_java.interpreter.state.values import (
     scalar_type,
     string,
 )
-from invcheck_java.libraries.coordination.locks import REDIS
+from invcheck_java.libraries.coordination.locks import REDIS, TOUCHES
 from invcheck_java.libraries.coordination.values import Stored, fields_of
 from invcheck_java.libraries.jdk.collections import listed
 from invcheck_java.syntax import tree
@@ -45,6 +46,7 @@ CLIENTS = (
     "RedisTemplate StringRedisTemplate RedisOperations RedissonClient Redisson Jedis JedisPool JedisPooled JedisCluster"
 )
 VIEWS = {"ValueOperations": "value", "HashOperations": "hash", "SetOperations": "set"}
+_HANDLES = ("RBucket", "RAtomicLong", "RMap", "RMapCache", "RSet", "BoundValueOperations", "BoundHashOperations")
 _TEXT = tree.TypeName("String")
 _STRUCTURES = {
     "Value": "value",
@@ -66,10 +68,10 @@ _RELEASE_SCRIPT = re.compile(
 
 @dataclass(eq=False)
 class Handle(Object):
+    kind: str  # "RedisOperations", "RedissonClient", "RMap", "RSet" or "Jedis": they answer in different ways.
     structure: str  # "client", "value", "counter", "hash", "set", or the name of one that is not modelled.
     declared: tree.TypeName | None = None  # The type of its values, if that is known.
     key: Key | None = None
-    kind = "RedissonClient"
 
 
 class _Script(Object):
@@ -255,9 +257,11 @@ _ON_MEMBERS: dict[str, _Run] = {
     "size len card isEmpty": _size,
     "putAll mset": _put_all,
 }
-_READS_ONLY = re.compile(
+# These change nothing that is followed.
+_UNFOLLOWED = re.compile(
     r"entries|members|keys|values|multiGet|mget|[sh]?scan|get(All|Expire|Name)|read\w+|\w+Set|hgetAll|smembers|hkeys|hvals|p?ttl"
-    r"|intersect|union|difference|random\w*|distinct\w*|remainTimeToLive|persist|type|close|convertAndSend|publish|[zl][a-z]+"
+    r"|intersect|union|difference|random\w*|distinct\w*|remainTimeToLive|persist|type|close|convertAndSend|publish"
+    r"|[zlx][a-z]+|r(push|pop)|pf\w+|geo\w+|(get|set)[Bb]it|bit\w+|size"
 )
 
 
@@ -268,16 +272,10 @@ def _find(table: dict[str, _Run], name: str) -> _Run | None:
 def _command_for(handle: Handle, name: str, count: int) -> tuple[Handle, _Run | None]:
     """`count` is the number of arguments beyond the key."""
     if handle.kind == "Jedis" and name[0] in "hs" and not _find(_ON_VALUES, name):
-        handle, name = _like(handle, structure="hash" if name[0] == "h" else "set"), name[1:]
+        handle, name = replace(handle, structure="hash" if name[0] == "h" else "set"), name[1:]
     if handle.structure in ("hash", "set") and (count or not _find(_ON_KEYS, name)):
         return handle, _find(_ON_MEMBERS, name) or (_find(_ON_VALUES, name) if handle.structure == "hash" else None)
     return handle, _find(_ON_KEYS, name) or _find(_ON_VALUES, name)
-
-
-def _like(handle: Handle, **changes: object) -> Handle:
-    changed = replace(handle, **changes)  # type: ignore[arg-type]
-    changed.kind = handle.kind
-    return changed
 
 
 def _use(call: Call, handle: Handle) -> Value:
@@ -286,11 +284,13 @@ def _use(call: Call, handle: Handle) -> Value:
         return _run_script(call)
     if handle.structure == "client" and (opened := _open(call, handle)):
         return opened
-    if m.setting_up or handle.structure not in ("client", *_STRUCTURES.values()):
+    if m.setting_up:
         return _unknown(call)
+    if handle.structure not in ("client", *_STRUCTURES.values()):
+        return _use_other_structure(call, handle)
     handle, run = _command_for(handle, name, len(call.arguments) - (handle.key is None))
     if run is None or (handle.key is None and not call.arguments):
-        return _unknown(call) if _READS_ONLY.fullmatch(name) else _refuse(call)
+        return _unknown(call) if _UNFOLLOWED.fullmatch(name) else _refuse(call)
     if handle.key is not None:
         return run(_Command(call, handle, handle.key, call.arguments))
     if run is _delete and (len(call.arguments) > 1 or not _is_one_key(m, call[0])):
@@ -307,9 +307,8 @@ def _open(call: Call, client: Handle) -> Handle | None:
         return None
     word = found[1] or found[2] or found[3]
     key = entries.key_parts(call.m, call.text(0)) if call.arguments and not found[1] else None
-    handle = Handle(_STRUCTURES.get(word, word), client.declared, key)
-    handle.kind = f"R{word}" if found[3] and word in ("Map", "Set") else "RedisOperations"
-    return handle
+    kind = f"R{word}" if found[3] and word in ("Map", "Set") else "RedisOperations"
+    return Handle(kind, _STRUCTURES.get(word, word), client.declared, key)
 
 
 def _is_one_key(m: Machine, value: Value) -> bool:
@@ -328,6 +327,14 @@ def _delete_many(call: Call, handle: Handle) -> Value:
     several = listed(m, call.arguments) if len(call.arguments) > 1 else java.entries_of(m, call[0])
     java.visit_entries(m, several, delete)
     return integer(m.terms.count(deleted), "Long")
+
+
+def _use_other_structure(call: Call, handle: Handle) -> Value:
+    """Of a list, a sorted set and the like, only whether its key exists is followed."""
+    if re.match(r"add|offer|put|increment|(left|right)Push", call.name) and (handle.key or call.arguments):
+        key = handle.key or entries.key_parts(call.m, java.text_of(call.m, call[0]))
+        Stored(call.m, Entry(REDIS, key), call.name).set(NULL)
+    return _unknown(call)
 
 
 def _unknown(call: Call) -> Value:
@@ -393,9 +400,15 @@ def _add_option(call: Call, options: _Options) -> Value:
 
 
 def _client(kind: str, declared: tree.TypeName | None) -> Handle:
-    handle = Handle(VIEWS.get(kind, "client"), declared)
-    handle.kind = "Jedis" if "Jedis" in kind else "RedissonClient" if "Redisson" in kind else "RedisOperations"
-    return handle
+    family = "Jedis" if "Jedis" in kind else "RedissonClient" if "Redisson" in kind else "RedisOperations"
+    return Handle(family, VIEWS.get(kind, "client"), declared)
+
+
+@MODELS.static("Redisson", "create")
+@MODELS.static("Jedis JedisPool JedisPooled JedisCluster RedisTemplate StringRedisTemplate", "new")
+def _new_client(call: Call) -> Value:
+    kind = str(call.kind)
+    return _client(kind, _TEXT if kind.startswith(("Jedis", "String")) else None)
 
 
 class Redis(Extension):
@@ -412,6 +425,9 @@ class Redis(Extension):
         if isinstance(named, JavaClass):
             return _client(kind, tree.TypeName(named.qualified))
         return _client(kind, values if scalar_type(named) else None)
+
+    def effects(self, site: Site) -> Effects | None:
+        return TOUCHES if site.receiver in (*CLIENTS.split(), *VIEWS, *_HANDLES) else None
 
     def dispatch(self, call: Call) -> Value | None:
         return _use(call, call.receiver) if isinstance(call.receiver, Handle) else None

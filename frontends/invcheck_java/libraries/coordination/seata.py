@@ -75,6 +75,10 @@ def _scope(m: Machine) -> _Scope:
     return scopes[-1]
 
 
+def in_global_transaction(m: Machine) -> bool:
+    return _scope(m).transaction is not None
+
+
 @contextmanager
 def _within(m: Machine, scope: _Scope) -> Iterator[None]:
     scopes: list[_Scope] = m.local("global transactions", lambda: [_Scope()])

@@ -1,10 +1,11 @@
 """What Redis and its clients can do to one value, whichever library spells it.
 
-A client hands back an `Object`, so the type that a value was stored as is written beside it. A reader looks for text,
-numbers, and the types that its own method names; anything else is an unknown value.
+A client hands back an `Object`, so the type that a value was stored as is written beside it. A reader looks for the
+types that the code around its call names; anything else is an unknown value.
 """
 
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from invcheck_ir import build
 from invcheck_ir.expr import FALSE, TRUE, Const, Expr, Op
@@ -27,13 +28,13 @@ from invcheck_java.interpreter.state.values import (
     scalar_type,
 )
 from invcheck_java.libraries.coordination.records import Fields, Finder, Layout, as_written, finding
-from invcheck_java.libraries.spring.context import beans
 from invcheck_java.syntax import tree
 
 TYPE = "_type", Type.TEXT  # NULL where there is no value.
 _NUMBER, _TEXT = ("value", Type.INT), ("value", Type.TEXT)
 _CLAIMED = "_claimed", Type.BOOL  # It was set only because it was absent, as a lock is.
 _WRITTEN = "_written", Type.BOOL  # NULL until a request writes or deletes it.
+_WRAPPERS = 2  # How many of the application's own methods may stand between a client and the code that uses a value.
 _START_UP = r"@PostConstruct|CommandLineRunner|ApplicationRunner|InitializingBean|Application(Ready|Started)Event"
 _SETS_VALUES = r"(?i)\.(set|setIfAbsent|setnx|setex|trySet|put|putAll|hset)\("
 
@@ -82,7 +83,7 @@ def _as_number(m: Machine, value: Value) -> Value:
 def value_of(m: Machine, find: Finder, declared: tree.TypeName | None = None) -> Value:
     """The value that a `Touch` finds. `declared` is the type of the client's values, where it has one."""
     terms, tag = m.terms, find(*TYPE)
-    kinds = [m.context.resolve(declared.name)] if declared else _named_in_method(m)
+    kinds = [m.context.resolve(declared.name)] if declared else _expected_by_callers(m)
     options: list[tuple[Expr, Value]] = [(terms.apply(Op.IS_NULL, tag), NULL)]
     for kind in kinds:
         if kind == "String":
@@ -96,21 +97,38 @@ def value_of(m: Machine, find: Finder, declared: tree.TypeName | None = None) ->
     return m.merge([*options, (TRUE, Unknown("a stored value", m.span, nullable=False))])
 
 
-def _named_in_method(m: Machine) -> list[Kind]:
-    """The types that the running method casts a value to, and then text."""
-    method = m.stack[-1].method
-    tests = tree.find(method.declaration, tree.Expression)
-    named = [method.owner.resolve(each.type.name) for each in tests if isinstance(each, tree.Cast | tree.Pattern)]
-    storable = (kind for kind in named if scalar_type(kind) or (isinstance(kind, JavaClass) and kind.concrete))
-    return list(dict.fromkeys([*sorted(storable, key=lambda kind: kind == "String"), "String"]))
+def _expected_by_callers(m: Machine) -> list[Kind]:
+    """The types that the code may take a value for: at the calls that led here, then in any cast of their methods."""
+    at_call: list[Kind] = []
+    elsewhere: list[Kind] = []
+    for frame, call in islice(zip(reversed(m.stack), (m.span, *reversed(m.callers)), strict=False), _WRAPPERS + 1):
+        for node in tree.find(frame.method.declaration, tree.Node):
+            if isinstance(node, tree.Cast | tree.Pattern | tree.Variable) and node.span.line == call.line:
+                at_call.append(frame.method.owner.resolve(node.type.name))
+            elif isinstance(node, tree.Cast | tree.Pattern):
+                elsewhere.append(frame.method.owner.resolve(node.type.name))
+    storable = [kind for kind in at_call if _is_storable(kind)] or [kind for kind in elsewhere if _is_storable(kind)]
+    classes = [kind for kind in storable if not scalar_type(kind)]
+    return list(dict.fromkeys(classes or [*sorted(storable, key=lambda kind: kind == "String"), "String"]))
+
+
+def _is_storable(kind: Kind) -> bool:
+    return scalar_type(kind) is not None or (isinstance(kind, JavaClass) and kind.concrete)
 
 
 def _is_preloaded(m: Machine) -> bool:
     """Whether values get into the store by a way that no request shows: at start-up, or from another system."""
-    app = beans.running(m)
-    users = {cls.file.path for cls in app.classes.mentioning(r"(?i)[rj]edis")}
-    setters = users & {cls.file.path for cls in app.classes.mentioning(_SETS_VALUES)}
-    return not setters or any(cls.file.path in setters for cls in app.mentioning(_START_UP))
+
+    def decide() -> bool:
+        def files(pattern: str) -> set[str]:
+            return {cls.file.path for cls in m.environment.classes.mentioning(pattern)}
+
+        users = files(r"(?i)[rj]edis")
+        setters = users & files(_SETS_VALUES)
+        counts_up = users & files(r"\.(incr|addAndGet|getAndIncr)") and not users & files(r"\.(decr|getAndDecr)")
+        return not (setters or counts_up) or bool(setters & files(_START_UP))
+
+    return m.shared("the store is preloaded", decide)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ unknown values. Scripts and transactions could change any entry, and are gaps.
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from invcheck_ir.build import const
 from invcheck_ir.expr import FALSE, Expr, Op
@@ -68,7 +68,7 @@ _RELEASE_SCRIPT = re.compile(
 
 @dataclass(eq=False)
 class Handle(Object):
-    kind: str  # "RedisOperations", "RedissonClient", "RMap", "RSet" or "Jedis": they answer in different ways.
+    kind: str = field()  # "RedisOperations", "RedissonClient", "RMap", "RSet" or "Jedis", whose answers differ.
     structure: str  # "client", "value", "counter", "hash", "set", or the name of one that is not modelled.
     declared: tree.TypeName | None = None  # The type of its values, if that is known.
     key: Key | None = None

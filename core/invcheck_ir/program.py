@@ -15,7 +15,7 @@ from enum import Enum
 from invcheck_ir.expr import FALSE, TRUE, Expr, Var
 from invcheck_ir.gaps import Gap
 from invcheck_ir.source import Diagnostic, Span
-from invcheck_ir.statements import Sql, Statement, outputs_of
+from invcheck_ir.statements import Sql, outputs_of
 from invcheck_ir.values import Type
 
 
@@ -23,23 +23,6 @@ class Isolation(Enum):
     READ_COMMITTED = "read committed"
     REPEATABLE_READ = "repeatable read"
     SERIALIZABLE = "serializable"
-
-
-class RowEvent(Enum):
-    INSERT = "INSERT"
-    UPDATE = "UPDATE"
-    DELETE = "DELETE"
-
-
-@dataclass(frozen=True)
-class Trigger:
-    """One statement that a table runs for each row that a write changes. It names that row "old" and "new"."""
-
-    name: str
-    on: RowEvent
-    before: bool
-    statement: Statement
-    when: Expr = TRUE
 
 
 @dataclass(frozen=True)

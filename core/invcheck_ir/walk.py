@@ -5,8 +5,9 @@ from dataclasses import fields, is_dataclass, replace
 from functools import cache
 from typing import Any, TypeVar
 
-from invcheck_ir.expr import Apply, ColumnRef, Const, Lock, Op, Parameter, Select, Source, Var
+from invcheck_ir.expr import Apply, ColumnRef, Const, Expr, Lock, Op, Parameter, Select, Source, Var
 from invcheck_ir.memo import remembered
+from invcheck_ir.schema import Table
 from invcheck_ir.statements import Delete, Insert, Update
 
 Node = TypeVar("Node")
@@ -93,6 +94,16 @@ def always_locks_subqueries(statement: object) -> bool:
     """On MySQL. Other writes lock what their subqueries read only above read committed."""
     kind = isinstance(statement, Delete) or (isinstance(statement, Insert) and statement.source is None)
     return kind and any(find(statement, Select))
+
+
+def as_collated(condition: Expr, alias: str, table: Table) -> Expr:
+    """A comparison with a case-blind column as the code wrote it, without the LOWER that spells the collation out."""
+    if not isinstance(condition, Apply) or condition.op is not Op.EQ:
+        return condition
+    plain = tuple(each.operands[0] for each in condition.operands if isinstance(each, Apply) and each.op is Op.LOWER)
+    own = (each.column for each in plain if isinstance(each, ColumnRef) and each.alias == alias)
+    folded = len(plain) == 2 and any(table.column(name).case_blind for name in own)
+    return replace(condition, operands=plain) if folded else condition
 
 
 def uses(root: object, op: Op) -> bool:

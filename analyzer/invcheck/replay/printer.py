@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import assert_never
 
+from invcheck_ir.build import apply
 from invcheck_ir.expr import (
     TRUE,
     Aggregate,
@@ -24,7 +25,7 @@ from invcheck_ir.expr import (
     UnionAll,
     Var,
 )
-from invcheck_ir.schema import Action, ForeignKey
+from invcheck_ir.schema import Action, ForeignKey, Table, Unique
 from invcheck_ir.values import Value
 
 _INFIX = (Op.AND, Op.OR, Op.EQ, Op.NE)
@@ -105,6 +106,12 @@ class Printer(ABC):
         if len(parts) > 1:  # A part may have an ORDER BY or a LIMIT of its own.
             selects = [f"SELECT * FROM ({select}) AS part" for select in selects]
         return f"({' UNION ALL '.join(selects)}) AS {self.quote(source.alias)}"
+
+    def folded(self, table: Table, key: Unique) -> str:
+        """The parts of an index in which the case-blind columns of a key are in lower case."""
+        columns = [ColumnRef("", name, table.column(name).type) for name in key.columns]
+        parts = (apply(Op.LOWER, each) if table.column(each.column).case_blind else each for each in columns)
+        return self.listed(parts)
 
     def foreign_key(self, key: ForeignKey) -> str:
         def action(kind: Action) -> str:

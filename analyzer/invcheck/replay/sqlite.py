@@ -275,6 +275,9 @@ class Sqlite:
             index = printer.quote(f"key {number}:{table.name}")
             where = "" if key.where == TRUE else f" WHERE {printer.expr(rewrite(key.where, unqualified))}"
             yield f"CREATE UNIQUE INDEX {index} ON {printer.table(table.name)} ({printer.names(key.columns)}){where}"
+            if any(table.column(name).case_blind for name in key.columns):  # Foreign keys need the exact index too.
+                index = printer.quote(f"blind key {number}:{table.name}")
+                yield f"CREATE UNIQUE INDEX {index} ON {printer.table(table.name)} ({printer.folded(table, key)}){where}"
 
     def _add_functions(self) -> None:
         add = partial(self._connection.create_function, narg=-1, deterministic=True)

@@ -9,7 +9,7 @@ from invcheck.replay.sqlite import Sqlite, SqlitePrinter, StatementError, identi
 from invcheck.replay.ties import distance, settle_ties
 from invcheck_ir.expr import ColumnRef, Const, Contended, Expr, Output, Select, Source, UnionAll
 from invcheck_ir.program import Isolation
-from invcheck_ir.schema import Dialect, Table
+from invcheck_ir.schema import Column, Dialect, Table
 from invcheck_ir.statements import PROPOSED, Assignment, Delete, Failure, Insert, OnConflict, Update
 from invcheck_ir.trace import Change
 from invcheck_ir.values import Row, Type, Value, show_value
@@ -38,6 +38,12 @@ def check_scale(table: Table, row: Row) -> None:
         scale = column.scale if column.type is Type.DECIMAL else 0
         if isinstance(value, Fraction) and scale is not None and (value * Fraction(10) ** scale).denominator > 1:
             raise LeftOutError(f"{table.name}.{column.name} would round {show_value(value, Type.DECIMAL)}")
+
+
+def _collide(column: Column, one: Value, other: Value) -> bool:
+    if isinstance(one, str) and isinstance(other, str) and column.case_blind:
+        return one.lower() == other.lower()
+    return one is not None and one == other
 
 
 def _skips(query: Select) -> bool:
@@ -244,7 +250,7 @@ class _Run:
         for key in table.keys:
             if set(key.columns) in taken and self._holds(key.where, {table.name: row}):
                 for identity, other in self.sqlite.stored_rows(table.name).items():
-                    clash = all(row[column] is not None and row[column] == other[column] for column in key.columns)
+                    clash = all(_collide(table.column(name), row[name], other[name]) for name in key.columns)
                     if clash and self._holds(key.where, {table.name: other}):
                         return identity, other
         raise StatementError(Failure.UNIQUE)

@@ -108,6 +108,10 @@ class _Writer:
         if not given:
             universe.assume(~old.present)
         self._refusals.append(is_refused(self._evaluator, table, values.__getitem__, values, offered))
+        if given and any(table.column(name).case_blind for name in table.primary_key):
+            if conflict:
+                raise UnsupportedError
+            self._refusals.append(offered & universe.any_value(Type.BOOL))  # Its key may be there in another case.
         if conflict:
             if [set(each) for each in conflict.keys] != [set(table.primary_key)]:
                 raise UnsupportedError

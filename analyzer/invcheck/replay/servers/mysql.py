@@ -134,9 +134,10 @@ class MySql(Server):
 
     def column_type(self, table: Table, column: Column) -> str:
         indexes = (*(key.columns for key in table.keys), *(key.columns for key in table.foreign_keys), *table.indexes)
+        collation = " COLLATE utf8mb4_general_ci" * column.case_blind
         if column.type is Type.TEXT and any(column.name in columns for columns in indexes):
-            return "VARCHAR(191)"  # Four of these fit in an index.
-        return _TYPES.get(column.type, "BIGINT")
+            return f"VARCHAR(191){collation}"  # Four of these fit in an index.
+        return _TYPES.get(column.type, "BIGINT") + collation
 
     def partial_key(self, key: Unique, condition: str) -> str:
         return f"({self.names(key.columns)}, (CASE WHEN {condition} THEN 1 END))"

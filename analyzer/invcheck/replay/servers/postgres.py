@@ -1,7 +1,7 @@
 """PostgreSQL, through psycopg."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar
 
 import psycopg
@@ -113,6 +113,14 @@ class Postgres(Server):
 
     def column_type(self, table: Table, column: Column) -> str:
         return _TYPES.get(column.type, "BIGINT") + ' COLLATE "C"' * (column.type is Type.TEXT)
+
+    def definitions(self) -> Iterator[str]:
+        """The scratch tables need no extension for their case-blind keys."""
+        yield from super().definitions()
+        for table in self.schema.values():
+            for key in (key for key in table.keys if any(table.column(name).case_blind for name in key.columns)):
+                condition = self.expr(rewrite(key.where, unqualified))
+                yield f"CREATE UNIQUE INDEX ON {self.table(table.name)} ({self.folded(table, key)}) WHERE {condition}"
 
     def partial_key(self, key: Unique, condition: str) -> str:
         return f"({self.names(key.columns)}) WHERE {condition}"

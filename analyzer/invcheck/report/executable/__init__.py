@@ -38,4 +38,6 @@ def render_tests(report: Report, app: Path, config: Path | None = None) -> dict[
 
 
 def _fits_one_database(schema: Schema) -> bool:
-    return len({table.sql_name for table in schema.values()}) == len(schema)
+    """And the test's plain tables behave as the application's do."""
+    plain = all(table.transactional and not table.triggers for table in schema.values())
+    return plain and len({table.sql_name for table in schema.values()}) == len(schema)

@@ -62,9 +62,11 @@ class SqlPrinter(Printer):
     def column_type(self, column: Column) -> str:
         if column.type is Type.DECIMAL:
             return f"DECIMAL(38, {10 if column.scale is None else column.scale})"
+        if column.type is Type.TEXT and self.mysql:  # It fits four of these in an index.
+            return "VARCHAR(190)" + " COLLATE utf8mb4_bin" * (not column.case_blind)
         return {
             Type.INT: "BIGINT",
-            Type.TEXT: "VARCHAR(190)" if self.mysql else "VARCHAR",  # MySQL fits four of these in an index.
+            Type.TEXT: "VARCHAR",
             Type.TIME: "TIME(3)",
             Type.TIMESTAMP: "DATETIME(3)" if self.mysql else "TIMESTAMP(3)",
         }.get(column.type, column.type.name.replace("BOOL", "BOOLEAN"))

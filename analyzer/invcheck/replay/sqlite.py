@@ -277,7 +277,8 @@ class Sqlite:
             yield f"CREATE UNIQUE INDEX {index} ON {printer.table(table.name)} ({printer.names(key.columns)}){where}"
             if any(table.column(name).case_blind for name in key.columns):  # Foreign keys need the exact index too.
                 index = printer.quote(f"blind key {number}:{table.name}")
-                yield f"CREATE UNIQUE INDEX {index} ON {printer.table(table.name)} ({printer.folded(table, key)}){where}"
+                folded = printer.folded(table, key)
+                yield f"CREATE UNIQUE INDEX {index} ON {printer.table(table.name)} ({folded}){where}"
 
     def _add_functions(self) -> None:
         add = partial(self._connection.create_function, narg=-1, deterministic=True)

@@ -14,12 +14,22 @@ _SCHEMA = "CREATE TABLE note (id SERIAL PRIMARY KEY, v VARCHAR(99) UNIQUE);"
 _IMPORTS = "package demo; import java.math.*; import java.util.*; import org.springframework.stereotype.*;"
 
 
+def pom(version, *artifacts):
+    """A Maven build on a version of Spring Boot."""
+    parent = "<groupId>org.springframework.boot</groupId><artifactId>spring-boot-starter-parent</artifactId>"
+    needed = "".join(
+        f"<dependency><groupId>g</groupId><artifactId>{each}</artifactId></dependency>" for each in artifacts
+    )
+    text = f"<parent>{parent}<version>{version}</version></parent><dependencies>{needed}</dependencies>"
+    return {"pom.xml": f"<project><artifactId>demo</artifactId>{text}</project>"}
+
+
 class Service:
     """Its beans can inject `Notes`, which writes to the one table. A file is named by its path, or is App.java."""
 
-    def __init__(self, java="", files=(), dialect=Dialect.GENERIC, sources=()):
+    def __init__(self, java="", files=(), dialect=Dialect.GENERIC, sources=(), **settings):
         texts = {"Notes.java": (FOLDER / "Notes.java").read_text(), "App.java": _IMPORTS + java, **dict(files)}
-        self.code = Codebase(texts, Settings(dialect=dialect, sources=dict(sources)))
+        self.code = Codebase(texts, Settings(dialect=dialect, sources=dict(sources), **settings))
         self._catalog, self._dialect = read_schema({"schema.sql": _SCHEMA}, dialect), dialect
 
     def __getitem__(self, name):

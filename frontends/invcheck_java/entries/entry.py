@@ -1,7 +1,7 @@
 """Where requests enter the application."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from invcheck_ir.expr import TRUE
 from invcheck_ir.source import Diagnostic, Span
@@ -20,16 +20,26 @@ def any_input(m: Machine, parameter: tree.Variable, symbols: Symbols) -> Value:
     return next(filter(None, provided), None) or symbols.value(parameter.type)
 
 
+def bound_input(m: Machine, parameter: tree.Variable, symbols: Symbols) -> Value:
+    """The same for an argument that a framework reads from a document, in which anything may be left out."""
+    assert symbols.context
+    provided = (extension.provide(m, parameter, symbols.context) for extension in m.environment.extensions)
+    return next(filter(None, provided), None) or replace(symbols, nulls=True).optional(parameter.type)
+
+
 def request_of(m: Machine) -> Request:
     return m.shared("request", Request)
 
 
-def further_input(m: Machine, path: tuple[str | int, ...], declared: tree.TypeName, context: JavaClass) -> Value:
+def further_input(
+    m: Machine, path: tuple[str | int, ...], declared: tree.TypeName, context: JavaClass, nullable: bool = False
+) -> Value:
     """An input that is not a parameter, such as the current user."""
 
     def create() -> Value:
+        symbols = Symbols(m, context, path, request_of(m), nulls=nullable)
         with m.under(TRUE):
-            return Symbols(m, context, path, request_of(m)).value(declared)
+            return symbols.part(declared)
 
     return m.shared(("input", path), create)
 

@@ -1,16 +1,53 @@
-"""Reads annotations as Spring does: through supertypes, and through the application's own annotations."""
+"""Reads annotations as Spring does: by qualified name, through supertypes, and through the application's own.
+
+Callers ask by simple name. An annotation answers to that name only if it may come from a package that declares a
+modelled one, so the application's own `@Transactional` starts no transaction.
+"""
 
 from collections.abc import Iterator
 from contextlib import suppress
 from fractions import Fraction
 
 from invcheck_ir.source import UnreadableError
-from invcheck_java.index.classes import Field, JavaClass, Method
+from invcheck_java.index.classes import Field, JavaClass, Kind, Method
 from invcheck_java.syntax import tree
 
 Constant = str | int | bool | Fraction
 Found = tuple[tree.Annotation, JavaClass]  # With the class where its arguments are to be resolved.
 _DEEPEST_CONSTANT = 20
+LOWEST_PRECEDENCE = 2**31 - 1
+_PRECEDENCES = {"LOWEST_PRECEDENCE": LOWEST_PRECEDENCE, "HIGHEST_PRECEDENCE": -(2**31)}
+_STANDARD = ("org.springframework.", "jakarta.", "javax.")
+_RESILIENCE = ("io.github.resilience4j.",)
+# The names that other libraries have too, with the packages of the ones that are modelled.
+_HOMES = {
+    **dict.fromkeys(("Transactional", "Retryable", "Recover", "Async", "Scheduled", "Cacheable", "Order"), _STANDARD),
+    **dict.fromkeys(("Value", "Profile", "Primary", "Qualifier", "EventListener", "Valid", "Validated"), _STANDARD),
+    **dict.fromkeys(("Retry", "CircuitBreaker", "RateLimiter", "Bulkhead", "TimeLimiter"), _RESILIENCE),
+    **dict.fromkeys(("Aspect", "Around", "Before", "After", "AfterReturning", "AfterThrowing"), ("org.aspectj.",)),
+    "Subscribe": ("com.google.common.",),
+}
+
+
+def qualified_name(annotation: tree.Annotation, owner: JavaClass) -> str | None:
+    """None if the file has no import of it by name, and the application does not declare it."""
+    written = f"{annotation.qualifier}.{annotation.name}".lstrip(".")
+    with suppress(UnreadableError):
+        if isinstance(kind := owner.resolve(written), JavaClass) and kind.kind == "interface":
+            return kind.qualified
+    if annotation.qualifier:
+        return written
+    return next((each for each in owner.file.imports if each.endswith(f".{annotation.name}")), None)
+
+
+def _is_namesake(annotation: tree.Annotation, owner: JavaClass) -> bool:
+    """Whether it only shares its simple name with the library's annotation."""
+    qualified = qualified_name(annotation, owner)
+    if qualified is None or qualified.startswith(_HOMES.get(annotation.name, _STANDARD)):
+        return False
+    with suppress(UnreadableError):
+        return annotation.name in _HOMES or isinstance(owner.resolve(qualified), JavaClass)
+    return True
 
 
 def find(modifiers: tree.Modifiers, owner: JavaClass, *names: str) -> tree.Annotation | None:
@@ -36,8 +73,9 @@ def overridden(method: Method, cls: JavaClass | None = None) -> list[Method]:
 def _find(modifiers: tree.Modifiers, owner: JavaClass, names: tuple[str, ...]) -> Found | None:
     pending, seen = [(modifiers, owner)], set()
     for written, context in pending:
-        if annotation := written.annotation(*names):
-            return annotation, context
+        for each in written.annotations:
+            if each.name in names and not _is_namesake(each, context):
+                return each, context
         for each in written.annotations:
             with suppress(UnreadableError):
                 kind = context.resolve(each.name)
@@ -67,6 +105,16 @@ def flag(annotation: tree.Annotation, owner: JavaClass, key: str, default: bool)
     return bool(next(iter(constants(annotation, owner, key)), default))
 
 
+def number(annotation: tree.Annotation, owner: JavaClass, *keys: str) -> int | None:
+    return next((each for each in constants(annotation, owner, *keys) if isinstance(each, int)), None)
+
+
+def classes(annotation: tree.Annotation, owner: JavaClass, *keys: str) -> list[Kind]:
+    """What the class literals under a key name."""
+    literals = (each for each in elements(annotation, *keys) if isinstance(each, tree.ClassLiteral))
+    return [owner.resolve(each.type.name) for each in literals]
+
+
 def _evaluate(node: tree.Expression, owner: JavaClass, depth: int) -> Constant | None:
     match node:
         case tree.Literal(value):
@@ -82,7 +130,7 @@ def _evaluate(node: tree.Expression, owner: JavaClass, depth: int) -> Constant |
             field = next(_fields(node, name, owner), None)
             if field and field.declaration.value and depth < _DEEPEST_CONSTANT:
                 return _evaluate(field.declaration.value, field.owner, depth + 1)
-            return name
+            return _PRECEDENCES.get(name, name)
     return None
 
 

@@ -12,8 +12,10 @@ from invcheck_ir.source import Diagnostic, Span
 
 _SUFFIXES = (".properties", ".yml", ".yaml")  # The first wins.
 _PROPERTY = re.compile(r"^[ \t]*([^\s#!=:][^\s=:]*)[ \t]*[=:]?[ \t]*(.*?)[ \t]*$", re.MULTILINE)
+_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|(\W))")
 _BUILD_VARIABLE = re.compile(r"(?<=\s)@([\w.-]+)@")  # Maven fills these in, and YAML cannot read them before that.
 _PLACEHOLDER = re.compile(r"\$\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*)\}")
+_VARIABLE = re.compile(r"[A-Z][A-Z0-9_]*")
 _PROFILE_KEYS = ("spring.config.activate.on-profile", "spring.profiles")
 _MOST_KEYS = 20_000  # Of one document, whose aliases can multiply without end.
 _DEEPEST_PLACEHOLDER = 8
@@ -24,17 +26,27 @@ def canonical(key: str) -> str:
     return key.lower().replace("-", "").replace("_", "")
 
 
+@dataclass(frozen=True)
+class Document:
+    values: Mapping[str, str]
+    profile: str | None
+    path: str
+
+
 class Properties:
     def __init__(
-        self,
-        active: Sequence[Mapping[str, str]],
-        dormant: Sequence[Mapping[str, str]] = (),
-        problems: Iterable[Diagnostic] = (),
+        self, active: Sequence[Document], dormant: Sequence[Document] = (), problems: Iterable[Diagnostic] = ()
     ) -> None:
         """Earlier documents win. The dormant ones belong to profiles that are not active."""
         self.problems = tuple(problems)  # The files that could not be read.
-        self._active = {canonical(key): (key, value) for each in reversed(active) for key, value in each.items()}
-        self._dormant = {canonical(key): value for each in reversed(dormant) for key, value in each.items()}
+        self._active = {canonical(key): (key, value) for each in reversed(active) for key, value in each.values.items()}
+        self._dormant: dict[str, list[tuple[Document, str]]] = {}
+        for document in dormant:
+            for key, value in document.values.items():
+                self._dormant.setdefault(canonical(key), []).append((document, value))
+
+    def __iter__(self) -> Iterator[str]:
+        return (written for written, _ in self._active.values())
 
     def __contains__(self, key: str) -> bool:
         return canonical(key) in self._active
@@ -72,13 +84,29 @@ class Properties:
         if self.problems:
             return None
         # With no default the service cannot start, unless it is given the profile that sets the key.
-        return default if has_default else self._dormant.get(canonical(key))
+        return default if has_default else next((value for _, value in self._dormant.get(canonical(key), ())), None)
+
+    def alternatives(self, key: str, depth: int = 0) -> list[str]:
+        """What could give a key another value: the profiles that are not active, and the environment's variables."""
+        written = self._active[canonical(key)][1] if key in self else None
+        others = (document for document, value in self._dormant.get(canonical(key), ()) if value != written)
+        found = [f"the profile {each.profile} in {PurePosixPath(each.path).name}" for each in others]
+        if written is None and _VARIABLE.fullmatch(key):
+            found.append(f"the environment variable {key}")
+        for inner in placeholders(written or "") if depth < _DEEPEST_PLACEHOLDER else ():
+            found += self.alternatives(inner.partition(":")[0], depth + 1)
+        return list(dict.fromkeys(found))
 
     @property
     def profiles(self) -> list[str]:
         chosen = self.items("spring.profiles.active") or self.items("spring.profiles.default") or ["default"]
         grouped = (member for each in chosen for member in self.items(f"spring.profiles.group.{each}"))
         return [*self.items("spring.profiles.include"), *chosen, *grouped]
+
+
+def placeholders(text: str) -> list[str]:
+    """What stands inside each `${...}` of a text: a key, and perhaps a colon and a default."""
+    return _PLACEHOLDER.findall(text)
 
 
 def split(text: str) -> list[str]:
@@ -94,23 +122,17 @@ def is_active(expression: str, profiles: Sequence[str]) -> bool:
     return any(all(map(holds, either.split("&"))) for either in re.split("[|,]", expression))
 
 
-@dataclass(frozen=True)
-class _Document:
-    values: Mapping[str, str]
-    profile: str | None
-
-
 def read_properties(files: Mapping[str, str], own: Sequence[str], extra: Iterable[str]) -> Properties:
     """`own` has the paths in the service's modules, and `extra` the names of further files that it loads."""
     problems: dict[Diagnostic, None] = {}
 
-    def named(paths: Iterable[str], *stems: str) -> list[_Document]:
+    def named(paths: Iterable[str], *stems: str) -> list[Document]:
         found = (each for stem in stems for path in paths for each in _documents(path, files[path], stem, problems))
         return sorted(found, key=lambda document: document.profile is None)
 
-    def arrange(documents: Sequence[_Document], profiles: Sequence[str]) -> Properties:
+    def arrange(documents: Sequence[Document], profiles: Sequence[str]) -> Properties:
         active = [each for each in documents if each.profile is None or is_active(each.profile, profiles)]
-        return Properties([each.values for each in active], [each.values for each in documents], problems)
+        return Properties(active, [each for each in documents if each not in active], problems)
 
     local = named(own, "application", "bootstrap")
     profiles = arrange(local, ()).profiles
@@ -131,7 +153,7 @@ def _is_served(path: str, files: Mapping[str, str]) -> bool:
     return path.endswith(_SUFFIXES) and not re.search(r"^(apiVersion|services|jobs|openapi):", files[path], re.M)
 
 
-def _documents(path: str, text: str, stem: str, problems: dict[Diagnostic, None]) -> list[_Document]:
+def _documents(path: str, text: str, stem: str, problems: dict[Diagnostic, None]) -> list[Document]:
     """Those of a file with this stem, or with the stem and a profile. The last comes first, since it wins."""
     file = PurePosixPath(path)
     name = re.fullmatch(rf"{re.escape(stem)}(?:-(.+))?", file.stem)
@@ -139,12 +161,16 @@ def _documents(path: str, text: str, stem: str, problems: dict[Diagnostic, None]
         return []
     text = text.replace("\r\n", "\n")
     parts = _properties_file(text) if file.suffix == ".properties" else _yaml_file(path, text, problems)
-    return [_Document(each, next(filter(None, map(each.get, _PROFILE_KEYS)), name[1])) for each in reversed(parts)]
+    return [Document(each, next(filter(None, map(each.get, _PROFILE_KEYS)), name[1]), path) for each in reversed(parts)]
 
 
 def _properties_file(text: str) -> list[dict[str, str]]:
     documents = re.split(r"^[#!]---$", re.sub(r"\\\n[ \t]*", "", text), flags=re.MULTILINE)
-    return [{key: re.sub(r"\\(\W)", r"\1", value) for key, value in _PROPERTY.findall(each)} for each in documents]
+    return [{key: _ESCAPE.sub(_unescaped, value) for key, value in _PROPERTY.findall(each)} for each in documents]
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    return escape[2] or chr(int(escape[1], 16))
 
 
 def _yaml_file(path: str, text: str, problems: dict[Diagnostic, None]) -> list[dict[str, str]]:
@@ -153,7 +179,10 @@ def _yaml_file(path: str, text: str, problems: dict[Diagnostic, None]) -> list[d
         return [dict(islice(_flatten("", each), _MOST_KEYS)) for each in documents]
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
-        message = f"this is not valid YAML: {getattr(error, 'problem', error)}"
+        problem = re.split("['\"#]", str(getattr(error, "problem", None) or error))[
+            0
+        ]  # What it quotes may be a secret.
+        message = f"this is not valid YAML: {problem.strip()}"
         hint = "until it is corrected, the properties in it may have any value"
         problems[Diagnostic("unreadable-properties", message, Span(path, mark.line + 1 if mark else 1), hint)] = None
         return []

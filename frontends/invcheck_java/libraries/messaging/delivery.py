@@ -227,7 +227,7 @@ def _key(m: Machine, message: Envelope) -> Expr | None:
 def listen(listener: Listener, m: Machine, arguments: Sequence[Value]) -> Value:
     """Call a listener, and forward what it returns to the destination of its @SendTo."""
     with beans.on_behalf_of(m, listener.application.service):
-        advice.check_service(m, listener.application, web=False)
+        advice.check_service(m, listener.application)
         result = _with_retries(m, listener, arguments)
     mark = listener.method.declaration.modifiers.annotation("SendTo")
     for name in settings(listener.application, mark, listener.method.owner) if mark else ():

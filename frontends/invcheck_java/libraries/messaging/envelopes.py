@@ -170,20 +170,24 @@ def argument(m: Machine, parameter: tree.Variable, owner: JavaClass, message: En
 
 def input_argument(m: Machine, parameter: tree.Variable, symbols: Symbols) -> Value:
     """For a message from outside, whose payload, key and headers are the inputs of a request."""
-    owner = symbols.context
+    owner, symbols = symbols.context, replace(symbols, nulls=True)
     assert owner
+    mark = parameter.modifiers.annotation("Header", "Payload")
+    required = mark is None or annotations.flag(mark, owner, "required", True)
     if _header_name(parameter, owner):
-        return symbols.value(parameter.type)
+        return symbols.value(parameter.type) if required else symbols.optional(parameter.type)
     if not _carries_payload(parameter):
         return Silent() if parameter.type.simple in _CONTROLS else Envelope(NULL)
     keyed = parameter.type.simple == "ConsumerRecord"
 
     def headers(key: tree.TypeName) -> Headers:
-        return ((TRUE, KEY, symbols.at("key").value(key)),) if keyed and key != tree.OBJECT else ()
+        return ((TRUE, KEY, symbols.at("key").optional(key)),) if keyed and key != tree.OBJECT else ()
 
     def payload(declared: tree.TypeName) -> Value:
         place = symbols.at("value") if keyed else symbols
-        return _any_text(m, place) if declared.name in ("String", "byte") else place.value(declared)
+        if declared.name in ("String", "byte"):
+            return _any_text(m, place)
+        return place.value(declared) if required else place.optional(declared)
 
     return _payload(m, parameter.type, owner, Source(payload, headers, single=False))
 

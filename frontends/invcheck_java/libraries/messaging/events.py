@@ -22,7 +22,6 @@ from invcheck_java.syntax import tree
 MODELS = Models()
 _MODULE_LISTENER = "ApplicationModuleListener"  # It is asynchronous, after the commit, in a transaction of its own.
 _MARKS = ("EventListener", "TransactionalEventListener", _MODULE_LISTENER)
-_LAST = 2**31
 
 
 class _Event(Object):
@@ -57,11 +56,10 @@ class Events(Extension):
 @lru_cache(maxsize=64)
 def _listeners(app: Application) -> list[tuple[JavaClass, Method]]:
     def order(listener: tuple[JavaClass, Method]) -> int:
-        found = annotations.on_method(listener[1], "Order") or annotations.on_class(listener[0], "Order")
-        given = annotations.constants(*found) if found else []
-        return next(
-            (each for each in given if isinstance(each, int)), -_LAST if "HIGHEST_PRECEDENCE" in given else _LAST
-        )
+        cls, method = listener
+        if method.declaration.name == "onApplicationEvent":
+            return beans.order_of(cls.written.modifiers, cls, cls)
+        return beans.order_of(method.declaration.modifiers, method.owner)
 
     return sorted(((cls, method) for cls in app.components for method in _listening(cls)), key=order)
 

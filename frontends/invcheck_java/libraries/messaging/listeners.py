@@ -170,7 +170,7 @@ def _functions(app: Application) -> Iterator[Listener]:
 
 def definitions(app: Application) -> Iterator[tuple[str, Method]]:
     """The functions that Spring Cloud Stream binds, each with the first of the beans that it is composed of."""
-    if not (app.properties.keys_under("spring.cloud.stream") or re.search("spring-cloud(-starter)?-stream", app.build)):
+    if not (app.properties.keys_under("spring.cloud.stream") or app.class_path.has("spring-cloud*-stream*")):
         return
     factories = function_beans(app)
     defined = app.properties.get("spring.cloud.function.definition") or ";".join(factories)

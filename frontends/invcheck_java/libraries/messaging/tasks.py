@@ -141,7 +141,7 @@ class Async(Extension):
             return proceed()
         if not (annotations.on_method(method, "Async") or annotations.on_class(method.owner, "Async")):
             return proceed()
-        if not beans.running(m).mentions(r"(?m)^[^/*\n]*@(\w+\.)*EnableAsync\b"):
+        if not beans.running(m).switch("EnableAsync"):
             m.warn("async-not-enabled", f"{method} runs in its caller's thread", "add @EnableAsync")
             return proceed()
         if method.declaration.result.simple in FUTURES.split():

@@ -24,7 +24,7 @@ from invcheck_java.libraries.messaging.listeners import (
     is_known,
 )
 from invcheck_java.libraries.messaging.tasks import Future
-from invcheck_java.libraries.spring.context import beans
+from invcheck_java.libraries.spring.context import beans, settings
 from invcheck_java.libraries.spring.context.application import Application
 from invcheck_java.libraries.spring.tx import transactions
 
@@ -49,7 +49,7 @@ class Sender(Object):
             call.m.store(self.defaults, self.defaults.content | {call.name: call[0]})
 
     def default(self, m: Machine, setter: str, key: str, otherwise: str | None = None) -> Value:
-        configured = beans.running(m).properties.get(key) or otherwise
+        configured = settings.text(m, beans.running(m), key) or otherwise
         unset = Unknown(key, m.span, nullable=False) if configured is None else string(configured)
         return self.defaults.content.get(setter, unset)
 

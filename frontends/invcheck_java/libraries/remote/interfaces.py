@@ -21,7 +21,7 @@ from invcheck_java.libraries.remote.resilience import breaker
 from invcheck_java.libraries.remote.server import parameter_name
 from invcheck_java.libraries.remote.templates import as_flux
 from invcheck_java.libraries.remote.urls import VARIABLE, Uri, expand
-from invcheck_java.libraries.spring.context import beans
+from invcheck_java.libraries.spring.context import beans, settings
 from invcheck_java.libraries.spring.web import mvc
 from invcheck_java.syntax import tree
 
@@ -149,13 +149,13 @@ def _setting(m: Machine, interface: JavaClass, *keys: str) -> str:
     """An argument of @FeignClient. It is empty if it is not given, or names a property that is not set."""
     mark = _feign(interface)
     text = mark and annotations.text(mark, interface, *keys)
-    return (text and beans.running(m).properties.resolve(text)) or ""
+    return (text and settings.resolved(m, beans.running(m), text)) or ""
 
 
 def _call_feign(call: Call, interface: JavaClass, route: mvc.Route, target: tree.TypeName) -> Value:
     m, name, mark = call.m, _setting(call.m, interface, "name", "value"), _feign(interface)
     assert mark
-    configured = beans.running(m).properties.get(f"spring.cloud.openfeign.client.config.{name}.url")
+    configured = settings.text(m, beans.running(m), f"spring.cloud.openfeign.client.config.{name}.url")
     url = _setting(m, interface, "url") or configured
     written = annotations.text(mark, interface, "url")
     if not url and (not name or (written and beans.running(m).properties.resolve(written) is None)):

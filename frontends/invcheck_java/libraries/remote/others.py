@@ -5,7 +5,7 @@ framework that can lead to the application's own code is a gap, wherever the sou
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from invcheck_ir.program import Origin
 from invcheck_ir.values import Type
@@ -73,12 +73,6 @@ class _Reference(Object):
 
 
 class Others(Extension):
-    def around(self, call: Call, method: Method, caller: Instance | None, proceed: Callable[[], Value]) -> Value:
-        if method.declaration.modifiers.annotation("GlobalTransactional"):
-            message = f"{method} runs in a distributed transaction, which is not modelled"
-            call.m.unreadable(message, "leave it out of the functionalities", "unmodelled-framework")
-        return proceed()
-
     def provide(self, m: Machine, variable: tree.Variable, owner: JavaClass) -> Value | None:
         kind = owner.resolve(variable.type.name)
         if variable.type.dimensions or (isinstance(kind, JavaClass) and kind.kind != "interface"):

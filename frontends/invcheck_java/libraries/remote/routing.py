@@ -20,7 +20,7 @@ from invcheck_java.libraries.jackson import documents
 from invcheck_java.libraries.remote import http, server
 from invcheck_java.libraries.remote.urls import MARK, VARIABLE, Parameters, Spelling, Uri, spellings
 from invcheck_java.libraries.spring.context.application import Application, applications
-from invcheck_java.libraries.spring.web import mvc
+from invcheck_java.libraries.spring.web import mvc, serving
 from invcheck_java.syntax.tree import TypeName
 
 _INTERNAL_HOST = re.compile(r"[^.]*|[\d.]+|.*\.(local|localhost|internal|svc|consul)")
@@ -66,7 +66,7 @@ def call_directly(call: Call, cls: JavaClass, method: Method, declared: Method |
     types = (documents.qualified(each.type, method.owner) for each in route.parameters)
     arguments = [_copy(m, *each, method.owner) for each in zip(call.arguments, types, strict=False)]
     cut(m)
-    result = m.finally_(lambda: mvc.serve(m, route, arguments), lambda: cut(m))
+    result = m.finally_(lambda: serving.serve(m, route, arguments), lambda: cut(m))
     if declared is None:
         return result
     return _copy(m, result, documents.qualified(declared.declaration.result, declared.owner), declared.owner)

@@ -1,6 +1,6 @@
 """The callee's side of a call: binds a request to a controller's parameters, and makes an answer of how it ends."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -30,10 +30,9 @@ from invcheck_java.libraries.remote import http, reactor
 from invcheck_java.libraries.remote.http import Answer
 from invcheck_java.libraries.remote.urls import Parameters
 from invcheck_java.libraries.spring.context.application import Application
-from invcheck_java.libraries.spring.context.beans import bean
 from invcheck_java.libraries.spring.tx.errors import StatusError
 from invcheck_java.libraries.spring.tx.transactions import new_thread
-from invcheck_java.libraries.spring.web import mvc
+from invcheck_java.libraries.spring.web import mvc, serving
 from invcheck_java.syntax import tree
 
 _MISSING = "MissingServletRequestParameterException"
@@ -66,12 +65,14 @@ def answer(m: Machine, callee: Application, route: mvc.Route, request: Incoming)
         with at(m, callee, route.method):
             arguments = (_argument(m, each, owner, request) for each in route.parameters)
             m.catching(lambda: bound.extend(arguments), partial(_refuse, m))
-        returned = mvc.serve(m, route, bound)
+        returned = serving.serve(m, route, bound)
         with new_thread(m, callee.service):
             return _respond(m, callee, route.method, reactor.blocked(m, tasks.result(m, returned)))
 
     span = m.span
-    answers = m.catching(run, partial(_handle, m, callee, list(_handlers(m, callee, route.controller))))
+    answers = m.catching(
+        run, partial(_handle, m, callee, list(serving.exception_handlers(m, callee, route.controller)))
+    )
     m.terms.span = span
     return answers
 
@@ -173,38 +174,15 @@ def _marked_status(marked: tuple[tree.Annotation, JavaClass] | None) -> Expr | N
     return marked and const(http.CODES.get(annotations.text(*marked, "value", "code") or "", 500))
 
 
-_Handler = tuple[Kind, JavaClass, Method]  # An exception's class, and the bean and method that handle it.
-
-
-def _handlers(m: Machine, callee: Application, controller: JavaClass) -> Iterator[_Handler]:
-    """In the order in which Spring tries them: the controller's before any advice, and the nearest class first."""
-    advice = (
-        each for each in callee.components if annotations.on_class(each, "ControllerAdvice", "RestControllerAdvice")
-    )
-    for cls in (controller, *advice):
-        found = []
-        for method in (each for owner in cls.lineage for each in owner.methods):
-            if mark := method.declaration.modifiers.annotation("ExceptionHandler"):
-                listed = annotations.constants(mark, method.owner, "value", "exception")
-                names = map(str, listed or (each.type.name for each in method.declaration.parameters))
-                kinds = (method.owner.resolve(name) for name in names)
-                found += [(kind, cls, method) for kind in kinds if "Throwable" in m.lineage(kind)]
-        yield from sorted(found, key=lambda handler: -len(m.lineage(handler[0])))
-
-
-def _handle(m: Machine, callee: Application, handlers: Sequence[_Handler], error: Value) -> Value:
+def _handle(m: Machine, callee: Application, handlers: Sequence[serving.Handler], error: Value) -> Value:
     if not handlers:
         status = java.as_scalar(m, m.each(error, lambda one: Scalar(_default_status(m, one), "int"))).term
         return _with_status(m, status, Unknown("the body of an error", m.span, nullable=False))
-    kind, cls, method = handlers[0]
-
-    def argument(parameter: tree.Variable) -> Value:
-        is_error = "Throwable" in m.lineage(method.owner.resolve(parameter.type.name))
-        return m.merge(m.options(error)) if is_error else java.inject(m, parameter, method.owner)
+    kind, _, method = handlers[0]
 
     def run() -> Value:
         with new_thread(m, callee.service), at(m, callee, method):
-            returned = java.call_method(m, method, bean(m, cls), list(map(argument, method.declaration.parameters)))
+            returned = serving.call_handler(m, handlers[0], error)
         return _respond(m, callee, method, returned)
 
     handled = partial(m.catching, run, lambda _: _handle(m, callee, (), error))

@@ -2,20 +2,34 @@
 
 from collections.abc import Callable, Iterable
 
+from invcheck_ir.program import Execute, Functionality
 from invcheck_java.entries.entry import Entry, Framework
 from invcheck_java.index.classes import Classes, Field, JavaClass, Method
 from invcheck_java.interpreter.state.machine import Machine
-from invcheck_java.interpreter.state.models import Call, Models
+from invcheck_java.interpreter.state.models import Call, Extension, Models
 from invcheck_java.interpreter.state.values import Instance, Value
 from invcheck_java.libraries.spring import proxies
-from invcheck_java.libraries.spring.aop import interception, validation
-from invcheck_java.libraries.spring.context import beans, configuration, injection, observers, utilities
+from invcheck_java.libraries.spring.aop import advice, interception, retries, validation
+from invcheck_java.libraries.spring.context import beans, configuration, injection, observers, secrets, utilities
 from invcheck_java.libraries.spring.context.application import application, applications
-from invcheck_java.libraries.spring.tx import demarcation, errors
-from invcheck_java.libraries.spring.web import callers, endpoints
+from invcheck_java.libraries.spring.tx import demarcation, errors, transactions
+from invcheck_java.libraries.spring.web import callers, endpoints, filters, forms, users
 from invcheck_java.syntax import tree
 
-_MODULES = (observers, callers, configuration, demarcation, errors, injection, interception, utilities, validation)
+_MODULES = (
+    filters,
+    forms,
+    retries,
+    observers,
+    callers,
+    configuration,
+    demarcation,
+    errors,
+    injection,
+    interception,
+    utilities,
+    validation,
+)
 
 
 class Spring(Framework):
@@ -43,7 +57,24 @@ class Spring(Framework):
     def around(self, call: Call, method: Method, caller: Instance | None, proceed: Callable[[], Value]) -> Value:
         return proxies.around(call, method, caller, proceed)
 
+    def statement(self, m: Machine, execute: Execute, proceed: Callable[[Execute], Execute]) -> Execute:
+        transaction = transactions.active(m)
+        if transaction and transaction.connection == execute.connection:
+            transactions.refuse_if_read_only(m, execute.sql)
+        return proceed(execute)
+
     def before_access(self, m: Machine, instance: Instance, field: Field) -> None:
         if instance.shared and beans.running(m).uses_spring:
             injection.prepare(m, instance, field)
             callers.fill_thread_local(m, instance, field)
+
+    def finish(self, m: Machine, functionality: Functionality) -> Functionality:
+        return secrets.hide(m, users.with_existing_user(m, functionality))
+
+
+class GeneratedMethods(Extension):
+    """Sees each call to a repository or a mapper before the model that answers it."""
+
+    def dispatch(self, call: Call) -> None:
+        if isinstance(call.kind, JavaClass) and not call.m.setting_up:
+            advice.check_generated(call.m, call.kind, call.name)

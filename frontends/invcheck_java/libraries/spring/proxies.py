@@ -1,30 +1,40 @@
-"""What happens between a call to a bean and its method: validation, caching, retries and a transaction."""
+"""What happens between a call to a bean and its method: aspects, retries, a transaction and validation.
 
-from collections.abc import Sequence
+Each of them is a layer with an order, and the lowest order is outermost, as in Spring's chain of advisors.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from invcheck_ir.expr import FALSE, TRUE, Expr
-from invcheck_ir.program import Origin
-from invcheck_ir.values import Type
 from invcheck_java.index import annotations
-from invcheck_java.index.classes import JavaClass, Kind, Method
+from invcheck_java.index.annotations import LOWEST_PRECEDENCE
+from invcheck_java.index.classes import JavaClass, Method
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.interpreter.state.models import Call
-from invcheck_java.interpreter.state.values import Instance, Unknown, Value
-from invcheck_java.libraries.spring.aop import advice, interception, validation
+from invcheck_java.interpreter.state.values import Instance, Value
+from invcheck_java.libraries.spring.aop import advice, interception, retries, validation
 from invcheck_java.libraries.spring.aop.interception import Step
 from invcheck_java.libraries.spring.context import beans
 from invcheck_java.libraries.spring.context.application import Application, application
 from invcheck_java.libraries.spring.context.beans import Bean, Proxy
 from invcheck_java.libraries.spring.tx import demarcation, transactions
-from invcheck_java.libraries.spring.tx.transactions import Propagation
+from invcheck_java.libraries.spring.tx.transactions import Definition, Propagation
 from invcheck_java.libraries.spring.web import mvc
 
-_MOST_ATTEMPTS = 5
+_Layer = Callable[[Step, Sequence[Value]], Value]
+_PROXIED_FOR = ("Transactional", "Validated", "Repository", "Retryable", "Async", "Cacheable", "CacheEvict")
 
 
-def around(call: Call, method: Method, caller: Instance | None, proceed: Step) -> Value:
+class _Shell(Proxy):
+    """The object of a proxy's generated subclass. No constructor has run on it, so its own fields are empty."""
+
+    def __init__(self, proxy: Proxy) -> None:
+        super().__init__(proxy.target, proxy.service)
+        self.fields, self.shared = {}, False
+
+
+def around(call: Call, method: Method, caller: Instance | None, proceed: Callable[[], Value]) -> Value:
     m, receiver = call.m, call.receiver
     if beans.asks_for_bean(m, method):
         return beans.produce(m, method)
@@ -34,36 +44,61 @@ def around(call: Call, method: Method, caller: Instance | None, proceed: Step) -
         elif type(receiver) is Instance and receiver is not caller and _stands_for_bean(m, receiver.cls, method):
             return java.call_method(m, method, beans.bean(m, receiver.cls), call.arguments)
         return proceed()
-    app, cls = application(m.environment.classes, receiver.service), receiver.cls
-    step: Step = partial(partial(java.call_method, m), method, receiver.target, call.arguments)
+    app = application(m.environment.classes, receiver.service)
+    step: Step = partial(java.call_method, m, method, receiver.target)
     with beans.on_behalf_of(m, receiver.service):
-        if not _is_intercepted(app, method):
-            return step()
-        # An aspect with no order runs inside the transaction.
-        to_run = {each: _order(each.owner) for each in advice.check_call(m, app, cls, method)}
-        for each in (each for each, order in to_run.items() if order is None):
-            step = partial(interception.advised, call, method, each, step)
-        step = partial(_validated, call, app, cls, method, step)
-        if definition := demarcation.declared(m, method, cls):
-            step = partial(transactions.transactional, m, definition, step)
-        if annotations.on_method(method, "Cacheable", cls=cls) and app.mentions(r"@EnableCaching\b"):
-            step = partial(_cached, m, method, step)
-        retry = annotations.on_method(method, "Retryable", cls=cls) or annotations.on_class(cls, "Retryable")
-        if retry and app.mentions(r"@Enable(Retry|ResilientMethods)\b") and not _is_recovery(method):
-            step = partial(_Retry(call, app, method, retry).run, step)
-        ordered = {each: order for each, order in to_run.items() if order is not None}
-        for each in sorted(ordered, key=ordered.__getitem__, reverse=True):
-            step = partial(interception.advised, call, method, each, step)
-        return step()
+        if not {"private", "final"}.isdisjoint(method.declaration.modifiers.words):
+            if isinstance(receiver, _Shell):
+                return proceed()
+            if "final" in method.declaration.modifiers and _has_generated_subclass(app, receiver.cls):
+                message = f"{method} is final, so it runs on the proxy, whose fields are null, and is not advised"
+                m.warn("final-method", message, "a proxy cannot override a final method")
+                return java.call_method(m, method, _Shell(receiver), call.arguments)
+            return step(call.arguments)
+        outermost_first = sorted(_layers(call, app, receiver.cls, method), key=lambda each: each[0])
+        for _, layer in reversed(outermost_first):
+            step = partial(layer, step)
+        return step(call.arguments)
 
 
-def _order(aspect: JavaClass) -> int | None:
-    """Its place before the transaction's own advice. An order that is computed is taken to be the first."""
-    mark = aspect.written.modifiers.annotation("Order")
-    given = annotations.constants(mark, aspect) if mark else []
-    if "LOWEST_PRECEDENCE" in given or not ((mark and mark.arguments) or aspect.methods_named("getOrder")):
-        return None
-    return next((each for each in given if isinstance(each, int)), -(2**31))
+def _layers(call: Call, app: Application, cls: JavaClass, method: Method) -> Iterator[tuple[int, _Layer]]:
+    """Each with its order. Of equal orders, the earlier layer is the outer one."""
+    m = call.m
+    if found := annotations.on_method(method, "PreAuthorize", "PostAuthorize", "PreFilter", cls=cls):
+        message = "access rules are not modelled: any user is taken to be allowed"
+        m.note("access-rule", message, "narrow the inputs with `assume` if that matters", found[0].span)
+    if (switch := app.switch("EnableRetry", "EnableResilientMethods")) and (retry := retries.declared(method, cls)):
+        yield _order(switch, LOWEST_PRECEDENCE - 1), partial(retries.retried, call, method, retry)
+    # Before Spring 6, only public methods were transactional.
+    public = "public" in method.declaration.modifiers or method.owner.kind == "interface"
+    if (public or (app.boot_version or (3,)) >= (3,)) and (definition := demarcation.declared(m, method, cls)):
+        order = _order(app.switch("EnableTransactionManagement"), LOWEST_PRECEDENCE)
+        yield order, partial(_in_transaction, m, definition)
+    for each, certainly in advice.applying(m, app, cls, method):
+        yield each.order, partial(interception.advised, call, method, each, certainly)
+    yield LOWEST_PRECEDENCE, partial(_validated, m, app, cls, method)
+
+
+def _order(switch: annotations.Found | None, usual: int) -> int:
+    given = annotations.number(*switch, "order") if switch else None
+    return usual if given is None else given
+
+
+def _in_transaction(m: Machine, definition: Definition, step: Step, arguments: Sequence[Value]) -> Value:
+    return transactions.transactional(m, definition, partial(step, arguments))
+
+
+def _validated(
+    m: Machine, app: Application, cls: JavaClass, method: Method, step: Step, arguments: Sequence[Value]
+) -> Value:
+    validation.check_call(m, app, cls, mvc.parameters(method, cls), arguments)
+    return step(arguments)
+
+
+def _has_generated_subclass(app: Application, cls: JavaClass) -> bool:
+    """Spring makes a proxy only for a bean that has something to intercept."""
+    marked = (annotations.on_method(each, *_PROXIED_FOR, cls=cls) for each in cls.effective_methods)
+    return bool(annotations.on_class(cls, *_PROXIED_FOR)) or any(marked) or advice.is_advised(app, cls)
 
 
 def _stands_for_bean(m: Machine, cls: JavaClass, method: Method) -> bool:
@@ -72,14 +107,6 @@ def _stands_for_bean(m: Machine, cls: JavaClass, method: Method) -> bool:
     if not app.uses_spring or cls not in app.components or not demarcation.declared(m, method, cls):
         return False
     return not app.mentions(rf"\bnew\s+{cls.name}\b|\b{cls.name}::new")
-
-
-def _is_intercepted(app: Application, method: Method) -> bool:
-    """Before Spring 6, only public methods were."""
-    modifiers = method.declaration.modifiers
-    if "private" in modifiers or "final" in modifiers:
-        return False
-    return "public" in modifiers or method.owner.kind == "interface" or (app.boot_version or (3,)) >= (3,)
 
 
 def _warn_if_bypassed(m: Machine, method: Method) -> None:
@@ -94,87 +121,3 @@ def _warn_if_bypassed(m: Machine, method: Method) -> None:
     if bypassed:
         message = f"@Transactional on {method} has no effect here, since the call comes from the same object"
         m.warn("self-invocation", message, "move the method to another bean, or use a TransactionTemplate")
-
-
-def _validated(call: Call, app: Application, cls: JavaClass, method: Method, step: Step) -> Value:
-    validation.check_call(call.m, app, cls, mvc.parameters(method, cls), call.arguments)
-    return step()
-
-
-def _cached(m: Machine, method: Method, step: Step) -> Value:
-    message = f"the cache of {method} is not modelled: a hit may give any value"
-    m.note("cache", message, "read what an invariant depends on past the cache", method.declaration.span)
-    hit = m.choose(Type.BOOL, Origin.UNKNOWN, f"{method}() is cached")
-    stale = Unknown(f"the cached {method}()", m.span, nullable=False)
-    return m.when(
-        m.terms.truth(hit), partial(partial(java.coerce, m), stale, method.declaration.result, method.owner), step
-    )
-
-
-def _is_recovery(method: Method) -> bool:
-    return method.declaration.modifiers.annotation("Recover") is not None
-
-
-class _Retry:
-    """One call of a @Retryable method. Each attempt has its own transaction."""
-
-    def __init__(self, call: Call, app: Application, method: Method, found: annotations.Found) -> None:
-        self._call, self._method = call, method
-        mark, owner = found
-
-        def kinds(*keys: str) -> list[Kind]:
-            return [owner.resolve(str(name)) for key in keys for name in annotations.constants(mark, owner, key)]
-
-        self._included = kinds("retryFor", "value", "include", "includes") or ["Exception"]
-        self._excluded = kinds("noRetryFor", "exclude", "excludes")
-        self._named = annotations.text(mark, owner, "recover")
-        given = annotations.text(mark, owner, "maxAttemptsExpression", "maxAttempts", "maxRetries")
-        own = not any(".resilience." in each for each in owner.file.imports)  # Spring's own counts the retries alone.
-        count = (app.properties.resolve(given) or "").strip("#{}") if given else "3"
-        self._attempts = int(count) + (not own) if count.isdecimal() else None
-
-    def run(self, step: Step, attempt: int = 1) -> Value:
-        m = self._call.m
-
-        def again() -> Value:
-            if attempt >= (_MOST_ATTEMPTS if self._attempts and self._attempts <= _MOST_ATTEMPTS else m.settings.loop):
-                message = f"{self._method} is attempted at most {attempt} times"
-                m.note("loop-bound", message, "raise the bound with --loop")
-                m.assume(FALSE, loop=True)
-                return m.join(())
-            return self.run(step, attempt + 1)
-
-        def failed(exception: Value) -> Value:
-            wanted = m.terms.and_(
-                self._is_any(exception, self._included), m.terms.not_(self._is_any(exception, self._excluded))
-            )
-            return m.when(FALSE if attempt == self._attempts else wanted, again, partial(self._recover, exception))
-
-        return m.catching(step, failed)
-
-    def _is_any(self, exception: Value, kinds: Sequence[Kind]) -> Expr:
-        return self._call.m.terms.or_(*(java.is_a(self._call.m, exception, kind) for kind in kinds))
-
-    def _recover(self, exception: Value) -> Value:
-        m, receiver, result = self._call.m, self._call.receiver, self._method.declaration.result
-        assert isinstance(receiver, Proxy)
-        handlers = [
-            (each, each.owner.resolve(each.declaration.parameters[0].type.name))
-            for each in receiver.cls.effective_methods
-            if _is_recovery(each) and each.declaration.parameters and each.declaration.result.simple == result.simple
-            if self._named in (None, each.declaration.name)
-        ]
-        arms = []
-        rest: Expr = TRUE
-        for handler, kind in sorted(handlers, key=lambda each: -len(m.lineage(each[1]))):
-            arguments = [exception, *self._call.arguments][: len(handler.declaration.parameters)]
-            if "Throwable" in m.lineage(kind) and handler.declaration.accepts(len(arguments)):
-                arms.append(
-                    (
-                        m.terms.and_(rest, java.is_a(m, exception, kind)),
-                        partial(partial(java.call_method, m), handler, receiver, arguments),
-                    )
-                )
-                rest = m.terms.and_(rest, m.terms.not_(arms[-1][0]))
-        give_up = partial(m.fail, "ExhaustedRetryException") if handlers else partial(m.jump, "throw", exception)
-        return m.branch([*arms, (rest, give_up)])

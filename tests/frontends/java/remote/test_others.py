@@ -67,15 +67,6 @@ def test_a_repository_of_another_store_reads_anything_or_fails(tmp_path, parent)
     assert "other-store" in remarks(buy)
 
 
-def test_a_lock_in_redis_may_or_may_not_be_taken(tmp_path):
-    code = 'if (Boolean.TRUE.equals(redis.opsForValue().setIfAbsent("k", "v"))) note("locked");'
-    buy = shop(tmp_path, code, fields="@Autowired StringRedisTemplate redis;")["Shop.buy"]
-    assert (notes(buy), notes(buy, choices={"is null": False, "fails": False, "setIfAbsent": True})) == (
-        [],
-        ["shop: locked"],
-    )
-
-
 AXON = {"stock": "@Service class Stock { DB @CommandHandler public void take(Integer n) { note(n); } }"}
 GATEWAY = {"code": "gateway.send(4);", "fields": "@Autowired CommandGateway gateway;", "others": AXON}
 
@@ -137,12 +128,6 @@ def test_a_dubbo_reference_reaches_the_other_service_with_copies(tmp_path):
         "shop: 7",
         "shop: 0",
     ]
-
-
-def test_a_distributed_transaction_is_not_analyzed(tmp_path):
-    classes = "@Service class Saga { DB @GlobalTransactional public void run() { note(1); } }"
-    buy = shop(tmp_path, "saga.run();", classes, "@Autowired Saga saga;")["Shop.buy"]
-    assert [code for code, _ in gaps(buy)] == ["unmodelled-framework"]
 
 
 def test_hypermedia_links_call_nothing(tmp_path):

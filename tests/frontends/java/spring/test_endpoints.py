@@ -1,11 +1,10 @@
 import pytest
 
 from invcheck_ir.source import InputError
-from support.spring import Service, committed
+from support.spring import Service, committed, pom
 
 N = "@Autowired Notes notes;"
 DTO = "record Line(@Positive int qty, @NotNull Kind kind) {} enum Kind { A, B }"
-POM = "<parent><artifactId>spring-boot-starter-parent</artifactId><version>{}</version></parent>{}"
 
 
 def handler(parameters, body='notes.add("ran");', more="", marks="", **options):
@@ -14,7 +13,7 @@ def handler(parameters, body='notes.add("ran");', more="", marks="", **options):
 
 
 def inputs(functionality):
-    return [each.variable.name for each in functionality.inputs]
+    return [each.variable.name for each in functionality.inputs if not each.is_object]
 
 
 def test_handlers_and_jobs_are_the_functionalities():
@@ -107,16 +106,16 @@ def test_what_comes_with_a_request_is_one_input(parameters, expression, name):
 @pytest.mark.parametrize(
     ("parameters", "build", "enforced"),
     [
-        ("@Valid @RequestBody Line line", "", True),
-        ("@Validated Line line", "", True),
-        ("@RequestBody Line line", "", False),
-        ("@Validated(Kind.class) Line line", "", False),
-        ("@Valid Line line", POM.format("3.1.0", "<artifactId>jakarta.validation-api</artifactId>"), False),
-        ("@Valid Line line", POM.format("2.1.0", "<artifactId>validation-api</artifactId>"), True),
+        ("@Valid @RequestBody Line line", {}, True),
+        ("@Validated Line line", {}, True),
+        ("@RequestBody Line line", {}, False),
+        ("@Validated(Kind.class) Line line", {}, False),
+        ("@Valid Line line", pom("3.1.0", "jakarta.validation-api"), False),
+        ("@Valid Line line", pom("2.1.0", "validation-api"), True),
     ],
 )
 def test_validation_narrows_an_object_only_where_it_is_enforced(parameters, build, enforced):
-    f = handler(parameters, more=DTO, files={"pom.xml": build})
+    f = handler(parameters, more=DTO, files=build)
     assert committed(f, {"line.qty": 1, "line.kind": "A"}) == ["ran"]
     assert committed(f, {"line.qty": 0, "line.kind": "A"}) == (None if enforced else ["ran"])
 
@@ -125,7 +124,7 @@ def test_validation_narrows_an_object_only_where_it_is_enforced(parameters, buil
     ("marks", "version", "runs"), [("", "3.1.5", True), ("", "3.2.0", False), ("@Validated", "3.2.0", False)]
 )
 def test_constraints_on_a_parameter_depend_on_the_version(marks, version, runs):
-    f = handler("@RequestParam @Min(1) int qty", marks=marks, files={"pom.xml": POM.format(version, "")})
+    f = handler("@RequestParam @Min(1) int qty", marks=marks, files=pom(version))
     assert bool(committed(f, {"qty": 0})) == runs
     assert committed(f, {"qty": 1}) == ["ran"]
 
@@ -137,7 +136,7 @@ def test_a_binding_result_leaves_the_decision_to_the_handler():
 
 def test_a_field_that_must_be_null_does_not_rule_out_every_request():
     f = handler("@Valid New made", "notes.add(made.id);", "class New { @Null Long id; }")
-    assert committed(f, {"made.id": 1}) == ["null"]
+    assert (committed(f, {"made.id": None}), committed(f, {"made.id": 1})) == (["null"], None)
 
 
 def test_fields_that_json_cannot_set_keep_their_initial_values():
@@ -147,7 +146,7 @@ def test_fields_that_json_cannot_set_keep_their_initial_values():
 
 
 def test_a_constraint_that_is_not_modelled_is_stated():
-    f = handler("@Valid Mail mail", more="record Mail(@Email String to) {}")
+    f = handler("@Valid Mail mail", more="record Mail(@Digits(integer = 3, fraction = 0) String to) {}")
     assert "unknown-constraint" in {each.code for each in f.assumptions}
 
 

@@ -1,9 +1,9 @@
 import pytest
 
-from invcheck_ir.program import Choose, Isolation, executions, instructions
+from invcheck_ir.program import Choose, Isolation, executions
 from invcheck_ir.schema import Dialect
 from invcheck_ir.statements import Failure
-from support.spring import Service, committed
+from support.spring import Service, committed, pom
 
 N = "@Autowired Notes notes;"
 WRITER = '@Autowired JdbcTemplate db; void log() { db.update("DELETE FROM note"); }'
@@ -55,8 +55,7 @@ def test_a_bypassed_annotation_is_pointed_out():
 
 @pytest.mark.parametrize(("version", "expected"), [("2.7.0", ["a"]), ("3.0.0", [])])
 def test_methods_that_are_not_public_are_transactional_from_spring_6(version, expected):
-    pom = f"<spring-boot.version>{version}</spring-boot.version>"
-    assert committed(bean('@Transactional void f() { notes.fail("a"); }', files={"pom.xml": pom})) == expected
+    assert committed(bean('@Transactional void f() { notes.fail("a"); }', files=pom(version))) == expected
 
 
 @pytest.mark.parametrize(
@@ -93,14 +92,22 @@ def aspect(pointcut, body):
         ("@annotation(Timed)", False),
         ("beans() && !@annotation(Audited) && execution(* f(..))", False),
         ("@annotation(Timed) or beans()", True),
-        ("execution(int demo.B.*(String))", None),
-        ("bean(*)", None),
+        ("execution(int demo.B.*(String))", False),
+        ("execution(void demo.B.*())", True),
+        ("bean(b*) && args()", True),
+        ("within(@org.springframework.web.bind.annotation.RestController *)", True),
+        ("within(@org.springframework.stereotype.Repository *)", False),
     ],
 )
-def test_advice_that_writes_runs_where_it_applies_and_is_a_gap_where_it_may(pointcut, selects):
+def test_advice_runs_where_it_applies(pointcut, selects):
     f = bean("@Audited public void f() {}", aspect(pointcut, "log(); return p.proceed();"))
-    assert gaps(f) == ({"unmodelled-advice"} if selects is None else set())
-    assert len(list(executions(f.body))) == bool(selects)
+    assert (gaps(f), len(list(executions(f.body)))) == (set(), selects)
+
+
+def test_advice_whose_pointcut_is_not_decided_may_run():
+    f = bean('public void f() { notes.add("work"); }', aspect("within(demo.B) && if()", "return null;"))
+    (applies,) = (each.target.name for each in f.body if isinstance(each, Choose))
+    assert (committed(f, {applies: True}), committed(f, {applies: False})) == ([], ["work"])
 
 
 @pytest.mark.parametrize(
@@ -137,15 +144,75 @@ def test_advice_runs_inside_the_transaction_unless_it_has_an_order(order, advice
 
 
 @pytest.mark.parametrize(
-    ("body", "harmless"),
+    ("body", "expected"),
     [
-        ("System.out.println(p); return p.proceed(p.getArgs());", True),
-        ("return p.proceed(new Object[] {1});", False),
+        ("System.out.println(p); return p.proceed(p.getArgs());", ["1"]),
+        ("return p.proceed(new Object[] {2});", ["2"]),
+        ("Object[] given = p.getArgs(); given[0] = 3; return p.proceed(given);", ["3"]),
+        ("if ((Integer) p.getArgs()[0] > 0) throw new IllegalStateException(); return p.proceed();", []),
+        ("if ((Integer) p.getArgs()[0] > 0) return null; return p.proceed();", []),
+        ("p.proceed(); return p.proceed();", ["1", "1"]),
+        (
+            """var mark = ((MethodSignature) p.getSignature()).getMethod().getAnnotation(Times.class);
+            for (int i = 0; i < mark.value(); i++) p.proceed(); return null;""",
+            ["1", "1", "1"],
+        ),
     ],
 )
-def test_other_advice_is_a_gap_or_an_assumption(body, harmless):
-    f = bean("public void f() {}", aspect("beans()", body))
-    assert (f.analyzed, "advice" in codes(f.assumptions)) == (harmless, harmless)
+def test_advice_that_steers_a_call_is_run(body, expected):
+    more = aspect("beans()", body) + "@interface Times { int value(); }"
+    assert committed(bean("@Times(3) public void f(int n) { notes.add(n); }", more), {"n": 1}) == expected
+
+
+def test_a_pointcut_binds_arguments():
+    more = f"""@Aspect @Component class A {{ {N}
+        @Before("within(demo.B) && args(.., last)") void a(int last) {{ notes.add(last); }} }}"""
+    assert committed(bean("public void f(int m, int n) {}", more), {"m": 1, "n": 2}) == ["2"]
+
+
+def test_advice_that_cannot_be_read_is_a_gap_that_harmless_lifts():
+    members, more = 'public void f() { notes.add("work"); }', aspect("beans()", "return LegacyDao.run(p);")
+    unread, lifted = bean(members, more), bean(members, more, harmless=frozenset({"A.around"}))
+    assert unread.gaps and len(list(executions(unread.body))) == 1
+    assert committed(lifted) == ["work"]
+
+
+@pytest.mark.parametrize(("orders", "expected"), [(("", ""), []), (("(order = 1)", "(order = 0)"), ["a", "a"])])
+def test_the_orders_decide_whether_attempts_share_a_transaction(orders, expected):
+    method = """@Transactional(noRollbackFor = ExhaustedRetryException.class) @Retryable(maxAttempts = 2)
+        public void f() { notes.fail("a"); } @Recover void quietly(RuntimeException e) {}"""
+    more = "@EnableRetry{} @EnableTransactionManagement{} class Config {{}}".format(*orders)
+    assert committed(bean(method.replace("@Recover", "@Transactional @Recover public"), more)) == expected
+
+
+@pytest.mark.parametrize(
+    ("header", "version", "transactional"),
+    [
+        ("import org.springframework.transaction.annotation.Transactional;", "3.2.0", True),
+        ("import javax.transaction.Transactional;", "2.7.0", True),
+        ("import javax.transaction.Transactional;", "3.2.0", False),
+        ("import javax.transaction.*;", "3.2.0", False),
+        ("import jakarta.transaction.Transactional;", "2.7.0", False),
+        ("import io.ebean.annotation.Transactional;", "3.2.0", False),
+        ("@interface Transactional {}", "3.2.0", False),
+    ],
+)
+def test_an_annotation_counts_by_its_qualified_name(header, version, transactional):
+    source = f'{header} @RestController class B {{ {N} @Transactional public void f() {{ notes.fail("a"); }} }}'
+    assert committed(Service(source, files=pom(version))["B.f"]) == ([] if transactional else ["a"])
+
+
+@pytest.mark.parametrize(("mark", "expected"), [("", ["a", "b"]), ("@Transactional", ["a"])])
+def test_a_final_method_runs_on_the_empty_proxy(mark, expected):
+    more = f"""@Service class S {{ {N} public final void g() {{ h(); notes.add("b"); }}
+        {mark} public void h() {{ notes.add("a"); }} }}"""
+    assert committed(bean("@Autowired S s; public void f() { s.g(); }", more)) == expected
+
+
+def test_a_retry_template_repeats_its_callback():
+    body = """RetryTemplate.builder().maxAttempts(2).retryOn(RuntimeException.class).fixedBackoff(5).build().execute(
+        c -> { notes.fail("try" + c.getRetryCount()); return null; }, c -> { notes.add("gave up"); return null; });"""
+    assert committed(bean(f"public void f() {{ {body} }}")) == ["try0", "try1", "gave up"]
 
 
 def behind(parent, hook):
@@ -170,10 +237,39 @@ def test_a_filter_that_writes_may_run(parent, hook, where_it_applies):
     assert (committed(f, {applies: True}), committed(f, {applies: False})) == (where_it_applies, ["work"])
 
 
-def test_other_filters_are_a_gap_or_an_assumption():
-    late = behind("extends OncePerRequestFilter", FILTER + '{ chain.doFilter(q, r); notes.add("log"); }')
+def test_a_filter_surrounds_the_handler():
+    hook = FILTER + '{ try { chain.doFilter(q, r); } finally { notes.add("log"); } }'
+    more = f"@Component class F extends OncePerRequestFilter {{ {N} {hook} }}"
+    assert committed(bean('@GetMapping public void f() { notes.add("work"); }', more)) == ["work", "log"]
+
+
+def test_a_filter_that_does_not_act_is_an_assumption():
     idle = behind("extends OncePerRequestFilter", FILTER + "{ chain.doFilter(q, r); }")
-    assert (gaps(late), gaps(idle), codes(idle.assumptions)) == ({"unmodelled-advice"}, set(), {"advice"})
+    assert (gaps(idle), codes(idle.assumptions)) == (set(), {"advice"})
+
+
+@pytest.mark.parametrize(
+    ("paths", "applies"),
+    [
+        ("", True),
+        ('.addPathPatterns("/a/**")', True),
+        ('.addPathPatterns("/b/*")', False),
+        ('.addPathPatterns("/**").excludePathPatterns("/a/*")', False),
+    ],
+)
+def test_an_interceptor_sees_the_parameters_on_its_paths(paths, applies):
+    more = f"""class Guard implements HandlerInterceptor {{
+            public boolean preHandle(HttpServletRequest q) {{ return Integer.parseInt(q.getParameter("n")) > 0; }} }}
+        @Configuration class Web implements WebMvcConfigurer {{
+            public void addInterceptors(InterceptorRegistry r) {{ r.addInterceptor(new Guard()){paths}; }} }}"""
+    f = bean('@PostMapping("/a/{id}") public void f(@RequestParam int n) { notes.add(n); }', more)
+    assert (committed(f, {"n": 1}), committed(f, {"n": 0})) == (["1"], [] if applies else ["0"])
+
+
+def test_an_exception_handler_that_writes_is_run():
+    members = """@PostMapping public void f(int n) { if (n == 0) throw new IllegalStateException(); }
+        @ExceptionHandler void failed(IllegalStateException e) { notes.add("failed"); }"""
+    assert [committed(bean(members), {"n": n}) for n in (0, 1)] == [["failed"], []]
 
 
 def test_a_port_is_served_by_the_interface_that_extends_it():
@@ -189,13 +285,6 @@ def test_an_unknown_superclass_is_harmless_unless_it_can_call_back(callback, har
     assert bean("@Autowired S s; public void f() { s.start(); }", more).analyzed == harmless
 
 
-@pytest.mark.parametrize("enabled", [True, False])
-def test_a_cached_method_may_give_any_value(enabled):
-    more = "@EnableCaching " * enabled + '@Service class S { @Cacheable("n") public int g() { return 1; } }'
-    f = bean("@Autowired S s; public void f() { notes.add(s.g()); }", more)
-    assert any(isinstance(each, Choose) for each in instructions(f.body)) == enabled
-
-
 def test_start_up_code_adds_no_statements_to_a_request():
     f = bean('int n; @PostConstruct void seed() { notes.add("seed"); n = 1; } public void f() { notes.add(n); }')
     assert committed(f) == ["1"]
@@ -206,12 +295,6 @@ def test_a_librarys_checked_exception_does_not_roll_back(package, expected):
     method = '@Transactional public void f() throws Exception { notes.add("a"); throw new BadRequestException(); }'
     source = f"import {package}.BadRequestException; @RestController class B {{ {N} {method} }}"
     assert committed(Service(source)["B.f"]) == expected
-
-
-@pytest.mark.parametrize(("refusal", "expected"), [("throw new Error();", ["new"]), ("return;", [])])
-def test_a_property_that_the_handler_refuses_is_left_out_of_the_request(refusal, expected):
-    handler = f'@PostMapping public void f(@RequestBody Dto d) {{ if (d.id() != null) {refusal} notes.add("new"); }}'
-    assert committed(bean(handler, "record Dto(Long id) {}"), {"d.id": 1}) == expected
 
 
 def test_a_static_holder_of_the_context_serves_static_initializers():
@@ -242,3 +325,9 @@ def test_a_registry_that_is_filled_at_start_up_keeps_its_beans():
 def test_a_session_is_taken_for_a_database_unless_its_package_says_otherwise(package, analyzed):
     members = "@Autowired ApplicationContext context; public void f() { context.getBean(Session.class).ping(); }"
     assert Service(f"import {package}.Session; @RestController class B {{ {members} }}")["B.f"].analyzed == analyzed
+
+
+@pytest.mark.parametrize(("dialect", "expected"), [(Dialect.POSTGRES, []), (Dialect.GENERIC, ["a"])])
+def test_a_write_in_a_read_only_transaction_fails_where_the_database_enforces_that(dialect, expected):
+    f = bean('@Transactional(readOnly = true) public void f() { notes.add("a"); }', dialect=dialect)
+    assert committed(f) == expected

@@ -1,7 +1,7 @@
-"""Code that Spring runs around the application's own: aspects, filters, interceptors and exception handlers.
+"""Finds the advice that applies to a call, and accounts for the interceptors that are never run.
 
-What cannot write to the database or change a call is passed over, as an assumption. The rest is run by `interception`
-where that can, and is otherwise a gap.
+Advice that only watches a call, as logging does, is passed over. All other advice is run by `interception`. Where that
+cannot be done, as around a repository's generated methods, it is a gap that the manifest's `harmless` lifts.
 """
 
 import re
@@ -11,188 +11,164 @@ from functools import lru_cache
 
 from invcheck_ir.source import Diagnostic, Span, UnreadableError
 from invcheck_java.index import annotations
-from invcheck_java.index.classes import JavaClass, Kind, Method
+from invcheck_java.index.classes import JavaClass, Method
 from invcheck_java.interpreter.guesses import looks_like_database
 from invcheck_java.interpreter.state.machine import Machine
-from invcheck_java.libraries.spring.aop.interception import ADVICE, FILTER_METHODS
+from invcheck_java.libraries.spring.aop import reach
 from invcheck_java.libraries.spring.aop.pointcuts import match
+from invcheck_java.libraries.spring.context import beans, settings
 from invcheck_java.libraries.spring.context.application import Application
 from invcheck_java.syntax import tree
 
-WEB_HOOKS = ("ExceptionHandler", "ModelAttribute", "InitBinder")
-_WEB_FILTERS = (
-    *("Filter", "OncePerRequestFilter", "GenericFilterBean", "BasicAuthenticationFilter", "HttpFilter", "WebFilter"),
-    *("HandlerInterceptor", "AsyncHandlerInterceptor", "HandlerInterceptorAdapter", "HandlerMethodArgumentResolver"),
-    *("RequestBodyAdvice", "RequestBodyAdviceAdapter", "ResponseBodyAdvice"),
-)
-_OTHER_INTERCEPTORS = (
+ADVICE = ("Around", "Before", "After", "AfterReturning", "AfterThrowing")  # Within one aspect, outermost first.
+_NEVER_RUN = (
     *("BeanPostProcessor", "MethodInterceptor", "Interceptor", "EmptyInterceptor", "InnerInterceptor"),
     *("StatementInspector", "AbstractRoutingDataSource"),
 )
-_WRITES = re.compile(r"save|insert|update|delete|persist|merge|remove|execute|batch|create|add|upsert|incr|decr|mark")
 _DYNAMIC_TRANSACTIONS = r"<tx:advice\b|\bnew\s+TransactionInterceptor\b|\bAdviceMode\.ASPECTJ\b"
-_INHERITS = r"\b(extends|implements)\b[^{;]*\b"
-_WRITING, _REWRITING = "might write to the database", "might change the arguments"
-_HINT = "move its work into the methods that it applies to"
 
 
 @dataclass(frozen=True)
-class _Advice:
+class Advice:
     method: Method
+    mark: tree.Annotation
     pointcut: str
-    danger: str | None  # Why it cannot be passed over.
+
+    @property
+    def order(self) -> int:
+        aspect = self.method.owner
+        return beans.order_of(aspect.written.modifiers, aspect, aspect)
 
 
 @lru_cache(maxsize=64)
-def _aspects(app: Application) -> list[_Advice]:
+def all_advice(app: Application) -> list[Advice]:
+    """Each aspect's advice, outermost first."""
     found = []
-    for cls in app.mentioning(r"@Aspect\b"):
-        for method in cls.methods if app.enables(cls.written.modifiers, cls) else ():
-            if mark := method.declaration.modifiers.annotation(*ADVICE):
-                danger = _changes_call(method) or (_WRITING if may_write(method) else None)
-                found.append(_Advice(method, annotations.text(mark, cls, "pointcut", "value") or "", danger))
+    for cls in app.mentioning(r"\bAspect\b"):
+        if annotations.find(cls.written.modifiers, cls, "Aspect"):
+            marked = ((each, annotations.find(each.declaration.modifiers, cls, *ADVICE)) for each in cls.methods)
+            own = [
+                Advice(method, mark, annotations.text(mark, cls, "pointcut", "value") or "")
+                for method, mark in marked
+                if mark
+            ]
+            found += sorted(own, key=lambda each: ADVICE.index(each.mark.name))
     return found
 
 
-def _changes_call(advice: Method) -> str | None:
-    def proceeds(root: object) -> list[tree.Invoke]:
+@lru_cache(maxsize=64)
+def _intrusive(app: Application) -> list[Advice]:
+    return [each for each in all_advice(app) if reach.acts(each.method) or _steers(each)]
+
+
+def _steers(advice: Advice) -> bool:
+    """Whether it may change the call: its arguments, its outcome, how often it runs, or what its thread holds."""
+    code = [node for each in reach.reached(advice.method) for node in tree.find(each.declaration, tree.Node)]
+    caught = {each.name for each in code if isinstance(each, tree.Catch)}
+    thrown = (each.value for each in code if isinstance(each, tree.Jump) and each.kind == "throw")
+    called = {each.name for each in code if isinstance(each, tree.Invoke)}
+    binds_arguments = "getArgs" in called or "args(" in advice.pointcut
+    changes_arguments = binds_arguments and any(re.match("set|invoke|put|add", name) for name in called)
+    if changes_arguments or "set" in called or any(tree.dotted(each) not in caught for each in thrown):
+        return True
+    asserts = any(isinstance(each, tree.Name) and each.name in ("Assert", "Preconditions") for each in code)
+    return asserts or (advice.mark.name == "Around" and not _proceeds_once(advice.method.declaration))
+
+
+def _proceeds_once(advice: tree.Method) -> bool:
+    """Whether it makes the call once as it was, and ends as the call does."""
+
+    def calls(root: object) -> list[tree.Invoke]:
         return [each for each in tree.find(root, tree.Invoke) if each.name == "proceed"]
 
-    nodes = list(tree.find(advice.declaration, tree.Node))
-    builds = any(
-        isinstance(each, tree.NewArray) or isinstance(getattr(each, "target", None), tree.Index) for each in nodes
+    nodes, proceeds = list(tree.find(advice, tree.Node)), calls(advice)
+    holders = {each.name for each in nodes if isinstance(each, tree.Variable) and each.value in proceeds}
+    holders |= {
+        tree.dotted(each.target) or "" for each in nodes if isinstance(each, tree.Assign) and each.value in proceeds
+    }
+    returned = [each.value for each in nodes if isinstance(each, tree.Jump) and each.kind == "return"]
+    conditional = any(
+        calls(each) for each in nodes if isinstance(each, tree.Loop | tree.ForEach | tree.Lambda | tree.If)
     )
-    if builds and any(each.arguments for each in proceeds(advice.declaration)):
-        return _REWRITING
-    if any(proceeds(each) for each in nodes if isinstance(each, tree.Loop | tree.ForEach | tree.Catch)):
-        return "might repeat the call"
-    names = (each.type.simple for each in tree.find(advice.owner.declaration, tree.Variable))
-    return "might control transactions" if any("Transaction" in name for name in names) else None
+    handlers = (catch for each in nodes if isinstance(each, tree.Try) and calls(each.body) for catch in each.catches)
+    rethrows = all(getattr(next(reversed(each.body.statements), None), "kind", "") == "throw" for each in handlers)
+    unchanged = len(proceeds) == 1 and all(getattr(each, "name", "") == "getArgs" for each in proceeds[0].arguments)
+    passes_result = len(returned) == 1 and (returned[0] in proceeds or tree.dotted(returned[0]) in holders)
+    return unchanged and passes_result and rethrows and not conditional
 
 
-def may_write(start: Method) -> bool:
-    """Whether a method, or one that it calls, has a call that looks like a write to the database."""
-    found = [start]
-    for method in found:
-        variables = {each.name: each.type for each in tree.find(method.declaration, tree.Variable)}
-        for call in tree.find(method.declaration, tree.Invoke):
-            try:
-                kind = _receiver(call.target, method.owner, variables)
-                classes = [kind, *kind.index.implementations(kind)] if isinstance(kind, JavaClass) else []
-            except UnreadableError:
-                return True
-            callees = [each for cls in classes for each in cls.methods_named(call.name)]
-            bodies = [each for each in callees if each.declaration.body]
-            marked = any(
-                each.declaration.modifiers.annotation("Modifying", "Insert", "Update", "Delete") for each in callees
-            )
-            if (
-                kind
-                and not bodies
-                and (marked or (_WRITES.match(call.name) and looks_like_database(kind, method.owner)))
-            ):
-                return True
-            found += [each for each in dict.fromkeys(bodies) if each not in found]
-    return False
-
-
-def _receiver(target: tree.Expression | None, cls: JavaClass, variables: dict[str, tree.TypeName]) -> Kind | None:
-    match target:
-        case None | tree.This():
-            return cls
-        case tree.Name(name) if name in variables:
-            return cls.resolve(variables[name].name)
-        case tree.Name(name) | tree.Member(tree.This(), name) if field := cls.field(name):
-            return field.owner.resolve(field.declaration.type.name)
-        case tree.Name(name):
-            return cls.resolve(name)
-        case tree.Invoke(_, "getBean" | "bean", (*_, tree.ClassLiteral(named))):
-            return cls.resolve(named.name)
-        case tree.Invoke(inner):  # A fluent call stays with the object that it started from.
-            return _receiver(inner, cls, variables)
-    return None
-
-
-def check_call(m: Machine, app: Application, cls: JavaClass, method: Method) -> list[Method]:
-    """Account for the aspects and access rules on a bean's method, and give the advice to run."""
-    to_run = []
-    for advice in _aspects(app):
+def applying(m: Machine, app: Application, cls: JavaClass, method: Method) -> Iterator[tuple[Advice, bool]]:
+    """The advice to run around a bean's method, each with whether its pointcut certainly selects the method."""
+    for advice in _intrusive(app) if not annotations.on_class(cls, "Aspect") else ():
         certainly, possibly = match(advice.pointcut, advice.method, cls, method)
-        if certainly and advice.danger not in (None, _REWRITING):
-            to_run.append(advice.method)
-        elif possibly:
-            _account(m, f"the advice {advice.method}", advice.danger, advice.method.declaration.span)
-    if found := annotations.on_method(method, "PreAuthorize", "PostAuthorize", "PreFilter", cls=cls):
-        message = "access rules are not modelled: any user is taken to be allowed"
-        m.note("access-rule", message, "narrow the inputs with `assume` if that matters", found[0].span)
-    return to_run
+        if possibly and _is_in_force(m, app, advice):
+            yield advice, certainly
 
 
-@lru_cache(maxsize=64)
-def filter_hooks(app: Application) -> list[Method]:
-    """The methods of filters and interceptors that are to be run."""
-    methods = (each for cls in interceptors(app) if _can_run(cls) for each in cls.methods)
-    return [each for each in methods if each.declaration.name in FILTER_METHODS and may_write(each)]
+def _is_in_force(m: Machine, app: Application, advice: Advice) -> bool:
+    aspect = advice.method.owner
+    return settings.enables(m, app, aspect.written.modifiers, aspect) and not reach.is_excused(m, advice.method)
 
 
-def _can_run(cls: JavaClass) -> bool:
-    """Whether the code that writes is reached only from the methods that `interception` knows."""
-    entered = [each for each in cls.methods if each.declaration.modifiers.words & {"public", "protected"}]
-    others = (each for each in entered if each.declaration.name not in FILTER_METHODS)
-    hooked = any(each.declaration.name in FILTER_METHODS and may_write(each) for each in cls.methods)
-    return cls.concrete and hooked and not any(map(may_write, others))
+def is_advised(app: Application, cls: JavaClass) -> bool:
+    """Whether some aspect makes Spring put a proxy in front of a bean."""
+    pairs = ((advice, method) for advice in all_advice(app) for method in cls.effective_methods)
+    return any(match(advice.pointcut, advice.method, cls, method)[0] for advice, method in pairs)
 
 
-def check_service(m: Machine, app: Application, web: bool) -> None:
-    """Account for what surrounds every request to a service. With `web`, it comes over HTTP."""
-    for what, danger, span in _surroundings(app, web):
-        _account(m, what, danger, span)
-    supertypes = "|".join((*_OTHER_INTERCEPTORS, *(_WEB_FILTERS if web else ())))
-    for error in app.unreadable(rf"@Aspect\b|{_INHERITS}({supertypes})\b" + r"|@\w*ControllerAdvice\b" * web).values():
+def check_generated(m: Machine, interface: JavaClass, name: str) -> None:
+    """Account for the advice around a method of a repository or a mapper, which has no body to wrap."""
+    app = beans.running(m)
+    if not _intrusive(app) or interface.kind != "interface" or not looks_like_database(interface, interface):
+        return
+    inherited = Method(interface, tree.Method(name, (), tree.OBJECT, None, span=interface.written.span))
+    for method in interface.methods_named(name) or [inherited]:
+        for advice, _ in applying(m, app, interface, method):
+            _leave_unread(m, advice.method, f"the advice {advice.method} is not run around {interface.name}")
+
+
+def check_service(m: Machine, app: Application) -> None:
+    """Account for what surrounds every request and message to a service."""
+    account_for(m, app, *_NEVER_RUN)
+    for span in _dynamic_transactions(app):
+        message = "this configuration decides where transactions begin, and is not modelled"
+        hint = "a finding may rest on statements that share a transaction"
+        m.gap(UnreadableError(Diagnostic("unmodelled-advice", message, span, hint), frozenset()))
+    for error in app.unreadable(r"@Aspect\b").values():
         m.gap(error)
 
 
 @lru_cache(maxsize=64)
-def _surroundings(app: Application, web: bool) -> list[tuple[str, str | None, Span]]:
-    found: list[tuple[str, str | None, Span]] = []
-    for cls in interceptors(app, *_OTHER_INTERCEPTORS, *(_WEB_FILTERS if web else ())):
-        if not any(each.owner is cls for each in filter_hooks(app)):
-            found.append((cls.name, _WRITING if any(map(may_write, cls.methods)) else None, cls.written.span))
-    for method in (method for cls in app.components if web for method in cls.methods):
-        marks = method.declaration.modifiers
-        is_handler = any(each.name.endswith("Mapping") for each in marks.annotations)
-        if marks.annotation(*WEB_HOOKS) and not is_handler and may_write(method):
-            found.append((str(method), _WRITING, method.declaration.span))
-    for advice in _aspects(app):
-        if any(match(advice.pointcut, advice.method, each.owner, each)[1] for each in _generated_methods(app)):
-            found.append((f"the advice {advice.method}", advice.danger, advice.method.declaration.span))
-    for path, text in ({path: app.classes.files[path] for path in app.paths} | app.resources(".xml")).items():
-        if written := re.search(_DYNAMIC_TRANSACTIONS, text):
-            span = Span(path, text.count("\n", 0, written.start()) + 1)
-            found.append(("this configuration", "decides where transactions begin", span))
-    return found
+def _dynamic_transactions(app: Application) -> list[Span]:
+    texts = {path: app.classes.files[path] for path in app.paths} | app.resources(".xml")
+    found = ((path, text, re.search(_DYNAMIC_TRANSACTIONS, text)) for path, text in texts.items())
+    return [Span(path, text.count("\n", 0, place.start()) + 1) for path, text, place in found if place]
 
 
-def _generated_methods(app: Application) -> Iterator[Method]:
-    """Those of repositories and mappers, whose calls do not pass through `check_call`."""
-    for cls in app.mentioning(r"\binterface\b"):
-        if cls.kind == "interface" and looks_like_database(cls, cls):
-            yield from cls.methods
-            yield Method(cls, tree.Method("save", (), tree.OBJECT, None, span=cls.written.span))
+def account_for(m: Machine, app: Application, *supertypes: str) -> None:
+    """The classes with these supertypes are not run. That is a gap if they act, and otherwise an assumption."""
+    for cls, acting in _with_acting_methods(app, supertypes):
+        for method in (each for each in acting if not reach.is_excused(m, each)):
+            _leave_unread(m, method, f"{method} is not run, and it might write to the database")
+        if not acting:
+            note_passed_over(m, cls)
+    for error in app.unreadable(app.inheriting(*supertypes)).values():
+        m.gap(error)
 
 
-def is_web_filter(cls: JavaClass) -> bool:
-    return not {*_WEB_FILTERS, "GlobalFilter", "GatewayFilter"}.isdisjoint(cls.library_supertypes)
+@lru_cache(maxsize=64)
+def _with_acting_methods(app: Application, supertypes: tuple[str, ...]) -> list[tuple[JavaClass, list[Method]]]:
+    def entered(cls: JavaClass) -> Iterator[Method]:
+        return (each for each in cls.methods if "private" not in each.declaration.modifiers)
+
+    return [(cls, list(filter(reach.acts, entered(cls)))) for cls in app.subtypes(*supertypes)]
 
 
-def interceptors(app: Application, *supertypes: str) -> list[JavaClass]:
-    supertypes = supertypes or _WEB_FILTERS
-    named = app.mentioning(rf"{_INHERITS}({'|'.join(supertypes)})\b")
-    return [cls for cls in named if set(supertypes) & set(cls.library_supertypes)]
+def note_passed_over(m: Machine, cls: JavaClass) -> None:
+    message = f"{cls.name} is not run: it is taken to pass every call on unchanged"
+    m.note("advice", message, "narrow the inputs with `assume` if it refuses some", cls.written.span)
 
 
-def _account(m: Machine, what: str, danger: str | None, span: Span) -> None:
-    if danger:
-        m.gap(UnreadableError(Diagnostic("unmodelled-advice", f"{what} is not modelled, and it {danger}", span, _HINT)))
-    else:
-        m.note("advice", f"{what} is not run: it is taken to pass every call on unchanged", _HINT, span)
+def _leave_unread(m: Machine, method: Method, message: str) -> None:
+    problem = Diagnostic("unmodelled-advice", message, method.declaration.span, reach.harmless_hint(method))
+    m.gap(UnreadableError(problem, None if reach.acts(method) else frozenset()))

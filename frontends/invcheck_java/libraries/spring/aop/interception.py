@@ -1,157 +1,216 @@
-"""Runs the advice, filters and interceptors that matter to the database. `advice` finds which those are."""
+"""Runs one piece of advice around a call, and gives it the join point and the annotations that it asks for."""
 
+import re
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 
-from invcheck_ir.expr import FALSE, TRUE, Expr, Select
-from invcheck_ir.program import Execute, Instruction, Origin, Send
-from invcheck_ir.source import Diagnostic, UnreadableError
+from invcheck_ir.build import const
+from invcheck_ir.expr import TRUE, Expr
+from invcheck_ir.program import Origin
 from invcheck_ir.values import Type
 from invcheck_java.index import annotations
-from invcheck_java.index.classes import Method
+from invcheck_java.index.classes import JavaClass, Kind, Method
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.arrays import Array
 from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.interpreter.state.models import Call, Models
-from invcheck_java.interpreter.state.values import NULL, Cell, Object, Unknown, Value, boolean, boxed
+from invcheck_java.interpreter.state.values import (
+    NULL,
+    ClassObject,
+    Object,
+    Unknown,
+    Value,
+    boolean,
+    boxed,
+    class_scope,
+    string,
+)
+from invcheck_java.libraries.spring.aop.advice import Advice
 from invcheck_java.libraries.spring.context import beans
-from invcheck_java.libraries.spring.context.observers import Bystander
 from invcheck_java.syntax import tree
 
 MODELS = Models()
-ADVICE = ("Around", "Before", "After", "AfterReturning", "AfterThrowing")
-_FILTERING, _AFTERWARDS = ("doFilter", "doFilterInternal", "preHandle"), ("postHandle", "afterCompletion")
-FILTER_METHODS = (*_FILTERING, *_AFTERWARDS)
-Step = Callable[[], Value]
+Step = Callable[[Sequence[Value]], Value]  # What is left of a call, given its arguments.
 
 
+@dataclass(eq=False)
 class _JoinPoint(Object):
+    proxy: beans.Proxy
+    method: Method
+    arguments: Sequence[Value]
+    step: Step
+    entered: bool = False  # Some path of the advice has made the call.
+
     kind = "JoinPoint"
     reaches_database = True
 
-    def __init__(self, call: Call, step: Step) -> None:
-        self.call, self.step = call, step
+
+@dataclass(eq=False)
+class _Signature(Object):
+    """The signature of a join point, or its `Method`."""
+
+    method: Method
+    kind = "MethodSignature"
+
+    def is_a(self, m: Machine, kind: Kind) -> Expr:
+        return const(kind in ("Signature", "MethodSignature", "CodeSignature", "Method", "Object"))
+
+
+@dataclass(eq=False)
+class _Mark(Object):
+    """An annotation at run time."""
+
+    annotation: tree.Annotation
+    owner: JavaClass
+    kind = "Annotation"
+
+    def is_a(self, m: Machine, kind: Kind) -> Expr:
+        return TRUE
 
 
 @MODELS.method("JoinPoint", "proceed")
 def _proceed(call: Call, point: _JoinPoint) -> Value:
-    """Advice that might pass other arguments is never run."""
-    return boxed(point.step())
+    point.entered = True
+    if not call.arguments:
+        return boxed(point.step(point.arguments))
+    given = [each for _, each in java.entries_of(call.m, call[0])]
+    call.m.fail("IllegalArgumentException", const(len(given) != len(point.arguments)))
+    return boxed(point.step(given))
 
 
 @MODELS.method("JoinPoint", "getArgs")
 def _arguments(call: Call, point: _JoinPoint) -> Value:
-    return Array.of(call.m, tree.OBJECT, None, list(map(boxed, point.call.arguments)))
+    return Array.of(call.m, tree.OBJECT, None, list(map(boxed, point.arguments)))
 
 
 @MODELS.method("JoinPoint", "getTarget getThis")
 def _advised(call: Call, point: _JoinPoint) -> Value:
-    proxy = point.call.receiver
-    return proxy.target if call.name == "getTarget" and isinstance(proxy, beans.Proxy) else proxy
+    return point.proxy.target if call.name == "getTarget" else point.proxy
 
 
-@MODELS.method("JoinPoint", "getSignature getStaticPart getKind getSourceLocation toShortString toLongString")
-def _describe(call: Call, point: _JoinPoint) -> Value:
+@MODELS.method("JoinPoint", "getSignature getStaticPart")
+@MODELS.method("MethodSignature", "getMethod getSignature")
+def _signature(call: Call, point: _JoinPoint | _Signature) -> Value:
+    return _Signature(point.method)
+
+
+@MODELS.method("JoinPoint MethodSignature", "toShortString toLongString toString")
+@MODELS.method("MethodSignature", "getName getDeclaringTypeName")
+def _describe(call: Call, point: _JoinPoint | _Signature) -> Value:
+    method = point.method
+    names = {"getName": method.declaration.name, "getDeclaringTypeName": method.owner.qualified}
+    return string(names.get(call.name, f"{method}(..)"))
+
+
+@MODELS.method("MethodSignature", "getParameterNames")
+def _parameter_names(call: Call, signature: _Signature) -> Value:
+    names: list[Value] = [string(each.name) for each in signature.method.declaration.parameters]
+    return Array.of(call.m, tree.TypeName("String"), None, names)
+
+
+@MODELS.method("MethodSignature", "getAnnotation getDeclaredAnnotation isAnnotationPresent")
+def _annotation(call: Call, signature: _Signature) -> Value:
+    wanted = call[0].named if isinstance(call[0], ClassObject) else ""
+    mark = _mark_on(signature.method, wanted.name if isinstance(wanted, JavaClass) else wanted)
+    return boolean(const(mark is not None)) if call.name == "isAnnotationPresent" else mark or NULL
+
+
+@MODELS.method("JoinPoint MethodSignature", "*")
+def _other_detail(call: Call, point: Object) -> Value:
+    if call.name == "invoke":
+        call.m.unreadable("a call by reflection is not modelled", 'list the advice under "harmless" in the manifest')
     return Unknown(f"joinPoint.{call.name}()", call.m.span, nullable=False)
 
 
-def advised(call: Call, method: Method, advice: Method, step: Step) -> Value:
-    """Run a call to a bean's method with one piece of advice."""
-    m, mark = call.m, advice.declaration.modifiers.annotation(*ADVICE)
-    assert mark
-    outcome_name = annotations.text(mark, advice.owner, "returning", "throwing")
+def _mark_on(method: Method, name: str) -> _Mark | None:
+    places = ((each.declaration.modifiers.annotation(name), each.owner) for each in annotations.overridden(method))
+    return next((_Mark(mark, owner) for mark, owner in places if mark), None)
 
-    def argument(parameter: tree.Variable, outcome: Value) -> Value:
-        if parameter.type.simple.endswith("JoinPoint"):
-            return _JoinPoint(call, step)
-        bound = Unknown(f"the {parameter.name} of {advice}", parameter.span, nullable=False)
-        return outcome if parameter.name == outcome_name else bound
 
-    def run(outcome: Value = NULL) -> Value:
-        parameters = advice.declaration.parameters
-        wanted = [advice.owner.resolve(each.type.name) for each in parameters if each.name == outcome_name]
-        fits = m.terms.and_(*(java.is_a(m, outcome, kind) for kind in wanted if kind != "Object"))
-        aspect = beans.bean(m, advice.owner).target
-        return m.when(
-            fits, lambda: java.call_method(m, advice, aspect, [argument(each, outcome) for each in parameters])
+@MODELS.method("Annotation", "*")
+def _element(call: Call, mark: _Mark) -> Value:
+    """The value of an element. One that is left to its default may be any."""
+    m, declared = call.m, mark.owner.resolve(mark.annotation.name)
+    elements = declared.methods_named(call.name) if isinstance(declared, JavaClass) else []
+    given = mark.annotation.arguments.get(call.name)
+    if (
+        given is None
+        or not elements
+        or (elements[0].declaration.result.dimensions and not isinstance(given, tree.NewArray))
+    ):
+        label = f"the {call.name} of @{mark.annotation.name}"
+        return m.shared((mark.annotation, call.name), lambda: Unknown(label, mark.annotation.span, nullable=False))
+    return java.evaluate(m, given, class_scope(mark.owner), elements[0].declaration.result)
+
+
+def advised(
+    call: Call, method: Method, advice: Advice, certainly: bool, step: Step, arguments: Sequence[Value]
+) -> Value:
+    """Run a call to a bean's method with one piece of advice. If its pointcut is not decided, it may or may not run."""
+    m = call.m
+    assert isinstance(call.receiver, beans.Proxy)
+    point = _JoinPoint(call.receiver, method, arguments, step)
+    applies: Expr = TRUE
+    if not certainly:
+        label = f"the advice {advice.method} applies to {method}"
+        applies = m.shared(label, lambda: m.choose(Type.BOOL, Origin.UNKNOWN, label, TRUE))
+        m.note(
+            "advice", f"{label} or not: its pointcut is not decided", "a finding may rest on either", advice.mark.span
         )
+    proceed, run = partial(step, arguments), partial(m.when, applies)
 
     def rethrow(exception: Value) -> None:
-        run(exception)
+        run(partial(_run, m, advice, point, exception))
         m.jump("throw", exception)
 
-    match mark.name:
+    match advice.mark.name:
         case "Around":
-            result, declared = run(), method.declaration.result
-            return NULL if declared.name == "void" else java.coerce(m, result, declared, method.owner)
+            return run(partial(_around, m, advice, point), proceed)
         case "After":
-            return m.finally_(step, run)
+            return m.finally_(proceed, partial(run, partial(_run, m, advice, point)))
         case "AfterThrowing":
-            return m.catching(step, rethrow)
+            return m.catching(proceed, rethrow)
         case "Before":
-            run()
-            return step()
-    result = step()
-    run(boxed(result))
+            run(partial(_run, m, advice, point))
+            return proceed()
+    result = proceed()
+    run(partial(_run, m, advice, point, boxed(result)))
     return result
 
 
-class _Chain(Object):
-    kind = "FilterChain"
-
-    def __init__(self) -> None:
-        self.passed = Cell(boolean(FALSE))
-        self.handovers: list[tuple[Expr, int]] = []  # On which paths the request went on, and where in the body.
-
-
-@MODELS.method("FilterChain", "doFilter")
-def _pass_on(call: Call, chain: _Chain) -> None:
-    call.m.write(chain.passed, boolean(TRUE))
-    chain.handovers.append((call.m.guard, len(call.terms.body)))
+def _around(m: Machine, advice: Advice, point: _JoinPoint) -> Value:
+    """Advice that hands the call to code that is not read is taken to have it made there."""
+    gaps, declared = len(m.gaps), point.method.declaration.result
+    result = _run(m, advice, point)
+    if not point.entered and len(m.gaps) > gaps:
+        return point.step(point.arguments)
+    return NULL if declared.name == "void" else java.coerce(m, result, declared, point.method.owner)
 
 
-def filtered(m: Machine, hooks: Sequence[Method], step: Step) -> Value:
-    """Serve a request through methods of filters and interceptors. Which URLs each is set up for is not read."""
-    if not hooks:
-        return step()
-    hook, rest = hooks[0], partial(filtered, m, hooks[1:], step)
-    applies = m.shared(
-        ("applies", hook.owner), lambda: m.choose(Type.BOOL, Origin.UNKNOWN, f"{hook.owner.name} applies", TRUE)
-    )
-    run = partial(m.when, applies, partial(_run_hook, m, hook))
-    if hook.declaration.name == "afterCompletion":
-        return m.finally_(rest, run)
-    if hook.declaration.name in _FILTERING:
-        run()
-        return rest()
-    result = rest()
-    run()
-    return result
+def _run(m: Machine, advice: Advice, point: _JoinPoint, outcome: Value = NULL) -> Value:
+    """Call the advice, unless it asks for a result or an exception of another type than the outcome."""
+    aspect, parameters = advice.method.owner, advice.method.declaration.parameters
+    outcome_name = annotations.text(advice.mark, aspect, "returning", "throwing")
+    wanted = [aspect.resolve(each.type.name) for each in parameters if each.name == outcome_name]
+    fits = m.terms.and_(*(java.is_a(m, outcome, kind) for kind in wanted if kind != "Object"))
+
+    def call_advice() -> Value:
+        given = [outcome if each.name == outcome_name else _bound(advice, point, each) for each in parameters]
+        return java.call_method(m, advice.method, beans.bean(m, aspect).target, given)
+
+    return m.when(fits, call_advice)
 
 
-def _run_hook(m: Machine, hook: Method) -> None:
-    """A filter runs to its end before the handler, which is the same as long as it writes nothing afterwards."""
-    chain = _Chain()
-
-    def argument(parameter: tree.Variable) -> Value:
-        name = parameter.type.simple
-        if name.endswith("Request"):
-            return java.provide(m, tree.TypeName("HttpServletRequest"), hook.owner, parameter.name)
-        if name.endswith(("Response", "ModelAndView")):
-            return Bystander(parameter.name)
-        return chain if name == "FilterChain" else Unknown(f"the {parameter.name} of {hook}", parameter.span)
-
-    result = java.call_method(m, hook, beans.bean(m, hook.owner), list(map(argument, hook.declaration.parameters)))
-    for guard, position in chain.handovers:
-        if any(m.terms.possible(guard, _writes_when(each)) for each in m.terms.body[position:]):
-            message, hint = f"{hook} writes after the handler", "write in an interceptor's afterCompletion"
-            m.gap(UnreadableError(Diagnostic("unmodelled-advice", message, hook.declaration.span, hint)))
-    if hook.declaration.name in _FILTERING:
-        passed = result if hook.declaration.name == "preHandle" else m.read(chain.passed)
-        m.fail("AccessDeniedException", m.terms.not_(java.as_condition(m, passed)))
-
-
-def _writes_when(instruction: Instruction) -> Expr:
-    if isinstance(instruction, Execute):
-        return FALSE if isinstance(instruction.sql.statement, Select) else instruction.guard
-    return instruction.guard if isinstance(instruction, Send) else FALSE
+def _bound(advice: Advice, point: _JoinPoint, parameter: tree.Variable) -> Value:
+    """What the pointcut binds to a parameter of the advice."""
+    if parameter.type.simple.endswith("JoinPoint"):
+        return point
+    listed = re.search(r"(?<!@)\bargs\(([^()]*)\)", advice.pointcut)
+    names = [each.strip() for each in listed[1].split(",")] if listed else []
+    if parameter.name in names:
+        position = names.index(parameter.name)
+        return point.arguments[position - len(names) if ".." in names[:position] else position]
+    on_class = point.proxy.cls.written.modifiers.annotation(parameter.type.simple)
+    mark = _mark_on(point.method, parameter.type.simple) or (on_class and _Mark(on_class, point.proxy.cls))
+    return mark or Unknown(f"the {parameter.name} of {advice.method}", parameter.span, nullable=False)

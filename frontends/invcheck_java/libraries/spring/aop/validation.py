@@ -9,15 +9,16 @@ from functools import partial
 
 from invcheck_ir.build import const
 from invcheck_ir.expr import FALSE, TRUE, Expr, Op
-from invcheck_ir.program import Origin
+from invcheck_ir.program import Input, Origin
 from invcheck_ir.values import Type
+from invcheck_java.entries.entry import request_of
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import JavaClass, Method
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.arrays import Container
 from invcheck_java.interpreter.program.terms import ZERO
 from invcheck_java.interpreter.state.machine import Machine
-from invcheck_java.interpreter.state.models import Call, Models
+from invcheck_java.interpreter.state.models import Call, Models, UnmodelledError
 from invcheck_java.interpreter.state.values import (
     NULL,
     Cell,
@@ -32,7 +33,8 @@ from invcheck_java.interpreter.state.values import (
 )
 from invcheck_java.libraries.jdk.maps import Map
 from invcheck_java.libraries.jdk.streams import Optional
-from invcheck_java.libraries.spring.context import beans
+from invcheck_java.libraries.spring.aop import patterns
+from invcheck_java.libraries.spring.context import beans, utilities
 from invcheck_java.libraries.spring.context.application import Application
 from invcheck_java.libraries.spring.context.observers import Bystander
 from invcheck_java.syntax import tree
@@ -46,6 +48,12 @@ _CONSTRAINTS = (
     *(*_SIGNS, *_TENSES, *_LIMITS, *_REQUIRED),
     *("Null", "Size", "Length", "Range", "AssertTrue", "AssertFalse", "Email", "Pattern", "Digits", "URL"),
 )
+_TEXT_SHAPES = {
+    "NotEmpty": r"(?s).+",
+    "NotBlank": r"(?s)\s*\S.*",
+    "Email": r"([^@\s]+@[^@\s]+)?",
+    "URL": r"(\w+://.+)?",
+}
 _DEFAULT = frozenset({"Default"})
 _LISTS = ("List", "Set", "Collection", "Map")
 
@@ -54,7 +62,8 @@ _LISTS = ("List", "Set", "Collection", "Map")
 class Validator:
     m: Machine
     groups: frozenset[str] = _DEFAULT
-    of_inputs: bool = False  # Inputs are never null, so a field that must be is made so.
+    of_inputs: bool = False  # The values are a request's inputs.
+    refuses: bool = False  # A request that fails is left out, so what must not be null is made so.
     within: tuple[Instance, ...] = ()
 
     def variable(self, value: Value, variable: tree.Variable, owner: JavaClass, cascade: bool = True) -> Expr:
@@ -82,6 +91,7 @@ class Validator:
             each
             for each in marks
             if _is_constraint(each, owner)
+            and beans.running(self.m).honours(each, owner)
             and self.groups & (set(annotations.constants(each, owner, "groups")) or _DEFAULT)
         ]
 
@@ -105,8 +115,9 @@ class Validator:
         for field in one.cls.instance_fields:
             marks = field.declaration.modifiers.annotations
             applicable = self._applicable(marks, field.owner)
-            if self.of_inputs and any(each.name == "Null" for each in applicable):
-                one.fields[field] = Cell(NULL)
+            if self.refuses and any(each.name in _REQUIRED for each in applicable):
+                cell = java.field_cell(m, one, field)
+                m.write(cell, request_of(m).require(m, m.read(cell)))
             if applicable or _cascades(field.declaration):
                 conditions.append(
                     inner.variable(m.read(java.field_cell(m, one, field)), field.declaration, field.owner)
@@ -183,10 +194,7 @@ class Validator:
         if not isinstance(one, Scalar):
             return None
         if one.term.type is Type.TEXT:
-            # Lengths are not checked, as for columns: only that a text which must have some is not empty.
-            if mark.name in ("Size", "Length") and annotations.text(mark, owner, "min") in (None, "0"):
-                return TRUE
-            return terms.apply(Op.NE, one.term, const("")) if mark.name in (*_REQUIRED, "Size", "Length") else None
+            return self._text_test(one.term, mark, owner)
         if one.term.type is Type.BOOL:
             return {"AssertTrue": one.term, "AssertFalse": terms.not_(one.term)}.get(mark.name)
         if one.term.type in (Type.DATE, Type.TIMESTAMP) and mark.name in _TENSES:
@@ -202,6 +210,37 @@ class Validator:
                 inside if "min" in mark.arguments else terms.and_(inside, terms.apply(Op.GE, one.term, ZERO))
             )
         return terms.apply(_SIGNS[mark.name], one.term, ZERO) if mark.name in _SIGNS else None
+
+    def _text_test(self, text: Expr, mark: tree.Annotation, owner: JavaClass) -> Expr | None:
+        """Exact for a pattern with few matches. Of any other, the solver only learns which known texts fail it."""
+        m, terms, pattern = self.m, self.m.terms, _pattern(mark, owner)
+        if pattern is None:
+            return None
+        if (allowed := patterns.alternatives(pattern)) is not None:
+            return terms.or_(*(terms.apply(Op.EQ, text, const(each)) for each in allowed))
+
+        def with_pattern(given: Input) -> Input:
+            every = (*given.patterns, pattern)
+            return replace(given, patterns=every, examples=patterns.examples(every))
+
+        if self.of_inputs:
+            request_of(m).change(text, with_pattern)
+        named = m.settings.rule_texts if mark.name == "Pattern" else ()
+        known = sorted({"", *named, *(each for _, each in m.cases(text) or ())})
+        return terms.and_(*(terms.apply(Op.NE, text, const(each)) for each in known if not re.fullmatch(pattern, each)))
+
+
+def _pattern(mark: tree.Annotation, owner: JavaClass) -> str | None:
+    """What a constraint asks of a text, as a regular expression."""
+    if mark.name in ("Size", "Length"):
+        least, most = (annotations.number(mark, owner, key) for key in ("min", "max"))
+        return f"(?s).{{{least or 0},{'' if most is None or most < (least or 0) else most}}}"
+    if mark.name != "Pattern":
+        return _TEXT_SHAPES.get(mark.name)
+    flags = "(?i)" * ("CASE_INSENSITIVE" in annotations.constants(mark, owner, "flags"))
+    written, spelled = annotations.text(mark, owner, "regexp"), annotations.elements(mark, "regexp")
+    has_source = written is not None and written != getattr(spelled[0], "name", None)
+    return patterns.from_java(f"{flags}{written}") if has_source else None
 
 
 def _is_constraint(mark: tree.Annotation, owner: JavaClass) -> bool:
@@ -241,14 +280,26 @@ def _groups(annotation: tree.Annotation | None, owner: JavaClass) -> frozenset[s
 
 
 def has_validator(m: Machine, app: Application) -> bool:
+    if not _has_provider(app):
+        message = "nothing checks these constraints: the build has Bean Validation's API, but no implementation"
+        m.warn("no-validator", message, "add spring-boot-starter-validation")
+    return _has_provider(app)
+
+
+def _has_provider(app: Application) -> bool:
     """The annotations compile with the API alone, and then nothing checks them."""
-    if "validation-api" not in app.build or re.search("starter-validation|hibernate-validator|bval", app.build):
+    libraries = app.class_path
+    if not libraries.has("*validation-api") or libraries.has("*starter-validation", "hibernate-validator*", "*bval*"):
         return True
-    if app.boot_version and app.boot_version < (2, 3):  # Until then, the web starter brought a validator.
-        return True
-    message = "nothing checks these constraints: the build has Bean Validation's API, but no implementation"
-    m.warn("no-validator", message, "add spring-boot-starter-validation")
-    return False
+    return bool(app.boot_version and app.boot_version < (2, 3))  # Until then, the web starter brought a validator.
+
+
+@dataclass(frozen=True)
+class OwnValidators:
+    """The objects of Spring's `Validator` interface that an @InitBinder method gives a parameter."""
+
+    validators: tuple[Value, ...] = ()
+    replacing: bool = False  # They take the place of Bean Validation.
 
 
 def check_request(
@@ -258,6 +309,7 @@ def check_request(
     parameters: Sequence[tree.Variable],
     arguments: Sequence[Value],
     from_outside: bool,
+    own_validators: Callable[[tree.Variable], OwnValidators],
 ) -> list[Value]:
     """Refuse what Spring MVC refuses, and give the arguments with each BindingResult filled in."""
     checked, conditions = list(arguments), []
@@ -266,16 +318,21 @@ def check_request(
     built_in = recent and not annotations.on_class(controller, "Validated")
     for index, (parameter, value) in enumerate(zip(parameters, arguments, strict=True)):
         mark = parameter.modifiers.annotation("Validated", "Valid")
-        validator = Validator(m, _groups(mark, controller), from_outside)
+        reported = [each.type.simple for each in parameters[index + 1 : index + 2]] in (["BindingResult"], ["Errors"])
+        own = own_validators(parameter) if mark else OwnValidators()
+        refuses = from_outside and not reported and _has_provider(app)
+        validator = Validator(m, _groups(mark, controller), from_outside, refuses)
         is_list = parameter.type.dimensions or parameter.type.simple in _LISTS
-        valid = validator.contents(value) if mark and not is_list else TRUE
+        valid = validator.contents(value) if mark and not is_list and not own.replacing else TRUE
         if built_in:
             valid = m.terms.and_(valid, validator.variable(value, parameter, controller, cascade=bool(is_list)))
-        valid = valid if valid == TRUE or has_validator(m, app) else TRUE
-        if [each.type.simple for each in parameters[index + 1 : index + 2]] in (["BindingResult"], ["Errors"]):
-            checked[index + 1] = _Errors(m.terms.not_(valid))
+        errors = _Errors(m.terms.not_(valid if valid == TRUE or has_validator(m, app) else TRUE), value)
+        for each in own.validators:
+            m.when(m.terms.not_(m.is_null(value)), partial(java.invoke, m, each, "validate", value, errors))
+        if reported:
+            checked[index + 1] = errors
         else:
-            conditions.append(valid)
+            conditions.append(m.terms.not_(java.as_condition(m, m.read(errors.found))))
     if from_outside:
         m.assume(m.terms.and_(*conditions))
     else:
@@ -298,8 +355,8 @@ def check_call(
 class _Errors(Object):
     kind = "BindingResult"
 
-    def __init__(self, found: Expr) -> None:
-        self.found = Cell(boolean(found))
+    def __init__(self, found: Expr, subject: Value = NULL) -> None:
+        self.found, self.subject = Cell(boolean(found)), subject
 
 
 @MODELS.provider("BindingResult Errors")
@@ -315,3 +372,12 @@ def _has_errors(call: Call, errors: _Errors) -> Value:
 @MODELS.method("BindingResult", "reject rejectValue addError")
 def _reject(call: Call, errors: _Errors) -> None:
     call.m.write(errors.found, boolean(TRUE))
+
+
+@MODELS.static("ValidationUtils", "rejectIfEmpty rejectIfEmptyOrWhitespace")
+def _reject_if_empty(call: Call) -> None:
+    m, errors, name = call.m, call[0], call.constant(1)
+    if not isinstance(errors, _Errors) or not name.isidentifier():
+        raise UnmodelledError
+    value = java.invoke(m, errors.subject, f"get{name[0].upper()}{name[1:]}")
+    m.when(utilities.is_empty(m, value), partial(_reject, call, errors))

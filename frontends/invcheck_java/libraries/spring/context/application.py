@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 
 from invcheck_ir.source import UnreadableError
 from invcheck_java.index import annotations
+from invcheck_java.index.builds import Builds, ClassPath
 from invcheck_java.index.classes import Classes, JavaClass, Method
 from invcheck_java.index.properties import Properties, is_active, read_properties
 from invcheck_java.syntax import tree
@@ -16,10 +17,6 @@ STEREOTYPES = (
     *("Configuration", "AutoConfiguration", "SpringBootApplication", "ConfigurationProperties"),
 )
 _XML_BEAN = re.compile(r"""<(?:beans:)?bean\b[^>]*\bclass\s*=\s*["']([\w.$]+)""")
-_BOOT_VERSION = re.compile(
-    r"spring-boot(?:-starter-parent|-dependencies)</artifactId>\s*<version>(\d+)\.(\d+)"
-    r"|<spring[.-]?boot[.-]version>(\d+)\.(\d+)"
-)
 
 
 class Application:
@@ -27,6 +24,7 @@ class Application:
         self.classes, self.service = classes, service
         self.paths = [path for path in classes.paths if service in classes.services_of(path)]
         self._mentioned: dict[str, bool] = {}
+        self._switches: dict[tuple[str, ...], annotations.Found | None] = {}
 
     @cached_property
     def uses_spring(self) -> bool:
@@ -44,6 +42,19 @@ class Application:
         return [
             cls for cls in self.classes.mentioning(pattern) if self.service in self.classes.services_of(cls.file.path)
         ]
+
+    @staticmethod
+    def inheriting(*supertypes: str) -> str:
+        """The pattern of a file that extends or implements one of these."""
+        return rf"\b(extends|implements)\b[^{{;]*\b({'|'.join(supertypes)})\b"
+
+    def subtypes(self, *supertypes: str) -> list[JavaClass]:
+        """Its concrete classes that have one of these library types among their supertypes."""
+        direct = [
+            cls for cls in self.mentioning(self.inheriting(*supertypes)) if {*supertypes} & {*cls.library_supertypes}
+        ]
+        below = (each for cls in direct for each in ([cls] if cls.concrete else self.classes.implementations(cls)))
+        return list(dict.fromkeys(below))
 
     def unreadable(self, pattern: str) -> dict[str, UnreadableError]:
         """Its files that match a regular expression and do not parse."""
@@ -83,16 +94,33 @@ class Application:
         return {path: files[path] for path in (*in_modules, *loose)}
 
     @cached_property
+    def class_path(self) -> ClassPath:
+        return _builds(self.classes).class_path(self.paths)
+
+    @cached_property
     def build(self) -> str:
-        """The text of the Maven files of its modules and their parents."""
-        folders = {parent for path in self.paths for parent in PurePosixPath(path).parents}
-        poms = (self.classes.files.get(str(folder / "pom.xml"), "") for folder in sorted(folders, reverse=True))
-        return re.sub(r"<!--.*?-->", "", "".join(poms), flags=re.DOTALL)
+        """The names of the libraries on its class path."""
+        return " ".join(f"{each.group}:{each.artifact}" for each in self.class_path.libraries)
 
     @cached_property
     def boot_version(self) -> tuple[int, ...] | None:
-        match = _BOOT_VERSION.search(self.build)
-        return tuple(map(int, filter(None, match.groups()))) if match else None
+        return self.class_path.boot_version
+
+    def switch(self, *names: str) -> annotations.Found | None:
+        """An annotation such as @EnableRetry, on any of its classes."""
+        if names not in self._switches:
+            marked = self.mentioning(rf"@(\w+\.)*({'|'.join(names)})\b")
+            self._switches[names] = next(filter(None, (annotations.on_class(cls, *names) for cls in marked)), None)
+        return self._switches[names]
+
+    def honours(self, annotation: tree.Annotation, owner: JavaClass) -> bool:
+        """Spring Boot 3 looks only for Jakarta's annotations, and earlier versions only for Java EE's."""
+        ignored = "javax." if (self.boot_version or ()) >= (3,) else "jakarta."
+        qualified = annotations.qualified_name(annotation, owner)
+        if qualified is None:  # It comes from a package that is imported whole.
+            wanted = "transaction" if annotation.name == "Transactional" else "validation"
+            qualified = next((each for each in owner.file.imports if each.endswith("*") and wanted in each), "")
+        return not (self.boot_version and qualified.startswith(ignored))
 
     def enables(self, modifiers: tree.Modifiers, owner: JavaClass) -> bool:
         """Whether a bean's @Profile and @ConditionalOnProperty hold in the configuration."""
@@ -120,6 +148,11 @@ class Application:
 @lru_cache(maxsize=64)
 def application(classes: Classes, service: str | None) -> Application:
     return Application(classes, service)
+
+
+@lru_cache(maxsize=8)
+def _builds(classes: Classes) -> Builds:
+    return Builds(classes.files)
 
 
 def applications(classes: Classes) -> list[Application]:

@@ -20,6 +20,7 @@ from invcheck_java.interpreter import java
 from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.interpreter.state.models import Call
 from invcheck_java.interpreter.state.values import Instance, Value
+from invcheck_java.libraries.spring.context import settings
 from invcheck_java.libraries.spring.context.application import Application, application
 from invcheck_java.syntax import tree
 
@@ -54,7 +55,11 @@ def bean(m: Machine, cls: JavaClass) -> Proxy:
 
 def is_proxied(call: Call) -> bool:
     """Whether a call reaches a bean from outside, so that the annotations on its method take effect."""
-    return isinstance(call.receiver, Proxy)
+    if not isinstance(call.receiver, Proxy):
+        return False
+    methods = [each.declaration for each in call.receiver.cls.methods_named(call.name)]
+    fitting = [each.modifiers.words for each in methods if each.body and each.accepts(len(call.arguments))]
+    return not fitting or any(words.isdisjoint(("private", "final")) for words in fitting)
 
 
 def running(m: Machine) -> Application:
@@ -135,11 +140,7 @@ class Candidate:
 
     @property
     def order(self) -> int:
-        order = self.modifiers.annotation("Order", "Priority")
-        given = annotations.constants(order, self.owner) if order else []
-        return next(
-            (each for each in given if isinstance(each, int)), -(2**31) if "HIGHEST_PRECEDENCE" in given else 2**31
-        )
+        return order_of(self.modifiers, self.owner, self.source if isinstance(self.source, JavaClass) else None)
 
     def _texts(self, *names: str) -> list[str]:
         annotation = self.modifiers.annotation(*names)
@@ -147,6 +148,18 @@ class Candidate:
 
     def value(self, m: Machine) -> Value:
         return bean(m, self.source) if isinstance(self.source, JavaClass) else produce(m, self.source)
+
+
+def order_of(modifiers: tree.Modifiers, owner: JavaClass, cls: JavaClass | None = None) -> int:
+    """What @Order says, or the `getOrder` of a class. An order that is computed is taken to be the first."""
+    mark = annotations.find(modifiers, owner, "Order", "Priority")
+    for method in cls.methods_named("getOrder")[:1] if cls else ():
+        for value in (each.value for each in tree.find(method.declaration, tree.Jump) if each.value):
+            mark, owner = tree.Annotation("Order", {"value": value}, span=value.span), method.owner
+    if mark is None or not mark.arguments:
+        return annotations.LOWEST_PRECEDENCE
+    given = annotations.number(mark, owner)
+    return -annotations.LOWEST_PRECEDENCE if given is None else given
 
 
 def all_candidates(app: Application) -> list[Candidate]:
@@ -173,7 +186,8 @@ def candidates(m: Machine, declared: tree.TypeName, context: JavaClass) -> list[
     enabled = [
         each
         for each in found
-        if app.enables(each.modifiers, each.owner) and app.enables(each.owner.written.modifiers, each.owner)
+        if settings.enables(m, app, each.modifiers, each.owner)
+        and settings.enables(m, app, each.owner.written.modifiers, each.owner)
     ]
     return enabled or found
 

@@ -9,7 +9,7 @@ from invcheck_ir.expr import TRUE
 from invcheck_ir.values import Type
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import JavaClass, Kind
-from invcheck_java.index.properties import Properties, split
+from invcheck_java.index.properties import split
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.arrays import Array
 from invcheck_java.interpreter.state.machine import Machine
@@ -29,6 +29,7 @@ from invcheck_java.interpreter.state.values import (
 )
 from invcheck_java.libraries.jdk.collections import Collection
 from invcheck_java.libraries.jdk.maps import Map, MapEntry
+from invcheck_java.libraries.spring.context import settings
 from invcheck_java.libraries.spring.context.beans import running
 from invcheck_java.syntax import tree
 
@@ -40,15 +41,9 @@ _LISTS = {"List": "ArrayList", "Collection": "ArrayList", "Set": "LinkedHashSet"
 _DEEPEST_NESTING = 6
 
 
-def _properties(m: Machine) -> Properties:
-    properties = running(m).properties
-    m.warnings.update(dict.fromkeys(properties.problems))
-    return properties
-
-
 def configured(m: Machine, written: str, declared: tree.TypeName, context: JavaClass) -> Value:
     """What `@Value(written)` injects. Expressions in `#{...}` are not read, and give any value."""
-    text = _properties(m).resolve(written)
+    text = settings.resolved(m, running(m), written)
     if text == "#{null}":
         return NULL
     if text == "" and re.search("(?i)secret|password|key|token", written):  # The environment has to supply it.
@@ -59,9 +54,10 @@ def configured(m: Machine, written: str, declared: tree.TypeName, context: JavaC
 
 def _convert(m: Machine, text: str | None, declared: tree.TypeName, context: JavaClass, label: str) -> Value:
     if text is not None and (declared.dimensions or declared.simple in _LISTS):
-        return listed(
-            m, [_convert(m, each, _element(declared), context, label) for each in split(text)], declared, context
-        )
+        for index, each in enumerate(split(text)):
+            settings.remember(m, f"{label.rpartition(' ')[2]}[{index}]", each)
+        elements = [_convert(m, each, _element(declared), context, label) for each in split(text)]
+        return listed(m, elements, declared, context)
     scalar = None if text is None else _scalar(text, context.resolve(declared.name))
     return scalar or java.coerce(m, Unknown(label, m.span, nullable=False), declared, context)
 
@@ -137,9 +133,10 @@ def _default(m: Machine, parameter: tree.Variable, cls: JavaClass, prefix: str, 
 
 def _bind(m: Machine, key: str, declared: tree.TypeName, context: JavaClass, depth: int) -> Value | None:
     """None where the configuration says nothing about a key."""
-    properties, kind, key = _properties(m), context.resolve(declared.name), key.lstrip(".")
+    properties, kind, key = running(m).properties, context.resolve(declared.name), key.lstrip(".")
+    text = settings.text(m, running(m), key)
     if key in properties or properties.problems or depth > _DEEPEST_NESTING:
-        return _convert(m, properties.get(key), declared, context, f"the property {key}")
+        return _convert(m, text, declared, context, f"the property {key}")
     if declared.dimensions or declared.simple in _LISTS:
         values: list[Value] = []
         while value := _bind(m, f"{key}[{len(values)}]", _element(declared), context, depth + 1):
@@ -172,16 +169,16 @@ def _environment(m: Machine) -> Value:
 
 @MODELS.method("Environment", "getProperty getRequiredProperty")
 def _get_property(call: Call, environment: Object) -> Value:
-    key, properties, rest = call.constant(0), _properties(call.m), list(call.arguments[1:])
+    key, properties, rest = call.constant(0), running(call.m).properties, list(call.arguments[1:])
+    text = settings.text(call.m, running(call.m), key)
     wanted = rest.pop(0) if rest and isinstance(rest[0], ClassObject) else None
     kind = wanted.named if isinstance(wanted, ClassObject) else "String"
     if rest and key not in properties and not properties.problems:
         return rest[0]
-    text = properties.get(key)
     return (None if text is None else _scalar(text, kind)) or Unknown(f"the property {key}", call.m.span)
 
 
 @MODELS.method("Environment", "getActiveProfiles")
 def _active_profiles(call: Call, environment: Object) -> Value:
-    active = [string(each) for each in _properties(call.m).profiles if each != "default"]
+    active = [string(each) for each in running(call.m).properties.profiles if each != "default"]
     return Array.of(call.m, tree.TypeName("String"), None, active)

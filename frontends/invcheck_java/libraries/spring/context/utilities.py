@@ -14,7 +14,7 @@ MODELS = Models()
 _CLASSES = "StringUtils CollectionUtils ObjectUtils MapUtils ArrayUtils StrUtil CollUtil CollectionUtil ObjectUtil"
 
 
-def _is_empty(m: Machine, value: Value, blank: bool = False) -> Expr:
+def is_empty(m: Machine, value: Value, blank: bool = False) -> Expr:
     def test(one: Single) -> Expr:
         if isinstance(one, Null):
             return TRUE
@@ -32,7 +32,7 @@ def _is_empty(m: Machine, value: Value, blank: bool = False) -> Expr:
 
 @MODELS.static(_CLASSES, "isEmpty/1 isNotEmpty/1 isBlank/1 isNotBlank/1 hasLength/1 hasText/1")
 def _emptiness(call: Call) -> Value:
-    empty = _is_empty(call.m, call[0], blank=call.name.endswith(("Blank", "Text")))
+    empty = is_empty(call.m, call[0], blank=call.name.endswith(("Blank", "Text")))
     return boolean(empty if call.name in ("isEmpty", "isBlank") else call.terms.not_(empty))
 
 
@@ -51,14 +51,14 @@ def _equals(call: Call) -> Value:
 def _or_default(call: Call) -> Value:
     m, blank = call.m, call.name == "defaultIfBlank"
     return m.select(
-        m.is_null(call[0]) if call.name == "defaultIfNull" else _is_empty(m, call[0], blank), call[1], call[0]
+        m.is_null(call[0]) if call.name == "defaultIfNull" else is_empty(m, call[0], blank), call[1], call[0]
     )
 
 
 @MODELS.static("Validate", "notEmpty notBlank")
 def _validate(call: Call) -> Value:
     value = java.require(call.m, call[0])
-    call.m.fail("IllegalArgumentException", _is_empty(call.m, value, blank=call.name == "notBlank"))
+    call.m.fail("IllegalArgumentException", is_empty(call.m, value, blank=call.name == "notBlank"))
     return value
 
 
@@ -85,5 +85,5 @@ def _assert(call: Call) -> None:
     elif call.name in ("isNull", "notNull"):
         broken = m.is_null(subject) if call.name == "notNull" else terms.not_(m.is_null(subject))
     else:
-        broken = _is_empty(m, subject, blank=call.name == "hasText")
+        broken = is_empty(m, subject, blank=call.name == "hasText")
     m.fail("IllegalStateException" if call.name == "state" else "IllegalArgumentException", broken)

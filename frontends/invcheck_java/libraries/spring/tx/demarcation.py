@@ -40,7 +40,7 @@ def declared(m: Machine, method: Method, cls: JavaClass | None = None) -> Defini
     found = annotations.on_method(method, "Transactional", cls=cls) or annotations.on_class(
         method.owner, "Transactional"
     )
-    if not found:
+    if not found or not beans.running(m).honours(*found):
         return None
     mark, owner = found
     named = annotations.text(mark, owner, "propagation", "value") or ""

@@ -2,9 +2,12 @@
 
 from collections.abc import Mapping
 
-from invcheck_ir.expr import Expr
-from invcheck_ir.program import Execute
-from invcheck_ir.statements import Failure
+from invcheck_ir.build import const
+from invcheck_ir.expr import TRUE, Expr
+from invcheck_ir.program import Execute, Origin
+from invcheck_ir.schema import Dialect
+from invcheck_ir.statements import Failure, Insert, Update
+from invcheck_ir.values import Type
 from invcheck_java.index.classes import Kind
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.state.machine import Action, Machine
@@ -31,7 +34,8 @@ _CHILDREN = {
     "ObjectRetrievalFailureException": "JpaObjectRetrievalFailureException",
     "InvalidDataAccessResourceUsageException": "BadSqlGrammarException",
     "UncategorizedDataAccessException": "UncategorizedSQLException JpaSystemException MyBatisSystemException",
-    "TransientDataAccessException": "ConcurrencyFailureException QueryTimeoutException",
+    "TransientDataAccessException": "ConcurrencyFailureException QueryTimeoutException "
+    "TransientDataAccessResourceException",
     "ConcurrencyFailureException": "OptimisticLockingFailureException PessimisticLockingFailureException",
     "OptimisticLockingFailureException": "ObjectOptimisticLockingFailureException JpaOptimisticLockingFailureException",
     "PessimisticLockingFailureException": "CannotAcquireLockException CannotSerializeTransactionException "
@@ -64,7 +68,18 @@ class DataAccessError(Thrown):
         if kind in m.lineage(self.kind):
             return super().is_a(m, kind)
         failures = (failure for failure, name in self._translation.items() if kind in m.lineage(name))
-        return m.terms.or_(*(self._error.failed_with(m, failure) for failure in failures))
+        fits = m.terms.or_(*(self._error.failed_with(m, failure) for failure in failures))
+        statement = self._error.execute.sql.statement
+        if m.settings.dialect is not Dialect.MYSQL or not isinstance(statement, Insert | Update):
+            return fits
+        # Spring does not know MySQL's code for a failed CHECK, and the IR does not tell one from other constraints.
+        categories = (kind in m.lineage(self._translation[each]) for each in (Failure.CONSTRAINT, Failure.ABORTED))
+        if len(set(categories)) == 1 or not m.environment.schema[statement.table].checks:
+            return fits
+        label = "the constraint that fails is a CHECK"
+        check = m.shared((self._error.execute.name, label), lambda: m.choose(Type.BOOL, Origin.UNKNOWN, label, TRUE))
+        uncategorized = const(kind in m.lineage(self._translation[Failure.ABORTED]))
+        return m.terms.if_(m.terms.and_(check, self._error.failed_with(m, Failure.CONSTRAINT)), uncategorized, fits)
 
 
 def translating(m: Machine, action: Action, translation: Mapping[Failure, str] = JDBC_TRANSLATION) -> Value:

@@ -11,7 +11,7 @@ from enum import Enum, auto
 from functools import partial
 
 from invcheck_ir.build import const
-from invcheck_ir.expr import FALSE, TRUE, Expr, Op, Select
+from invcheck_ir.expr import FALSE, TRUE, Expr, LockMode, Op, Select
 from invcheck_ir.program import Execute, Isolation
 from invcheck_ir.schema import Dialect
 from invcheck_ir.statements import Failure, Sql
@@ -161,7 +161,7 @@ def execute(
     if m.setting_up:
         m.unreadable("SQL that runs while a bean is built is not modelled", "run it in a @PostConstruct method")
     if transaction and not transaction.over:
-        _refuse_if_read_only(m, transaction, sql, translation)
+        refuse_if_read_only(m, sql, None if translation is JDBC_TRANSLATION else translation.get(Failure.ABORTED))
         done = java.run_sql(m, sql, arguments, transaction.connection, transaction.definition.isolation)
     else:
         done = java.run_sql(m, sql, arguments, _free_connection(m))
@@ -171,12 +171,18 @@ def execute(
     return done
 
 
-def _refuse_if_read_only(m: Machine, transaction: Transaction, sql: Sql, translation: Mapping[Failure, str]) -> None:
+def refuse_if_read_only(m: Machine, sql: Sql, exception: str | None = None) -> None:
     """PostgreSQL and MySQL enforce the flag, while an embedded database may not."""
-    enforced = transaction.definition.read_only and m.settings.dialect is not Dialect.GENERIC
-    if enforced and not isinstance(sql.statement, Select):
-        m.warn("read-only-write", "this write fails, since its transaction is read-only", "remove `readOnly = true`")
-        m.fail(translation.get(Failure.ABORTED, "UncategorizedSQLException"))
+    transaction, statement, dialect = active(m), sql.statement, m.settings.dialect
+    if transaction is None or not transaction.definition.read_only or dialect is Dialect.GENERIC:
+        return
+    lock = statement.lock if isinstance(statement, Select) else None
+    if not isinstance(statement, Select) or (lock and (dialect is Dialect.POSTGRES or lock.mode is LockMode.UPDATE)):
+        m.warn(
+            "read-only-write", "this statement fails, since its transaction is read-only", "remove `readOnly = true`"
+        )
+        usual = "TransientDataAccessResourceException" if dialect is Dialect.MYSQL else "UncategorizedSQLException"
+        m.fail(exception or usual)
 
 
 def connection(m: Machine) -> Connection:

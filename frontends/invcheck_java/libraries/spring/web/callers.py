@@ -1,16 +1,30 @@
 """What a request brings besides its parameters: the current user, headers, and what filters left on the thread."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from invcheck_ir.expr import TRUE, Expr
-from invcheck_java.entries.entry import further_input
-from invcheck_java.index.classes import Field, JavaClass, Kind
+from invcheck_java.entries.entry import further_input, request_of
+from invcheck_java.index.classes import Field, JavaClass, Kind, Method
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.interpreter.state.models import Call, Models, UnmodelledError
-from invcheck_java.interpreter.state.values import NULL, Cell, Instance, Object, Scalar, Unknown, Value
-from invcheck_java.libraries.spring.aop import advice
+from invcheck_java.interpreter.state.values import (
+    NULL,
+    Cell,
+    ClassObject,
+    Instance,
+    Object,
+    Scalar,
+    Unknown,
+    Value,
+    string,
+)
+from invcheck_java.libraries.jdk.streams import Optional
 from invcheck_java.libraries.spring.context import beans
+from invcheck_java.libraries.spring.context.observers import Bystander
+from invcheck_java.libraries.spring.web import users
 from invcheck_java.syntax import tree
 
 MODELS = Models()
@@ -18,7 +32,19 @@ USER_TYPES = (
     *("Principal", "Authentication", "UserDetails", "User", "Jwt", "OAuth2User", "OidcUser", "JwtAuthenticationToken"),
     *("OAuth2AuthenticationToken", "UsernamePasswordAuthenticationToken"),
 )
-REQUEST_TYPES = ("HttpServletRequest", "ServletRequest", "WebRequest", "NativeWebRequest", "HttpSession")
+REQUEST_TYPES = (
+    "HttpServletRequest",
+    "ServletRequest",
+    "WebRequest",
+    "NativeWebRequest",
+    "HttpSession",
+    "ServerRequest",
+)
+WEB_HOOKS = (
+    *("Filter", "OncePerRequestFilter", "GenericFilterBean", "BasicAuthenticationFilter", "HttpFilter"),
+    *("HandlerInterceptor", "AsyncHandlerInterceptor", "HandlerInterceptorAdapter"),
+)
+Sent = dict[tuple[str, str], Value]  # By the annotation that takes it from a request, and its name there.
 _STRING = tree.TypeName("String")
 _TEXTS = ("getHeader", "getParameter", "getClaimAsString", "getEmail", "getPreferredUsername")
 _Path = tuple[str | int, ...]
@@ -40,14 +66,48 @@ class Supplied(Object):
 
     def part(self, m: Machine, name: str, declared: tree.TypeName, nullable: bool = False) -> Value:
         if declared.simple != "Object":
-            return further_input(m, (*self.path, name), declared, self.context)
-        label = ".".join(map(str, (*self.path, name)))
+            return further_input(m, (*self.path, name), declared, self.context, nullable)
+        label = self.label(name)
         return m.shared(label, lambda: Unknown(label, m.span, nullable=nullable))
+
+    def label(self, *steps: str) -> str:
+        return ".".join(map(str, (*self.path, *steps)))
 
 
 def current_user(m: Machine, name: str = "currentUser") -> Supplied:
     """It is named after the first parameter that holds it, if any does."""
-    return m.shared("current user", lambda: Supplied((name,), m.context))
+    user = m.shared("current user", lambda: Supplied((name,), m.context))
+    users.remember(m, user.label())
+    return user
+
+
+def current_request(m: Machine, name: str = "httpRequest") -> Supplied:
+    """The request and its session, named in the same way."""
+    return m.shared("current request", lambda: Supplied((name,), m.context))
+
+
+@contextmanager
+def receiving(m: Machine, values: Sent) -> Iterator[None]:
+    """Let all the code that serves a request see the values that its handler's parameters take."""
+    stack = m.local("sent", list[Sent])
+    stack.append(values)
+    try:
+        yield
+    finally:
+        stack.pop()
+
+
+def sent(m: Machine) -> Sent:
+    return next(reversed(m.local("sent", list[Sent])), {})
+
+
+def hook_argument(m: Machine, hook: Method, parameter: tree.Variable) -> Value:
+    """What Spring passes to a filter, an interceptor or a resolver."""
+    if parameter.type.simple in REQUEST_TYPES:
+        return current_request(m)
+    if parameter.type.simple.endswith(("Response", "ModelAndView")):
+        return Bystander(parameter.name)
+    return Unknown(f"the {parameter.name} of {hook}", parameter.span)
 
 
 @MODELS.static("SecurityContextHolder", "getContext")
@@ -57,7 +117,7 @@ def _security_context(call: Call) -> Value:
 
 @MODELS.provider(" ".join(REQUEST_TYPES))
 def _request(m: Machine) -> Value:
-    return Supplied(("httpRequest",), m.context)
+    return current_request(m)
 
 
 @MODELS.static("RequestContextHolder", "getRequestAttributes currentRequestAttributes")
@@ -82,7 +142,7 @@ def _user_name(call: Call, supplied: Supplied) -> Value:
     return current_user(call.m).part(call.m, "name", _STRING)
 
 
-@MODELS.method("Supplied", "getRequest getSession getClaims getAttributes getTokenAttributes")
+@MODELS.method("Supplied", "getRequest getNativeRequest getSession getClaims getAttributes getTokenAttributes")
 def _view(call: Call, supplied: Supplied) -> Value:
     return supplied
 
@@ -108,10 +168,30 @@ def _ask(call: Call, supplied: Supplied) -> Value:
         return Unknown(f"{supplied.path[0]}.{call.name}()", m.span)
     if key == "sub":
         return _user_name(call, supplied)
+    source = {"getParameter": "RequestParam", "getHeader": "RequestHeader"}.get(call.name, "")
+    if key and isinstance(bound := sent(m).get((source, call.constant(0))), Scalar):
+        return m.when(bound.null, lambda: NULL, lambda: string(java.text_of(m, bound)))
     declared = _STRING if call.name in _TEXTS else supplied.element if key else tree.OBJECT
-    name = key or call.name.removeprefix("get")
-    brought = supplied.part(m, name if key else name[0].lower() + name[1:], declared, call.name == "getAttribute")
+    name = key or re.sub("^get(.)", lambda first: first[1].lower(), call.name)
+    if call.name == "getAttribute":
+        users.remember_if_named(m, supplied.label(name))
+    brought = supplied.part(m, name, declared, nullable=key is not None)
     return m.merge([*supplied.changes(m, name).content, (TRUE, brought)])
+
+
+@MODELS.method("Supplied", "pathVariable/1 param/1")
+def _route_value(call: Call, request: Supplied) -> Value:
+    """Of a `ServerRequest`."""
+    value = request.part(call.m, _key(call) or call.name, _STRING, nullable=call.name == "param")
+    return Optional(value) if call.name == "param" else value
+
+
+@MODELS.method("Supplied", "body/1")
+def _route_body(call: Call, request: Supplied) -> Value:
+    if not isinstance(wanted := call[0], ClassObject) or not isinstance(wanted.named, JavaClass):
+        raise UnmodelledError
+    body = further_input(call.m, (*request.path, "body"), tree.TypeName(wanted.named.name), wanted.named, True)
+    return request_of(call.m).require(call.m, body)
 
 
 @MODELS.method("Supplied", "getPrincipal")
@@ -126,6 +206,7 @@ def _principal(call: Call, supplied: Supplied) -> Value:
     ]
     if len(own) == 1:
         return further_input(m, (*user.path, "principal"), tree.TypeName(own[0].name), own[0])
+    users.remember(m, user.label("principal"))
     return user.part(m, "principal", tree.OBJECT)
 
 
@@ -138,8 +219,9 @@ def fill_thread_local(m: Machine, holder: Instance, field: Field) -> None:
     if field not in filled:
         filled.add(field)
         app = beans.running(m)
-        setters = (*advice.interceptors(app), *app.mentioning(r"@Aspect\b"))
+        setters = (*app.subtypes(*WEB_HOOKS, "HandlerMethodArgumentResolver"), *app.mentioning(r"@Aspect\b"))
         if any(owner.name in app.classes.files[cls.file.path] for cls in setters):
+            users.remember_if_named(m, f"{owner.name}.{variable.name}", variable.type.argument(0).simple)
             with m.under(TRUE):
                 value = further_input(m, (owner.name, variable.name), variable.type.argument(0), owner)
                 java.invoke(m, m.read(holder.fields[field]), "set", value)

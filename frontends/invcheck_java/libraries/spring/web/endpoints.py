@@ -12,17 +12,12 @@ from invcheck_java.entries.entry import Entry
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import JavaClass, Method
 from invcheck_java.interpreter import java
-from invcheck_java.interpreter.arrays import Container
 from invcheck_java.interpreter.state.machine import Machine
-from invcheck_java.interpreter.state.values import NULL, Cell, Instance, Value, class_scope, default_value
-from invcheck_java.interpreter.symbols import Symbols
-from invcheck_java.libraries.jdk.maps import Map
+from invcheck_java.interpreter.state.values import Value
 from invcheck_java.libraries.spring.aop import advice
-from invcheck_java.libraries.spring.aop.interception import ADVICE
 from invcheck_java.libraries.spring.context import beans
 from invcheck_java.libraries.spring.context.application import Application, application
-from invcheck_java.libraries.spring.context.observers import VIEW_TYPES, Bystander
-from invcheck_java.libraries.spring.web import callers, mvc
+from invcheck_java.libraries.spring.web import binding, callers, mvc, serving
 from invcheck_java.syntax import tree
 
 _TRIGGERS = (
@@ -32,7 +27,6 @@ _TRIGGERS = (
 _REMOTE_SERVICES = ("GrpcService", "GRpcService", "DubboService", "WebService", "Path")
 _JOBS = dict.fromkeys(("Job", "Tasklet", "JavaDelegate"), "execute")
 _JOBS |= {"QuartzJobBean": "executeInternal", "RocketMQListener": "onMessage"}
-_FROM_REQUEST = ("RequestBody", "RequestParam", "RequestHeader", "PathVariable")
 _DATA_ACCESS = r"(?i)persistence|jdbc|r2dbc|batis|jooq"
 _ENTRY_MARKS = (
     rf"@(\w*(Controller|RestResource|(?<!Event)Listener)|{'|'.join((*_TRIGGERS, *_REMOTE_SERVICES))})\b"
@@ -43,7 +37,7 @@ _ENTRY_MARKS = (
 def discover(app: Application) -> Iterator[Entry]:
     for route in mvc.routes(app):
         entry = _entry(route.controller, route.method)
-        yield replace(entry, argument=partial(_argument, route), run=partial(_serve, app, route))
+        yield replace(entry, argument=partial(binding.argument, route), run=partial(_serve, app, route))
     for cls in app.mentioning("|".join((*_TRIGGERS, *_REMOTE_SERVICES, *_JOBS))):
         for method in cls.effective_methods if cls.concrete else ():
             if _is_triggered(cls, method):
@@ -81,9 +75,13 @@ def _is_plumbing(method: Method) -> bool:
     marks = method.declaration.modifiers
     return (
         tree.GENERATED in marks
-        or advice.is_web_filter(method.owner)
+        or not {*callers.WEB_HOOKS, "GlobalFilter", "GatewayFilter", "WebFilter"}.isdisjoint(
+            method.owner.library_supertypes
+        )
         or bool(
-            marks.annotation(*beans.WIRING, *advice.WEB_HOOKS, *ADVICE, "Value", "Bean", "PostConstruct", "PreDestroy")
+            marks.annotation(
+                *beans.WIRING, *advice.ADVICE, "ExceptionHandler", "Value", "Bean", "PostConstruct", "PreDestroy"
+            )
         )
     )
 
@@ -95,7 +93,7 @@ def adopt(entry: Entry, cls: JavaClass) -> Entry:
         return entry
 
     def run(m: Machine, arguments: Sequence[Value]) -> Value:
-        advice.check_service(m, app, web=False)
+        advice.check_service(m, app)
         return java.call_method(m, entry.parts[0], beans.bean(m, cls), arguments)
 
     return replace(entry, run=run)
@@ -103,71 +101,12 @@ def adopt(entry: Entry, cls: JavaClass) -> Entry:
 
 def _serve(app: Application, route: mvc.Route, m: Machine, arguments: Sequence[Value]) -> Value:
     m.serving = app.service
-    return mvc.serve(m, route, arguments, from_outside=True)
-
-
-def _argument(route: mvc.Route, m: Machine, written: tree.Variable, symbols: Symbols) -> Value:
-    parameter = next(each for each in route.parameters if each.name == written.name)
-    declared, context = beans.specialize(parameter.type, route.method.owner, route.controller)
-    kind, sent = context.resolve(declared.name), parameter.modifiers.annotation(*_FROM_REQUEST)
-    if kind in callers.USER_TYPES:
-        return callers.current_user(m, parameter.name)
-    if kind in callers.REQUEST_TYPES or (kind in ("Map", "HashMap") and sent):
-        return callers.Supplied(symbols.path, context, declared.argument(1))
-    if kind == "Map":
-        return Map("LinkedHashMap")  # The model of a view.
-    if kind in VIEW_TYPES:
-        return Bystander(parameter.name)
-    value = replace(symbols, context=context).value(declared)
-    if parameter.modifiers.annotation("RequestBody"):
-        _unbind_ignored(m, value, NULL)
-    for name in _refused_if_present(route.method, parameter.name):
-        if isinstance(value, Instance) and (field := value.cls.field(name)):
-            value.fields[field] = Cell(NULL)
-    return value
-
-
-def _refused_if_present(handler: Method, parameter: str) -> Iterator[str]:
-    """The properties in a handler's opening `if (body.getId() != null) throw`, which no input could get past."""
-    for statement in handler.declaration.body.statements if handler.declaration.body else ():
-        match statement:
-            case tree.If(tree.Binary("!=", tree.Invoke(tree.Name(owner), getter, ()), tree.Literal(None)), then):
-                refusal = then.statements if isinstance(then, tree.Block) else (then,)
-                if owner == parameter and len(refusal) == 1 and _refuses(refusal[0]):
-                    yield re.sub("^get(.)", lambda first: first[1].lower(), getter)
-            case tree.Evaluate(tree.Invoke(tree.Name(receiver))) if receiver.lower() in ("log", "logger"):
-                pass
-            case _:
-                return
-
-
-def _refuses(statement: tree.Statement) -> bool:
-    answers = (each.name for each in tree.find(statement, tree.Invoke))
-    return isinstance(statement, tree.Jump) and (statement.kind == "throw" or "badRequest" in answers)
-
-
-def _unbind_ignored(m: Machine, value: Value, parent: Value) -> None:
-    """Give the fields that Jackson does not read from a body the values that they are constructed with."""
-    for _, one in m.options(value):
-        if isinstance(one, Container):
-            for element in one.parts():
-                _unbind_ignored(m, element, parent)
-        for field, cell in one.fields.items() if isinstance(one, Instance) else ():
-            variable, marks = field.declaration, field.declaration.modifiers
-            named = marks.annotation("JsonProperty")
-            read_only = named and annotations.text(named, field.owner, "access") == "READ_ONLY"
-            if marks.annotation("JsonBackReference"):
-                m.write(cell, parent)
-            elif read_only or (marks.annotation("JsonIgnore") and not named):
-                initial = variable.value and java.evaluate(m, variable.value, class_scope(field.owner), variable.type)
-                m.write(cell, java.coerce(m, initial or default_value(variable.type), variable.type, field.owner))
-            else:
-                _unbind_ignored(m, m.read(cell), one)
+    return serving.serve(m, route, arguments, from_outside=True)
 
 
 def _exported_repositories(app: Application) -> Iterator[Entry]:
     """Spring Data REST lets a request save or delete any entity of a repository."""
-    everything = "spring-boot-starter-data-rest" in app.build
+    everything = app.class_path.has("spring-boot-starter-data-rest")
     for cls in app.mentioning(r"\binterface\b[^{]*Repository" if everything else r"@RepositoryRestResource\b"):
         mark = cls.written.modifiers.annotation("RepositoryRestResource")
         exported = annotations.flag(mark, cls, "exported", True) if mark else "public" in cls.written.modifiers

@@ -1,18 +1,11 @@
-"""Request mappings, and how a controller serves a request."""
+"""Request mappings: which method of which controller serves a verb and a path."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import lru_cache
 
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import JavaClass, Method
-from invcheck_java.interpreter import java
-from invcheck_java.interpreter.state.machine import Machine
-from invcheck_java.interpreter.state.values import Closure, Value
-from invcheck_java.libraries.spring.aop import advice, interception, validation
-from invcheck_java.libraries.spring.context import beans
 from invcheck_java.libraries.spring.context.application import Application, application
-from invcheck_java.libraries.spring.tx import transactions
 from invcheck_java.syntax import tree
 
 _VERBS = ("GET", "POST", "PUT", "PATCH", "DELETE")
@@ -75,15 +68,26 @@ def _joined(prefix: str, path: str) -> str:
     return whole if "://" in whole else f"/{whole}"
 
 
-def serve(m: Machine, route: Route, arguments: Sequence[Value], from_outside: bool = False) -> Value:
-    """Run a handler on a thread of its own. From outside, requests that validation refuses are left out."""
-    controller = beans.bean(m, route.controller)
-    app = application(m.environment.classes, controller.service)
-    open_in_view = (app.properties.get("spring.jpa.open-in-view") or "").lower() != "false"
-    with transactions.new_thread(m, controller.service, open_in_view), beans.on_behalf_of(m, controller.service):
-        advice.check_service(m, app, web=True)
-        checked = validation.check_request(m, app, route.controller, route.parameters, arguments, from_outside)
-        result = interception.filtered(
-            m, advice.filter_hooks(app), partial(partial(java.call_method, m), route.method, controller, checked)
-        )
-        return m.each(result, lambda one: one.run(()) if isinstance(one, Closure) else one)  # A Callable.
+def controller_and_advice(app: Application, controller: JavaClass) -> list[JavaClass]:
+    """A controller, and then the @ControllerAdvice beans that apply to it."""
+    return [controller, *(cls for cls, found in _advice_beans(app) if _advises(found, controller))]
+
+
+@lru_cache(maxsize=64)
+def _advice_beans(app: Application) -> list[tuple[JavaClass, annotations.Found]]:
+    marked = ((cls, annotations.on_class(cls, "ControllerAdvice", "RestControllerAdvice")) for cls in app.components)
+    return [(cls, found) for cls, found in marked if found]
+
+
+def _advises(found: annotations.Found, controller: JavaClass) -> bool:
+    packages = [str(each) for each in annotations.constants(*found, "value", "basePackages")]
+    packages += (
+        each.file.package for each in annotations.classes(*found, "basePackageClasses") if not isinstance(each, str)
+    )
+    types, marks = annotations.classes(*found, "assignableTypes"), annotations.constants(*found, "annotations")
+    return (
+        not (packages or types or marks)
+        or controller.qualified.startswith(tuple(packages))
+        or any(each in controller.lineage for each in types)
+        or controller.written.modifiers.annotation(*map(str, marks)) is not None
+    )

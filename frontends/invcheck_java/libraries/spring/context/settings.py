@@ -1,0 +1,57 @@
+"""The one way in which configuration enters a request's model.
+
+The files give a key one value, but a deployment may give it another, so each read names what could as an assumption.
+Each text that is read is remembered, so that `secrets` can take it out of the result.
+"""
+
+from invcheck_java.entries.entry import request_of
+from invcheck_java.index import annotations
+from invcheck_java.index.classes import JavaClass
+from invcheck_java.index.properties import placeholders
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.libraries.spring.context.application import Application
+from invcheck_java.syntax import tree
+
+_HINT = "to analyze that deployment, set its values in a copy of the configuration"
+
+
+def get(m: Machine, app: Application, key: str) -> str | None:
+    """A setting that steers a library, and that is not shown. None if it is not set, or its value is not known."""
+    m.warnings.update(dict.fromkeys(app.properties.problems))
+    for other in app.properties.alternatives(key):
+        m.note("configuration", f"{key} is taken as the files set it by default, though {other} may change it", _HINT)
+    return app.properties.get(key)
+
+
+def is_on(m: Machine, app: Application, key: str, default: bool) -> bool:
+    value = get(m, app, key)
+    return default if value is None else value.lower() == "true"
+
+
+def text(m: Machine, app: Application, key: str) -> str | None:
+    """A value that the application's code gets to see."""
+    return remember(m, key, get(m, app, key))
+
+
+def resolved(m: Machine, app: Application, written: str) -> str | None:
+    """A text with its placeholders filled in, or None if one of them has no known value."""
+    for placeholder in placeholders(written):
+        key = placeholder.partition(":")[0]
+        get(m, app, key)
+        remember(m, key, app.properties.resolve(f"${{{placeholder}}}"))
+    return app.properties.resolve(written)
+
+
+def remember(m: Machine, key: str, value: str | None) -> str | None:
+    if value:
+        request_of(m).configured.setdefault(value, key)
+    return value
+
+
+def enables(m: Machine, app: Application, modifiers: tree.Modifiers, owner: JavaClass) -> bool:
+    """Whether a bean's @Profile and @ConditionalOnProperty hold in the configuration."""
+    enabled = app.enables(modifiers, owner)
+    if not enabled and (mark := annotations.find(modifiers, owner, "Profile", "ConditionalOnProperty")):
+        message = f"a bean of {owner.name} is left out, since its @{mark.name} does not hold by default"
+        m.note("configuration", message, _HINT, mark.span)
+    return enabled

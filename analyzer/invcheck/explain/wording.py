@@ -29,6 +29,7 @@ ANOMALIES = {
     "read skew": "A request sees one write of another, and misses one.",
     "write skew": "Each request changes what the other has read.",
     "phantom": "A request searches for rows, and misses one that another adds, changes or removes.",
+    "duplicate insert": "Each request finds no such row, and each inserts one.",
     "other": "No serial order of the requests gives this run.",
 }
 _DATABASES = {Dialect.GENERIC: "", Dialect.POSTGRES: " on PostgreSQL", Dialect.MYSQL: " on MySQL"}

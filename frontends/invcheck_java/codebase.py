@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from difflib import get_close_matches
-from functools import cached_property, partial, reduce
+from functools import cached_property, reduce
 
 from invcheck_ir.gaps import Gap
 from invcheck_ir.program import Functionality
@@ -13,7 +13,10 @@ from invcheck_ir.schema import Schema
 from invcheck_ir.source import Diagnostic, InputError, Span, UnreadableError
 from invcheck_ir.statements import SqlReader
 from invcheck_ir.width import Capacity
+from invcheck_java.accounting.account import Account
 from invcheck_java.accounting.effects import Effects
+from invcheck_java.accounting.requests import ANYTHING, Requests, in_schema
+from invcheck_java.accounting.summaries import Summaries, summaries
 from invcheck_java.entries import discovery
 from invcheck_java.entries.entry import Entry, Framework
 from invcheck_java.index.classes import Classes, JavaClass, Method
@@ -43,8 +46,17 @@ class Codebase:
         self._extensions = frameworks.extensions(self._plain) if extensions is None else extensions
         self._frameworks = [each for each in self._extensions if isinstance(each, Framework)]
         self._models = Models(JDK, JDBC, *(extension.models for extension in self._extensions))
-        self._index = partial(Classes, files, settings, JDK.parents | JDBC.parents, self._synthesize, parse)
+        self._known = self._models.known(JDK.parents)
+        self._files, self._parse = files, parse
         self._classes = self._index()
+
+    def _index(self) -> Classes:
+        jdk_names = JDK.parents | JDBC.parents
+        classes = Classes(
+            self._files, self._settings, jdk_names, self._synthesize, self._parse, self._known.is_namesake
+        )
+        classes.companions[Summaries] = Summaries(classes, self._known, self._extensions, self._settings.harmless)
+        return classes
 
     @property
     def classes(self) -> Classes:
@@ -90,20 +102,45 @@ class Codebase:
 
     def lower(self, entry: Entry, schema: Schema, reader: SqlReader, capacity: Capacity) -> Functionality:
         """The functionality, not yet cut between services. Code that cannot be read is left in its gaps."""
+        requests = self._requests  # Discovery comes first, since it may replace the index.
         environment = Environment(
             self._classes, self._settings, self._models, self._extensions, schema, reader, capacity
         )
         self._classes.searches.clear()
         with _deep_stack():
-            return lower(entry, environment)
+            return lower(entry, environment, requests)
 
-    def effects(self, entry: Entry, schema: Schema) -> Effects:
-        """The most that a request may do, with the listeners and services that it starts. Nothing is lowered."""
-        return Effects(unread=True, throws=True, sends=True, locks=True, calls_out=True)
+    def effects(self, entry: Entry, schema: Schema, reader: SqlReader | None = None) -> Effects:
+        """The most that a request may do, with the listeners and services that it starts. Nothing is lowered.
 
-    def loose_gaps(self, entries: Iterable[Entry], schema: Schema) -> tuple[Gap, ...]:
+        Its tables are named as in the schema. With a `reader`, triggers and stored functions count as unread code.
+        """
+        with _deep_stack():
+            return in_schema(self._requests.effects(entry.parts) if not entry.problem else ANYTHING, schema, reader)
+
+    def loose_gaps(self, entries: Iterable[Entry], schema: Schema, reader: SqlReader | None = None) -> tuple[Gap, ...]:
         """The code that may write although no request to these entry points, or to a discovered one, runs it."""
-        return ()
+        with _deep_stack():
+            found = [
+                (each.problem, in_schema(each.effects, schema, reader)) for each in self.account(entries).unaccounted()
+            ]
+        return tuple(
+            Gap(problem, effects.writes, steers=False) for problem, effects in found if effects.writes != frozenset()
+        )
+
+    def account(self, entries: Iterable[Entry] = ()) -> Account:
+        """What stands beside these entry points and the discovered ones."""
+        methods = {part: None for entry in (*self.discover().values(), *entries) for part in entry.parts}
+        return Account(summaries(self._classes), methods)
+
+    @cached_property
+    def _requests(self) -> Requests:
+        entries = self.discover().values()
+        listeners = [part for entry in entries if entry.redeliverable for part in entry.parts]
+        account = self.account()
+        return Requests(
+            summaries(self._classes), account, [part for entry in entries for part in entry.parts], listeners
+        )
 
     @property
     def searches(self) -> tuple[str, ...]:

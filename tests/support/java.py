@@ -79,7 +79,9 @@ def printed(declarations, body):
 
 
 def gaps_of(declarations, body):
-    return [gap.problem.message for gap in lower_all({"A.java": IMPORTS + declarations + _printing(body)})["f"].gaps]
+    """The body counts its calls, since a method that only computes a text is never a gap."""
+    source = IMPORTS + declarations + "class Calls { static int n; }" + _printing("Calls.n++; " + body)
+    return [gap.problem.message for gap in lower_all({"A.java": source})["f"].gaps]
 
 
 def _printing(body):

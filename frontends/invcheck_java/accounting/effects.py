@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Protocol
 
-from invcheck_java.index.classes import JavaClass, Kind, Method
+from invcheck_java.index.classes import Field, JavaClass, Kind, Method
 from invcheck_java.syntax import tree
 
 
@@ -12,15 +14,42 @@ from invcheck_java.syntax import tree
 class Effects:
     tables: frozenset[str] = frozenset()  # The tables that it is seen to write, in lower case.
     unread: bool = False  # It holds code that may write any other table too.
-    throws: bool = False
+    throws: bool = False  # By a `throw` or a library's check, not by a null or an index.
     sends: bool = False  # It publishes a message or an event.
-    locks: bool = False
+    locks: bool = False  # It may hold others up, or leave something outside SQL for them to find.
     calls_out: bool = False  # It calls another process.
+    queries: bool = False  # It may read the database, other than through an entity that it was given.
+    fields: frozenset[Field] = frozenset()  # Those that it may change, in objects that it did not make.
+    mutates: bool = False  # It may change a collection or an array that it did not make.
+    statements: frozenset[str] = frozenset()  # Its SQL, with `?` for what is not constant.
 
     @property
     def writes(self) -> frozenset[str] | None:
         """The tables that it may write, or None for any."""
         return None if self.unread else self.tables
+
+    @property
+    def acts(self) -> bool:
+        """Whether it matters that it runs, beyond its result and its exceptions."""
+        outwards = self.tables or self.unread or self.sends or self.locks or self.calls_out
+        return bool(outwards or self.fields or self.mutates)
+
+    def __or__(self, other: Effects) -> Effects:
+        return union((self, other))
+
+
+NOTHING = Effects()
+UNREAD = Effects(unread=True, throws=True)
+
+
+def union(parts: Iterable[Effects]) -> Effects:
+    merged = vars(NOTHING).copy()
+    for part in parts:
+        if part is not NOTHING:
+            for name, value in vars(part).items():
+                if value:
+                    merged[name] |= value
+    return Effects(**merged) if any(merged.values()) else NOTHING
 
 
 @dataclass(frozen=True)
@@ -32,3 +61,12 @@ class Site:
     name: str
     arguments: tuple[tree.Expression, ...]
     declaration: Method | None  # The abstract method, if the application declares one.
+    within: tree.Node | None = None  # The method that holds the call.
+
+
+class Advisor(Protocol):
+    """A model of a library, as the summaries see it. `Extension` explains the methods."""
+
+    def effects(self, site: Site) -> Effects | None: ...
+
+    def tables_of(self, cls: JavaClass, cascading: bool) -> frozenset[str] | None: ...

@@ -12,10 +12,9 @@ from functools import cache
 from pathlib import PurePosixPath
 
 from invcheck_ir.source import Span, UnreadableError
+from invcheck_java.accounting.guesses import RUNS_SQL, looks_like_database, looks_like_sql
 from invcheck_java.entries.entry import Entry
 from invcheck_java.index.classes import Classes, JavaClass, Kind, Method, name_of
-from invcheck_java.interpreter.guesses import looks_like_database
-from invcheck_java.interpreter.unresolved import RUNS_SQL, looks_like_sql
 from invcheck_java.syntax import tree
 
 _CALLS = (tree.New, tree.Invoke, tree.MethodReference)

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import PurePosixPath
+from typing import Any
 
 from invcheck_ir.source import UnreadableError
 from invcheck_java.index.settings import Settings
+from invcheck_java.index.words import Words
 from invcheck_java.syntax import tree
 from invcheck_java.syntax.parser import parse
 
-_DECLARATION = re.compile(r"(?=\b(?:class|interface|enum|record)\s+([\w$]+))")
-_WORD = re.compile(r"[\w$]+")
+_MARK = re.compile(r"@([A-Z]\w*)")
 _LAST_WORD = re.compile(r"\\b(\w+)\\b$")
 _MODELLED = ("java.", "javax.", "org.joda.time.DateTime")  # Elsewhere, a class named as a JDK one is another.
 SQL_DATE = "java.sql.Date"  # The one JDK class that keeps its package, to tell it from java.util.Date.
@@ -140,6 +140,14 @@ class JavaClass:
     def field(self, name: str) -> Field | None:
         return next((cls.fields[name] for cls in self.lineage if name in cls.fields), None)
 
+    def field_in_sight(self, name: str) -> Field | None:
+        """The field that a bare name means in this class: its own, an enclosing class's, or an imported one."""
+        if found := self.field(name) or (self.outer and self.outer.field_in_sight(name)):
+            return found
+        imports = (each.rpartition(".") for each in self.file.static_imports)
+        holders = (self.index.resolve(cls, self.file) for cls, _, member in imports if member in (name, "*"))
+        return next(filter(None, (each.field(name) for each in holders if isinstance(each, JavaClass))), None)
+
     def methods_named(self, name: str) -> list[Method]:
         return [method for cls in self.lineage for method in cls._by_name.get(name, ())]
 
@@ -175,6 +183,16 @@ def name_of(kind: Kind) -> str:
     return kind if isinstance(kind, str) else kind.name or name_of(kind.supertypes[0])
 
 
+def is_named(cls: Kind, method: str, name: str) -> bool:
+    """Whether "Class.method" or "Class.*" means a method. The class may come with its package or its service."""
+    owner, _, wanted = name.rpartition(".")
+    if wanted not in (method, "*"):
+        return False
+    if not isinstance(cls, JavaClass):
+        return cls.rpartition(".")[2] == owner.rpartition(".")[2]
+    return f".{cls.qualified}".endswith(f".{owner}") or owner == f"{cls.service}.{cls.name}"
+
+
 class Classes:
     def __init__(
         self,
@@ -183,8 +201,11 @@ class Classes:
         jdk_names: Collection[str],
         synthesize: Callable[[JavaClass, tree.ClassDeclaration], tree.ClassDeclaration],
         parse: Callable[[str, str], tree.SourceFile] = parse,
+        is_namesake: Callable[[str], bool] = lambda _: False,
     ) -> None:
-        self._parse = parse
+        """`is_namesake` says of a qualified name whether it only ends like that of a type with a model."""
+        self._parse, self._is_namesake = parse, is_namesake
+        self.companions: dict[type, Any] = {}  # What later stages have worked out for these classes, by its type.
         self.files = files  # With those that are not Java.
         self.synthesize = synthesize
         self._jdk_names = jdk_names
@@ -197,15 +218,18 @@ class Classes:
             for path in sorted(files)
             if path.endswith(".java")
             and not path.endswith(("module-info.java", "package-info.java"))
-            and (self.service_of(path) or not any(settings.sources.values()))
+            and self.is_in_a_service(path)
         ]
         self.unreadable: dict[str, UnreadableError] = {}
         self.stranded: tuple[str, UnreadableError] | None = None  # The latest file to name a class of one of those.
         self._parsed: dict[str, tuple[JavaClass, ...]] = {}
-        self._declaring: dict[str, list[str]] = defaultdict(list)
-        for path in self.paths:
-            for name in dict.fromkeys(_DECLARATION.findall(files[path])):
-                self._declaring[name].append(path)
+        self._words = Words({path: files[path] for path in self.paths})
+        self._declaring = self._words.declaring
+        self._subclasses: dict[Kind, list[JavaClass]] = {}
+
+    def is_in_a_service(self, path: str) -> bool:
+        """Whether a file is part of what is analyzed. Where no service names its sources, all are."""
+        return not self._folders or self.service_of(path) is not None
 
     def service_of(self, path: str) -> str | None:
         return self.services_of(path)[-1]
@@ -225,7 +249,7 @@ class Classes:
         """A file's top-level classes, or `UnreadableError`."""
         if path not in self._parsed and path not in self.unreadable:
             try:
-                file = self._parse(path, self.files[path])
+                file = self._with_own_marks(self._parse(path, self.files[path]))
                 self._parsed[path] = tuple(JavaClass(self, file, each, None) for each in file.classes)
             except UnreadableError as error:
                 self.unreadable[path] = error
@@ -233,10 +257,42 @@ class Classes:
             raise self.unreadable[path]
         return self._parsed[path]
 
+    def _with_own_marks(self, file: tree.SourceFile) -> tree.SourceFile:
+        """Give its qualified name to each annotation that only shares its simple name with one that has a model."""
+        imported = {each.rpartition(".")[2]: each for each in file.imports}
+        renamed = {}
+        for name in set(_MARK.findall(self.files[file.path])):
+            packages = (self._words.package_of[path] for path in self._declaring.get(name, ()))
+            own = (f"{each}.{name}" for each in packages if each == file.package or f"{each}.*" in file.imports)
+            if (qualified := imported.get(name) or next(own, None)) and self._is_namesake(qualified):
+                renamed[name] = qualified
+        return replace(file, classes=tree.with_annotations_renamed(file.classes, renamed)) if renamed else file
+
     def mentioning(self, pattern: str = "") -> Iterator[JavaClass]:
         """The top-level and member classes of the readable files that match a regular expression, in source order."""
         unreadable = self.unreadable_matching(pattern)
         return (cls for path in self._matching(pattern) if path not in unreadable for cls in self.all_in(path))
+
+    def naming(self, *words: str) -> list[JavaClass]:
+        """The classes of the readable files that hold one of these words, in source order."""
+        self.searches.update(rf"\b{re.escape(word)}\b" for word in words)
+        return self._readable_in(self._words.holding(words))
+
+    def declared_as(self, names: Collection[str]) -> list[JavaClass]:
+        """The readable classes with one of these simple names."""
+        paths = sorted({path for name in names for path in self._declaring.get(name, ())})
+        return [cls for cls in self._readable_in(paths) if cls.name in names]
+
+    def _readable_in(self, paths: Iterable[str]) -> list[JavaClass]:
+        found: list[JavaClass] = []
+        for path in paths:
+            with suppress(UnreadableError):
+                found += self.all_in(path)
+        return found
+
+    def has_package_of(self, qualified: str) -> bool:
+        """Whether the sources declare the package that a type's name is in."""
+        return qualified.rpartition(".")[0] in self._words.packages
 
     def unreadable_matching(self, pattern: str) -> dict[str, UnreadableError]:
         """The files that `mentioning` passes over."""
@@ -269,26 +325,40 @@ class Classes:
         return sorted(found)
 
     def _find_named(self, path: str) -> set[str]:
-        return {each for word in set(_WORD.findall(self.files[path])) for each in self._declaring.get(word, ())}
+        return {each for word in self._words.of(path) for each in self._declaring.get(word, ())}
 
     def _find_matching(self, pattern: str) -> list[str]:
         """A search that starts with a word boundary is slow, so files without the pattern's last word are skipped."""
         word = None if pattern.startswith("(?") or re.search(r"\|(?![^(]*\))", pattern) else _LAST_WORD.search(pattern)
-        candidates = (path for path in self.paths if word is None or word[1] in self.files[path])
+        candidates = self._words.holding([word[1]]) if word else self.paths
         return [path for path in candidates if re.search(pattern, self.files[path])]
+
+    def subclasses(self, base: Kind) -> list[JavaClass]:
+        """The application's types that are a `base`, with `base` first if it is one of them.
+
+        Raises `UnreadableError` if a file that does not parse may hold another.
+        """
+        name = base if isinstance(base, str) else base.name
+        self.searches.add(rf"\b(?:extends|implements)\b[^{{;]*\b{re.escape(name)}\b")
+        if base not in self._subclasses:
+            candidates = (cls for path in self._words.inheriting.get(name, ()) for cls in self.all_in(path))
+            self._subclasses[base] = [cls for cls in candidates if base in cls.supertypes]
+        found = [base] if isinstance(base, JavaClass) else []
+        for child in self._subclasses[base]:
+            if not any(
+                child in each.lineage for each in found[:1]
+            ):  # Code that does not compile can inherit in a circle.
+                found += [each for each in self.subclasses(child) if each not in found]
+        return found
 
     def implementations(self, base: JavaClass) -> list[JavaClass]:
         """The concrete classes that are a `base`, in its own service if it has any."""
-        found = [base]
-        for parent in found:
-            pattern = rf"\b(?:extends|implements)\b[^{{;]*\b{re.escape(parent.name)}\b"
-            found += [cls for cls in self.mentioning(pattern) if parent in cls.supertypes and cls not in found]
-            self.require_readable(pattern)
-        concrete = [cls for cls in found if cls.concrete]
+        concrete = [cls for cls in self.subclasses(base) if cls.concrete]
         return [cls for cls in concrete if cls.service == base.service] or concrete
 
     def resolve(self, name: str, file: tree.SourceFile) -> Kind:
         """What a type's name means at the top level of a file."""
+        name = name.lstrip(".")  # The qualified name of a class in no package.
         first, *rest = name.split(".")
         if own := next((cls for cls in self.declared_in(file.path) if cls.name == first), None):
             return _descend(own, rest)
@@ -303,14 +373,14 @@ class Classes:
             return SQL_DATE
         full_name, simple = full_names[0] if imported else name, name.rpartition(".")[2]
         namesake = simple in self._jdk_names and full_name[0].islower() and not full_name.startswith(_MODELLED)
-        return full_name if namesake or full_name == SQL_DATE else simple
+        return full_name if namesake or self._is_namesake(full_name) or full_name == SQL_DATE else simple
 
     def _find(self, full_name: str, asker: str) -> JavaClass | None:
         """A class of the asking file's own service hides those of the same name in others."""
         parts, service = full_name.split("."), self.service_of(asker)
         for length, part in enumerate(parts, 1):
             for path in sorted(self._declaring.get(part, ()), key=lambda path: self.service_of(path) != service):
-                if not _may_be_in_package(self.files[path], parts[: length - 1]):
+                if length > 1 and self._words.package_of[path] != ".".join(parts[: length - 1]):
                     continue
                 try:
                     declared = self.declared_in(path)
@@ -322,10 +392,6 @@ class Classes:
                         found = _descend(cls, parts[length:])
                         return found if isinstance(found, JavaClass) else None
         return None
-
-
-def _may_be_in_package(text: str, package: list[str]) -> bool:
-    return not package or bool(re.search(r"\bpackage\s+" + r"\s*\.\s*".join(map(re.escape, package)) + r"\s*;", text))
 
 
 def _descend(cls: JavaClass, names: list[str]) -> Kind:

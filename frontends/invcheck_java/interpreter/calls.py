@@ -6,8 +6,9 @@ from functools import partial
 
 from invcheck_ir.expr import FALSE, Expr, Var
 from invcheck_ir.source import Diagnostic, Span, UnreadableError
+from invcheck_java.index import annotations
 from invcheck_java.index.classes import JavaClass, Kind, Method
-from invcheck_java.interpreter import conversions, objects, overloads, unresolved
+from invcheck_java.interpreter import conversions, objects, overloads, shortcuts, unresolved
 from invcheck_java.interpreter.arrays import Array
 from invcheck_java.interpreter.state.machine import Frame, Machine, Unreachable
 from invcheck_java.interpreter.state.models import Call, Model, UnmodelledError, find_model
@@ -129,6 +130,8 @@ def _model(m: Machine, call: Call, lineage: Sequence[Kind], exact: bool = False)
 
 
 def _library(m: Machine, call: Call, model: Model | None, abstract: Method | None = None) -> Value:
+    if abstract and not m.setting_up and not isinstance(call.receiver, Instance):
+        shortcuts.check_annotations(m, abstract)
     if model:
         try:
             return model(call) or NULL
@@ -147,6 +150,13 @@ def call_method(
     call = Call(m, this.kind if this else method.owner, method.declaration.name, arguments, this or NULL)
     if not method.declaration.body:
         return _library(m, call, None, method)
+    if (
+        isinstance(this, Instance)
+        and this.shared
+        and not m.setting_up
+        and tree.GENERATED not in method.declaration.modifiers
+    ):
+        shortcuts.check_annotations(m, method)
     if "synchronized" in method.declaration.modifiers:
         note_lock(m, method.declaration.span)
     instance = None if method.static or this is None else _as_instance(m, method.owner, this)
@@ -186,6 +196,20 @@ def note_lock(m: Machine, span: Span) -> None:
 
 
 def _inline(m: Machine, method: Method, scope: Scope, arguments: Sequence[Value]) -> Value:
+    if problem := m.plan.skipped.get(method):
+        return _returned(m, method, shortcuts.skip(m, method, arguments, problem))
+    gaps, work = len(m.gaps), m.work
+    try:
+        return _enter(m, method, scope, arguments)
+    finally:
+        m.costs[method] = max(m.costs.get(method, 0), m.work - work)
+        new = [each for each in list(m.gaps)[gaps:] if each.steers] if len(m.gaps) > gaps else []
+        if new and m.stack and shortcuts.only_computes(m, method, arguments):
+            m.to_skip[method] = new[0].problem
+            m.gaps = {gap: None for gap in m.gaps if gap not in new}  # The callers need not be skipped too.
+
+
+def _enter(m: Machine, method: Method, scope: Scope, arguments: Sequence[Value]) -> Value:
     declaration, span, context = method.declaration, m.span, m.context
     if len(m.stack) >= DEEPEST_CALLS:
         raise TooLargeError(f"its calls are nested more than {DEEPEST_CALLS} deep")
@@ -200,7 +224,7 @@ def _inline(m: Machine, method: Method, scope: Scope, arguments: Sequence[Value]
         declare(m, scope, parameter.name, parameter.type, argument)
     callers = m.callers
     m.callers = [*callers, span] if m.stack else callers
-    m.stack.append(Frame(method, scope.this, arguments))
+    m.stack.append(Frame(method, scope.this, arguments, _reply_code(m, method)))
     try:
         return m.until(("return",), lambda: _run(m, method, scope))
     except Unreachable:
@@ -212,9 +236,19 @@ def _inline(m: Machine, method: Method, scope: Scope, arguments: Sequence[Value]
         m.callers, m.context = callers, context
 
 
+def _reply_code(m: Machine, method: Method) -> frozenset[tree.Node]:
+    """The expressions of a method that is being entered, if its result goes only into the reply to a web request."""
+    if m.stack:
+        replies = any(each.span == m.span for each in m.stack[-1].reply)
+    else:
+        marks = (mark for each in annotations.overridden(method) for mark in each.declaration.modifiers.annotations)
+        replies = method == m.entry and any(each.name.endswith("Mapping") for each in marks)
+    return shortcuts.reply_code(m, method) if replies and method.declaration.name != tree.CONSTRUCTOR else frozenset()
+
+
 def _recurse(m: Machine, method: Method, depth: int) -> None:
     """Go deeper than the loop bound, unless an earlier attempt has shown that the data decides how deep."""
-    if method in m.bounded:
+    if method in m.plan.bounded:
         m.cut_off.add(method)
         m.assume(FALSE, loop=True)
         message = f"runs in which {method} calls itself more than {m.settings.loop} levels deep are left out"
@@ -327,7 +361,7 @@ def enclose(m: Machine, instance: Instance, cls: JavaClass, scope: Scope) -> Non
 
 def _too_deep(method: Method) -> Diagnostic:
     message = f"{method} calls itself more than {DEEPEST_RECURSION} levels deep"
-    return Diagnostic("deep-recursion", message, method.declaration.span, "use a loop")
+    return Diagnostic("deep-recursion", message, method.declaration.span, "raise the bound with --loop")
 
 
 def _functional(receiver: Object) -> list[Kind]:

@@ -5,9 +5,9 @@ from functools import partial
 
 from invcheck_ir.build import const
 from invcheck_ir.expr import FALSE, Expr
+from invcheck_java.accounting.guesses import looks_like_database
 from invcheck_java.index.classes import JavaClass, Kind
 from invcheck_java.interpreter import operators, symbols
-from invcheck_java.interpreter.guesses import looks_like_database
 from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.interpreter.state.values import (
     BOXES,
@@ -92,7 +92,7 @@ def _as_reference(m: Machine, declared: tree.TypeName, context: JavaClass, value
         return operators.convert(m, value, declared.name) if narrowed else boxed(value)
     if isinstance(value, Closure) and value.kind == "Function" and declared.name != "Object":
         kind = context.resolve(declared.name)
-        return Closure(value.run, kind, value.node, value.inert)
+        return Closure(value.run, kind, value.node, value.effects)
     return _as_known(m, value, declared, context) if isinstance(value, Unknown) else value
 
 

@@ -1,7 +1,7 @@
 """Evaluates expressions."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 
 from invcheck_ir.build import const
 from invcheck_ir.expr import FALSE, TRUE, Expr, Op
@@ -9,9 +9,8 @@ from invcheck_ir.program import Origin
 from invcheck_ir.source import UnreadableError
 from invcheck_ir.values import Type
 from invcheck_java.index.classes import JavaClass, Kind, name_of
-from invcheck_java.interpreter import calls, conversions, names, operations, operators, overloads
+from invcheck_java.interpreter import calls, conversions, names, operations, operators, overloads, shortcuts
 from invcheck_java.interpreter.arrays import Array
-from invcheck_java.interpreter.inert import is_inert
 from invcheck_java.interpreter.program.terms import ZERO
 from invcheck_java.interpreter.state import loops
 from invcheck_java.interpreter.state.machine import Machine
@@ -63,6 +62,8 @@ def _evaluate(m: Machine, node: tree.Expression, scope: Scope, expected: tree.Ty
         case tree.This(qualifier) | tree.Super(qualifier):
             this = names.this_in(m, scope, qualifier)
             return this.constant or this.delegate or this
+        case tree.Invoke() | tree.New() if _builds_reply(m, node) and (reply := shortcuts.cut_off(m, node, scope)):
+            return reply
         case tree.Invoke():
             return _invoke(m, node, scope)
         case tree.New():
@@ -96,15 +97,19 @@ def _evaluate(m: Machine, node: tree.Expression, scope: Scope, expected: tree.Ty
             return boolean(match_pattern(m, evaluate(m, operand, scope), pattern, scope))
         case tree.Lambda():
             run = partial(_run_lambda, m, node, scope)
-            return Closure(run, node=node, inert=partial(is_inert, m, node, scope))
+            return Closure(run, node=node, effects=cache(partial(shortcuts.effects_of, m, node, scope)))
         case tree.MethodReference():
             run = partial(_run_reference, m, node, _method_reference(m, node, scope))
-            return Closure(run, node=node, inert=partial(is_inert, m, node, scope))
+            return Closure(run, node=node, effects=cache(partial(shortcuts.effects_of, m, node, scope)))
         case tree.ClassLiteral(declared):
             return conversions.class_object(m, scope.cls.resolve(declared.name), declared.dimensions)
         case tree.Switch():
             return m.language.switch(m, node, scope)
     return m.unreadable("this is not an expression", "check that the code compiles")
+
+
+def _builds_reply(m: Machine, node: tree.Expression) -> bool:
+    return bool(m.stack) and node in m.stack[-1].reply
 
 
 # Operators.

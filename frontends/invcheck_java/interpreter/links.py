@@ -2,21 +2,12 @@
 
 from collections.abc import Callable, Iterator
 
-from invcheck_java.index.classes import JavaClass, Kind, Method, name_of
+from invcheck_java.index.classes import JavaClass, Method, name_of
+from invcheck_java.index.classes import is_named as is_named
 from invcheck_java.interpreter import conversions, overloads
 from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.interpreter.state.models import Call, Extension
 from invcheck_java.interpreter.state.values import NULL, Instance, Unknown, Value
-
-
-def is_named(cls: Kind, method: str, name: str) -> bool:
-    """Whether "Class.method" or "Class.*" means a method. The class may come with its package or its service."""
-    owner, _, wanted = name.rpartition(".")
-    if wanted not in (method, "*"):
-        return False
-    if not isinstance(cls, JavaClass):
-        return name_of(cls) == owner.rpartition(".")[2]
-    return f".{cls.qualified}".endswith(f".{owner}") or owner == f"{cls.service}.{cls.name}"
 
 
 def linked(m: Machine, *innermost: Method) -> tuple[str, ...] | None:

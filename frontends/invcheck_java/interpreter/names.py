@@ -6,10 +6,10 @@ from functools import partial
 
 from invcheck_ir.build import const
 from invcheck_ir.expr import Expr
+from invcheck_java.accounting.guesses import looks_like_database
 from invcheck_java.index.classes import Field, JavaClass, Kind, name_of
 from invcheck_java.interpreter import calls, conversions, objects
 from invcheck_java.interpreter.arrays import Array
-from invcheck_java.interpreter.guesses import looks_like_database
 from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.interpreter.state.models import find_model
 from invcheck_java.interpreter.state.values import (

@@ -9,9 +9,9 @@ from invcheck_ir.expr import TRUE, Expr, Op
 from invcheck_ir.program import Origin
 from invcheck_ir.source import UnreadableError
 from invcheck_ir.values import Type
+from invcheck_java.accounting.guesses import looks_like_database
 from invcheck_java.index.classes import Field, JavaClass
 from invcheck_java.interpreter import conversions, sharing
-from invcheck_java.interpreter.guesses import looks_like_database
 from invcheck_java.interpreter.state.machine import Action, Machine
 from invcheck_java.interpreter.state.values import (
     NULL,
@@ -218,7 +218,9 @@ def provide(m: Machine, declared: tree.TypeName, context: JavaClass, label: str)
             picks = [m.choose(Type.BOOL, Origin.UNKNOWN, f"{label} is a {c.name}", TRUE) for c in classes[:-1]]
             return m.merge(list(zip((*picks, TRUE), map(partial(component_of, m), classes), strict=True)))
     database = looks_like_database(kind, context)
-    return Unknown(label, m.span, declared, kind, nullable=False, external=True, reaches_database=database)
+    return Unknown(
+        label, m.span, declared, kind, nullable=False, external=True, reaches_database=database, injected_into=context
+    )
 
 
 def _can_change(value: Value) -> bool:

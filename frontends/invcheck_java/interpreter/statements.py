@@ -5,6 +5,7 @@ from fractions import Fraction
 from functools import partial
 from itertools import count
 
+from invcheck_ir import deadline
 from invcheck_ir.build import const
 from invcheck_ir.expr import FALSE, TRUE, Expr, Op
 from invcheck_ir.source import Diagnostic, UnreadableError
@@ -33,6 +34,7 @@ _Measures = dict[Hashable, int | Fraction]
 
 
 def execute(m: Machine, statement: tree.Statement, scope: Scope, labels: tuple[str, ...] = ()) -> None:
+    deadline.check()
     m.steps += 1
     if m.steps > MOST_STEPS:
         raise TooLargeError(f"it executes more than {MOST_STEPS:,} Java statements")
@@ -52,6 +54,7 @@ def _execute(m: Machine, node: tree.Statement, scope: Scope, labels: tuple[str, 
         case tree.Variable(name, declared, value):
             calls.declare(m, scope, name, declared, expressions.evaluate(m, value, scope, declared) if value else None)
         case tree.Evaluate(expression):
+            m.dropped = expression.span
             expressions.evaluate(m, expression, scope)
         case tree.If(condition, then, otherwise):
             # What a pattern binds outlives the statement only if one arm leaves.

@@ -1,26 +1,33 @@
-"""Calls that have neither code nor a model: an unknown value if they cannot reach a database, and otherwise a gap."""
+"""Calls that have neither code nor a model.
 
-import re
+Such a call gives an unknown value. It is also a gap if it could reach the database, run the application's code, or
+change an object whose state the interpreter keeps.
+"""
 
 from invcheck_ir.expr import FALSE, TRUE, Apply, Const, Expr, Op
 from invcheck_ir.program import Origin
+from invcheck_ir.source import Diagnostic, UnreadableError
 from invcheck_ir.values import Type
+from invcheck_java.accounting import guesses
+from invcheck_java.accounting.account import harmless_hint
+from invcheck_java.accounting.effects import UNREAD, union
+from invcheck_java.accounting.known import Reach
+from invcheck_java.accounting.summaries import summaries
 from invcheck_java.index.classes import JavaClass, Kind, Method, name_of
-from invcheck_java.interpreter import calls, conversions
-from invcheck_java.interpreter.guesses import looks_like_database
+from invcheck_java.interpreter import calls, conversions, shortcuts
 from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.interpreter.state.models import Call
-from invcheck_java.interpreter.state.values import Closure, Instance, Object, Scalar, Unknown, Value, reaches_database
+from invcheck_java.interpreter.state.values import (
+    NULL,
+    Closure,
+    Instance,
+    Object,
+    Scalar,
+    Unknown,
+    Value,
+    reaches_database,
+)
 from invcheck_java.syntax import tree
-
-_SQL = re.compile(r"\s*(select\b.*\bfrom|insert\s+into|update\b.*\bset|delete\s+from|merge\s+into)\b", re.I | re.S)
-RUNS_SQL = re.compile(
-    r"execute(Query|(Large)?(Update|Batch))|prepare(Statement|Call)|createStatement|(update|insert|delete)Row"
-)
-_FILLS_ARGUMENT = re.compile(
-    r"copy|populate|fill|shuffle|sort|swap|rotate|arraycopy|setAll|setField|nextBytes|drainTo|addAll|reverse"
-)
-_REFLECTION = ("Method", "Constructor", "MethodHandle", "Proxy", "Field")
 
 
 class _ExternalFailure(Unknown):
@@ -40,24 +47,36 @@ def unresolved(call: Call, abstract: Method | None = None) -> Value:
     """`abstract` is the method's declaration, if the application has one."""
     m, receiver = call.m, call.receiver
     source = receiver if isinstance(receiver, Unknown) else None
-    if source and source.excused:
-        return Unknown(source.label, source.span, nullable=False, excused=True)
-    if source and _gives_connection(source, abstract):
+    if source and _gives_connection(source, abstract) and not source.excused:
         return calls.invoke_static(m, "DriverManager", "getConnection")
     owner = source.label if source else name_of(call.kind)
     label = f"new {owner}()" if call.name == "new" else f"{owner}.{call.name}()"
+    work = [each for each in call.arguments if isinstance(each, Closure) and not each.inert()]
+    if work and not m.setting_up:
+        _run_handed_work(call, label, work)
+    if source and source.excused:
+        return Unknown(source.label, source.span, nullable=False, excused=True)
     database = _might_reach_database(call)
-    if database and not m.setting_up:
-        hint = "include its source in the app folder, or use plain JDBC here"
-        m.unreadable(f"{label} is not modelled, and it might reach a database", hint, "unresolved-call")
+    if not m.setting_up and (database or _is_unaccounted(call)):
+        message = f"{label} is not modelled, and it might reach a database"
+        m.unreadable(message, f"include its source in the app folder; or {_hint(call)}", "unresolved-call")
     if _might_change_state(call):
-        m.unreadable(f"{label} is not modelled here", "use a simpler operation on this object", "unmodelled-method")
+        m.unreadable(f"{label} is not modelled here", _hint(call), "unmodelled-method", frozenset())
     if not m.setting_up:
         message = f"{label} is not modelled: it is taken to leave the database and its arguments as they are"
         m.note("unknown-call", message, "include its source in the app folder to have it read")
     if source and source.external and not m.setting_up:
         _may_fail(call, label, abstract)
-    from_jdk = isinstance(receiver, Scalar) or call.kind in m.environment.models.parents
+    return _result(call, label, abstract, database or (bool(work) and m.setting_up))
+
+
+def _hint(call: Call) -> str:
+    return harmless_hint(f"{name_of(call.kind).rpartition('.')[2]}.{call.name}")
+
+
+def _result(call: Call, label: str, abstract: Method | None, database: bool) -> Value:
+    m = call.m
+    from_jdk = isinstance(call.receiver, Scalar) or call.kind in m.environment.models.parents
     result = Unknown(label, m.span, nullable=not from_jdk and call.name != "new", reaches_database=database)
     if call.name == "new":
         result.kind, result.external = call.kind, m.setting_up and not from_jdk and _is_client(call.kind)
@@ -66,15 +85,35 @@ def unresolved(call: Call, abstract: Method | None = None) -> Value:
     return conversions.coerce(m, result, abstract.declaration.result, abstract.owner) if abstract else result
 
 
+def _run_handed_work(call: Call, label: str, work: list[Closure]) -> None:
+    """Unknown code may run a lambda at any time, any number of times. Most often it runs it once, there and then."""
+    m = call.m
+    effects = union(each.effects() if each.effects else UNREAD for each in work)
+    message = f"{label} is not modelled, and it is handed code to run"
+    problem = Diagnostic("unresolved-call", message, m.span, _hint(call))
+    m.gap(UnreadableError(problem, shortcuts.tables_written(m, effects)))
+    if len(work) == 1 and isinstance(code := work[0].node, tree.Lambda) and len(code.parameters) < 2:
+        work[0].run([Unknown(each.name, m.span, nullable=False, excused=True) for each in code.parameters])
+
+
+def _is_unaccounted(call: Call) -> bool:
+    """Whether the call is on a bean or a class of a library that nothing is known of, and may write."""
+    m, kind, receiver = call.m, call.kind, call.receiver
+    if isinstance(receiver, Unknown) and receiver.injected_into and isinstance(kind, str):
+        context = receiver.injected_into
+        unknown = summaries(context.index).program.known.reach(kind, context) is Reach.UNKNOWN
+        return unknown and guesses.bean_may_write(kind, call.name, len(call.arguments), context)
+    if receiver is NULL and isinstance(kind, str) and call.name != "new":
+        unknown = summaries(m.context.index).program.known.reach(kind, m.context) is Reach.UNKNOWN
+        return unknown and guesses.static_may_write(call.name, m.dropped == m.span)
+    return False
+
+
 def _gives_connection(source: Unknown, abstract: Method | None) -> bool:
     """Whether a call is on a factory of connections: an interface of the application's, or a supplier."""
     if abstract:
         return abstract.declaration.result.simple == "Connection"
     return source.kind in ("Supplier", "Callable") and source.type.argument(0).simple == "Connection"
-
-
-def looks_like_sql(text: str) -> bool:
-    return bool(_SQL.match(text))
 
 
 def _is_client(kind: Kind) -> bool:
@@ -86,22 +125,26 @@ def _might_reach_database(call: Call) -> bool:
     texts = (_constant_parts(call.m, each.term) for each in call.arguments if isinstance(each, Scalar))
     inherited = isinstance(call.kind, JavaClass) and isinstance(call.receiver, Instance)
     kinds = call.kind.library_supertypes if isinstance(call.kind, JavaClass) and inherited else [call.kind]
-    handed = [each for each in call.arguments if not (isinstance(each, Closure) and each.inert())]
+    handed = [each for each in call.arguments if not isinstance(each, Closure)]
     return (
         reaches_database(handed if _stays_in_library(call) else [call.receiver, *handed])
-        or bool(RUNS_SQL.fullmatch(call.name))
-        or any(looks_like_database(kind, context) or _reflects(kind, call.name) for kind in kinds)
-        or (not isinstance(call.receiver, Scalar) and any(map(looks_like_sql, texts)))
+        or any(_calls_back(each) for each in handed)
+        or bool(guesses.RUNS_SQL.fullmatch(call.name))
+        or any(guesses.looks_like_database(kind, context) or guesses.reflects(kind, call.name) for kind in kinds)
+        or (not isinstance(call.receiver, Scalar) and any(map(guesses.looks_like_sql, texts)))
     )
 
 
-def _reflects(kind: Kind, name: str) -> bool:
-    """Whether a call may run code, or change a field, by reflection."""
-    return kind in _REFLECTION and not re.match("get.|is|toString", name)
+def _calls_back(value: Value) -> bool:
+    """Whether an object has methods that a library may call, and that may write."""
+    if not isinstance(value, Instance):
+        return False
+    known = summaries(value.cls.index)
+    return any(known.of(each).writes != frozenset() for each in known.program.callbacks(value.cls))
 
 
 def _constant_parts(m: Machine, text: Expr) -> str:
-    """Of a text that is built by appending."""
+    """The constants in a text that is built by appending, with spaces between them."""
     parts: list[Expr] = []
     while isinstance(built := m.terms.definition(text), Apply) and built.op is Op.CONCAT:
         text, *rest = built.operands
@@ -111,32 +154,29 @@ def _constant_parts(m: Machine, text: Expr) -> str:
 
 def _might_change_state(call: Call) -> bool:
     receiver = call.receiver
-    if (isinstance(receiver, Instance) and not _stays_in_library(call)) or (
-        isinstance(receiver, Object) and receiver.mutable
-    ):
+    if isinstance(receiver, Instance):
+        return not _stays_in_library(call)
+    if isinstance(receiver, Object) and receiver.mutable:
         return True
     if isinstance(receiver, Scalar):
         return call.name.startswith("set")  # java.util.Date can be changed in place.
     objects = (option for each in call.arguments for _, option in call.m.options(each))
     changeable = any(isinstance(each, Instance) or (isinstance(each, Object) and each.mutable) for each in objects)
-    return changeable and bool(_FILLS_ARGUMENT.match(call.name))
+    return changeable and bool(guesses.FILLS_ARGUMENT.match(call.name))
 
 
 def _stays_in_library(call: Call) -> bool:
-    """Whether a call goes to an unknown superclass, for which the application's class overrides nothing that acts."""
+    """Whether a call goes to an unknown superclass that can call back nothing else which acts."""
     receiver = call.receiver
-    if not isinstance(receiver, Instance) or not isinstance(receiver.base, Unknown | None) or not receiver.cls.name:
+    if not isinstance(receiver, Instance) or not isinstance(receiver.base, Unknown | None):
         return False
-    parents = [each.supertypes[0] for each in receiver.cls.lineage if each.kind == "class" and each.written.extends]
-    if not parents or not isinstance(parents[-1], str) or receiver.cls.methods_named(call.name):
+    known = summaries(receiver.cls.index)
+    if not known.program.extends_library(receiver.cls) or any(
+        not each.declaration.body for each in receiver.cls.methods_named(call.name)
+    ):
         return False
-    return not any(
-        isinstance(node, tree.Invoke | tree.New | tree.Assign | tree.Step)
-        for each in (method.declaration for method in receiver.cls.effective_methods)
-        if each.name not in ("equals", "hashCode", "toString", "canEqual")
-        and (each.modifiers.annotation("Override") or "protected" in each.modifiers)
-        for node in tree.find(each.body, tree.Expression)
-    )
+    running = {frame.method for frame in call.m.stack}
+    return not any(known.of(each).acts for each in known.program.callbacks(receiver.cls) if each not in running)
 
 
 def _may_fail(call: Call, label: str, abstract: Method | None) -> None:

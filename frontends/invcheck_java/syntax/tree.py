@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from typing import TypeVar
+from typing import Any, TypeVar, cast
 
 from invcheck_ir.source import Span
 
@@ -67,6 +67,10 @@ class Annotation(Expression):
     name: str  # Without its package.
     arguments: Mapping[str, Expression]  # A lone argument is "value".
     qualifier: str = ""  # What was written before the name: "Builder" in `@Builder.Default`.
+
+    @property
+    def written(self) -> str:
+        return f"{self.qualifier}.{self.name}" if self.qualifier else self.name
 
 
 @dataclass(frozen=True, eq=False)
@@ -382,6 +386,21 @@ def find(root: object, kind: type[_Wanted]) -> Iterator[_Wanted]:
             if isinstance(node, kind):
                 yield node
             pending.extend(reversed(vars(node).values()))
+
+
+def with_annotations_renamed(root: _Wanted, names: Mapping[str, str]) -> _Wanted:
+    """A copy of some declarations in which the annotations with these names have the new ones."""
+    changes: Any
+    if isinstance(root, tuple):
+        changes = tuple(with_annotations_renamed(each, names) for each in root)
+        return cast(_Wanted, changes)
+    if isinstance(root, Annotation):
+        changes = {"name": names.get(root.name, root.name)} if not root.qualifier else {}
+    elif isinstance(root, ClassDeclaration | Method | Variable | Modifiers):
+        changes = {name: with_annotations_renamed(value, names) for name, value in vars(root).items()}
+    else:
+        return root
+    return cast(_Wanted, replace(root, **changes))
 
 
 def dotted(expression: Expression | None) -> str | None:

@@ -3,6 +3,7 @@
 A diagram is a number. Newer variables are nearer the root, so narrowing a path condition by a new test adds one node.
 """
 
+from invcheck_ir import deadline
 from invcheck_java.limits import MOST_SIMPLIFICATIONS, TooLargeError
 
 NEVER, ALWAYS = 0, 1
@@ -24,6 +25,10 @@ class Decisions:
         self._results: dict[tuple[int, int, int], int] = {}
         self._steps_left = 0
 
+    @property
+    def work(self) -> float:
+        return len(self._results) / MOST_SIMPLIFICATIONS
+
     def variable(self) -> int:
         return self._node(len(self._nodes), ALWAYS, NEVER)
 
@@ -40,6 +45,7 @@ class Decisions:
         """If-then-else. A result that costs too much becomes a new variable, which loses only simplifications."""
         if test <= ALWAYS:
             return then if test else otherwise
+        deadline.check()
         if len(self._results) > MOST_SIMPLIFICATIONS:
             raise TooLargeError(f"its branch conditions take more than {MOST_SIMPLIFICATIONS:,} steps to simplify")
         self._steps_left = max(_LAST_BUDGET, _FIRST_BUDGET >> len(self._results) // _STEPS_TO_HALVE)

@@ -42,6 +42,11 @@ class Terms:
         self._cases: dict[str, _Cases] = {}
         self._never_null: set[str] = set()  # Not even where the instructions behind them are skipped.
 
+    @property
+    def work(self) -> float:
+        """How much has been done, as a share of the limits."""
+        return len(self._definitions) / MOST_INSTRUCTIONS + self._decisions.work
+
     def declare(self, variable: Var, values: Sequence[Value] | None = None) -> None:
         """Learn of a variable that is never NULL, and perhaps of all the values that it can have."""
         self._never_null.add(variable.name)

@@ -21,9 +21,10 @@ def run_sql(
 ) -> Execute:
     """Emit a statement. The caller decides what its failure throws."""
     rows = width(sql.statement, m.environment.schema, m.environment.capacity)
-    if (number := next(m.statement_numbers)) > MOST_STATEMENTS:
+    m.statements += 1
+    if m.statements > MOST_STATEMENTS:
         raise TooLargeError(f"it runs more than {MOST_STATEMENTS:,} SQL statements")
-    name, callers = f"sql{number}", tuple(m.callers)
+    name, callers = f"sql{m.statements}", tuple(m.callers)
     method = str(m.stack[-1].method) if m.stack else ""
     execute = Execute(name, m.guard, sql, tuple(arguments), rows, m.span, connection, isolation, callers, method=method)
     proceed: Callable[[Execute], Execute] = partial(_emit, m)
@@ -53,13 +54,15 @@ def release(m: Machine, connection: int) -> None:
 def complete(m: Machine, action: Action) -> None:
     """Run a request or a message to its end, and close its transactions. Only the paths that return go on."""
     span, terms = m.span, m.terms
-    m.attempt(action)
+    returns = m.attempt(action)
     uncaught: dict[str, list[tuple[Expr, Span]]] = {}
     for thrown in m.take(0, lambda _: True):
         m.guard = thrown.guard
         for when, exception in m.options(thrown.value or NULL):
             name = "exception" if isinstance(exception, Null) else name_of(exception.kind)
             uncaught.setdefault(name, []).append((terms.and_(thrown.guard, when), thrown.span))
+            m.always_throws = name
+    m.always_throws = None if returns else m.always_throws
     m.guard, failures = TRUE, []
     for name, places in uncaught.items():
         terms.span = places[0][1] if len(places) == 1 else span

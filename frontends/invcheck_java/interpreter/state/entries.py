@@ -80,7 +80,7 @@ def write(m: Machine, entry: Entry, label: str, /, **fields: Expr) -> None:
 def instance_of(m: Machine) -> Expr:
     """Which of the service's processes runs this request or message."""
     label = "the instance that serves it"
-    return m.local("instance", lambda: m.choose(Type.INT, Origin.RANDOM, label, TRUE))
+    return m.local(("instance", m.service), lambda: m.choose(Type.INT, Origin.RANDOM, label, TRUE))
 
 
 def holder_of(m: Machine) -> Expr:

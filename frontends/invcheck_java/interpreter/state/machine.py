@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence, Set
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import partial
 from itertools import count
@@ -39,6 +39,7 @@ from invcheck_java.interpreter.state.values import (
     boolean,
     boxed,
 )
+from invcheck_java.limits import MOST_STATEMENTS, MOST_STEPS
 from invcheck_java.syntax import tree
 
 if TYPE_CHECKING:
@@ -77,6 +78,15 @@ class Frame:
     method: Method
     this: Instance | None
     arguments: Sequence[Value]
+    reply: frozenset[tree.Node] = frozenset()  # The expressions whose values go only into the request's reply.
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What earlier attempts at a functionality have shown."""
+
+    bounded: frozenset[Method] = frozenset()  # Their recursion counts as a loop.
+    skipped: Mapping[Method, Diagnostic] = field(default_factory=dict)  # They are not executed, for these reasons.
 
 
 @dataclass(frozen=True)
@@ -104,8 +114,7 @@ class Environment:
 
 
 class Machine:
-    def __init__(self, environment: Environment, language: Language, entry: Method, bounded: Set[Method]) -> None:
-        """The recursion of the `bounded` methods counts as a loop."""
+    def __init__(self, environment: Environment, language: Language, entry: Method, plan: Plan) -> None:
         self.environment = environment
         self.language = language
         self.settings = environment.settings
@@ -115,7 +124,13 @@ class Machine:
         self.steps = 0  # The Java statements executed so far.
         self.coverage = Coverage()
         self.recursive: set[Method] = set()  # Those that have called themselves deeper than the loop bound.
-        self.bounded = bounded
+        self.entry, self.plan = entry, plan
+        self.to_skip: dict[Method, Diagnostic] = {}  # They only compute a value, and have turned out to hold a gap.
+        self.costs: dict[Method, float] = {}  # The most `work` that one call to each has taken.
+        self.statements = 0  # Of SQL, emitted so far.
+        self.left_out: Expr = FALSE  # The runs that a loop's bound leaves out.
+        self.always_throws: str | None = None  # The exception that ends the last path, if no path returns.
+        self.dropped: Span | None = None  # The latest expression that stood as a statement.
         self.cut_off: set[Method] = set()  # The bounded methods whose deeper runs were left out.
         self.guard: Expr = TRUE
         self.exits: list[Exit] = []
@@ -132,7 +147,6 @@ class Machine:
         self.rounds: tuple[Round, ...] = ()  # The current round of each loop that is running.
         self.last_checks: dict[Hashable, Action] = {}  # They run at the end, and only warn.
         self.serial = count(1)
-        self.statement_numbers = count(1)
         self.journal: list[tuple[Slot[Any], Any]] = []
         self.singletons: dict[Hashable, Any] = {}
         self.per_thread: dict[Hashable, Any] = {}
@@ -147,6 +161,11 @@ class Machine:
         """The service whose code is running, where the application is already split."""
         services = self.environment.classes.services_of(self.span.path)
         return self.serving if self.serving in services else services[-1]
+
+    @property
+    def work(self) -> float:
+        """How much has been done, as a share of the limits."""
+        return self.steps / MOST_STEPS + self.statements / MOST_STATEMENTS + self.terms.work
 
     def lineage(self, kind: Kind) -> list[Kind]:
         """A type and all its supertypes, nearest first."""
@@ -193,6 +212,8 @@ class Machine:
         holds = self.terms.or_(self.terms.not_(self.guard), condition)
         if holds != TRUE:
             self.terms.body.append(Assume(holds, self.span, loop))
+            if loop:
+                self.left_out = self.terms.or_(self.left_out, self.terms.not_(holds))
 
     # State.
 

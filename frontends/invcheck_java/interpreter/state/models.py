@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from invcheck_ir.expr import Expr
 from invcheck_ir.program import Execute, Functionality
 from invcheck_java.accounting.effects import Effects, Site
+from invcheck_java.accounting.known import Known
 from invcheck_java.index.classes import Field, JavaClass, Kind, Method
 from invcheck_java.interpreter.program.terms import Terms
 from invcheck_java.interpreter.state.values import NULL, Instance, Scalar, Value
@@ -18,6 +19,10 @@ if TYPE_CHECKING:
     from invcheck_java.interpreter.state.machine import Machine
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+_CLAIMS = ("annotations", "settings", "callbacks")
+_TABLES = ("methods", "statics", "constants", "parents", "providers", "shapes")
 
 
 class UnmodelledError(Exception):
@@ -80,6 +85,7 @@ class Models:
         self.homes: dict[str, tuple[str, ...]] = {}  # The packages of each type, where they were given.
         self.annotations: set[str] = set()
         self.settings: set[str] = set()
+        self.callbacks: set[str] = set()
         self.methods: dict[tuple[Kind, str], Model] = {}
         self.statics: dict[tuple[Kind, str], Model] = {}
         self.constants: dict[tuple[Kind, str], Value] = {}
@@ -90,15 +96,25 @@ class Models:
             self._include(models)
 
     def _include(self, other: Models) -> None:
-        for name in ("annotations", "settings", "methods", "statics", "constants", "parents", "providers", "shapes"):
+        for name in (*_CLAIMS, *_TABLES):
             getattr(self, name).update(getattr(other, name))
         for kind, packages in other.homes.items():
             self.homes[kind] = (*self.homes.get(kind, ()), *packages)
 
-    def accounts_for(self, annotations: str = "", settings: str = "") -> None:
-        """Declare annotations (by qualified name) and settings that are modelled. A name may end in `.*`."""
+    def accounts_for(self, annotations: str = "", settings: str = "", callbacks: str = "") -> None:
+        """Declare annotations (by qualified name) and settings that are modelled. A name may end in `.*`.
+
+        `callbacks` has the simple names of annotations and supertypes whose methods a model runs inside requests.
+        """
         self.annotations.update(annotations.split())
         self.settings.update(settings.split())
+        self.callbacks.update(callbacks.split())
+
+    def known(self, plain: Collection[str]) -> Known:
+        """What the accounting needs to know of these models. `plain` has the names of the JDK's types."""
+        kinds = (*(kind for kind, _ in (*self.methods, *self.statics)), *self.parents, *self.providers, *self.shapes)
+        homes = {kind: self.homes.get(kind, ()) for kind in kinds if isinstance(kind, str)}
+        return Known(homes, self.annotations, self.settings, self.callbacks, plain)
 
     def _house(self, types: str) -> list[str]:
         for kind in types.split() if self._packages else ():

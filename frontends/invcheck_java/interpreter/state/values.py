@@ -12,6 +12,7 @@ from invcheck_ir import build
 from invcheck_ir.expr import FALSE, TRUE, Const, Expr
 from invcheck_ir.source import Span, UnreadableError
 from invcheck_ir.values import Type
+from invcheck_java.accounting.effects import Effects
 from invcheck_java.index.classes import SQL_DATE, Field, JavaClass, Kind
 from invcheck_java.syntax.tree import OBJECT, VAR, Lambda, MethodReference, TypeName
 
@@ -206,11 +207,16 @@ class Closure(Object):
         run: Callable[[Sequence[Value]], Value],
         kind: Kind = "Function",
         node: Lambda | MethodReference | None = None,
-        inert: Callable[[], bool] = lambda: False,
+        effects: Callable[[], Effects] | None = None,
     ) -> None:
         self.run, self.kind = run, kind
-        self.inert = inert  # Whether it makes no difference if it runs.
+        self.effects = effects  # The most that it may do, if it is the application's code.
         self.node = node  # How it is written, which tells a library's overloads apart.
+
+    def inert(self) -> bool:
+        """Whether it makes no difference if it runs."""
+        effects = self.effects and self.effects()
+        return effects is not None and not (effects.acts or effects.throws)
 
     @property
     def unary(self) -> bool:
@@ -240,6 +246,7 @@ class Unknown(Object):
     nullable: bool = True
     external: bool = False  # It stands for another system, so calls to it may fail.
     reaches_database: bool = False
+    injected_into: JavaClass | None = None  # Where it is a bean with no source.
     excused: bool = False  # It comes from a gap, so its uses need no further remarks.
     shapes: Slot[dict[object, Value]] = field(default_factory=lambda: Slot({}))
 

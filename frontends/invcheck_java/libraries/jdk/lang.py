@@ -98,6 +98,10 @@ def _unknown_text(call: Call, receiver: Unknown) -> Value:
 
 @MODELS.method("Object", "hashCode")
 def _hash(call: Call, receiver: Value) -> Value:
+    if isinstance(receiver, Scalar) and receiver.kind in ("String", "UUID"):
+        return integer(call.terms.apply(Op.HASH, receiver.term))
+    if isinstance(receiver, Scalar) and receiver.kind in ("Short", "Integer", "Long"):
+        return integer(receiver.term)
     return call.m.shared(("hash", receiver), lambda: _opaque(call, "int"))
 
 

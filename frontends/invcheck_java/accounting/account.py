@@ -1,0 +1,220 @@
+"""Accounts for the code and the configuration that no entry point shows.
+
+A write that no request reaches is a gap unless nothing can call it. So this looks for the methods that something
+outside the sources may call, and asks their summaries what they write.
+"""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import PurePosixPath
+
+from invcheck_ir.source import Diagnostic, Span, UnreadableError
+from invcheck_java.accounting.effects import UNREAD, Effects
+from invcheck_java.accounting.known import listed, spellings
+from invcheck_java.accounting.program import INITIALIZERS
+from invcheck_java.accounting.summaries import Summaries
+from invcheck_java.index import annotations
+from invcheck_java.index.classes import JavaClass, Method
+from invcheck_java.index.properties import read_properties
+from invcheck_java.syntax import tree
+
+OTHER_LANGUAGES = {".kt": "Kotlin", ".groovy": "Groovy", ".scala": "Scala"}
+_CONFIGURATION = (".properties", ".yml", ".yaml")
+_DATA_ACCESS = re.compile(r"(?i)sql|jdbc|persistence|repository|batis|jooq|exposed|hibernate|\bdao\b")
+_CONDITIONS = ("Profile", "ConditionalOnProperty")
+_QUOTED_NAME = re.compile(r"""["']([a-z]\w*)["']""")
+
+
+@dataclass(frozen=True)
+class Unaccounted:
+    """Something that may write although no analyzed request runs it."""
+
+    problem: Diagnostic
+    effects: Effects
+
+
+def harmless_hint(name: str) -> str:
+    return f'if it cannot break a rule, add "{name}" to "harmless" in the manifest'
+
+
+class Account:
+    def __init__(self, summaries: Summaries, entries: Collection[Method]) -> None:
+        """`entries` has the methods at which requests start."""
+        self._summaries, self._entries = summaries, entries
+        self._program = summaries.program
+        self._classes, self._known = self._program.classes, self._program.known
+        self._places: dict[str, str] = {}  # The file of each setting.
+
+    # What models run on behalf of a request.
+
+    @cached_property
+    def around(self) -> list[Method]:
+        """The methods that may run in any request: advice, filters, validators and the like."""
+        return self._run_by(self._known.around)
+
+    @cached_property
+    def listeners(self) -> list[Method]:
+        """The methods that may run when a request publishes something."""
+        return [each for each in self._run_by(listed("callbacks", "listeners")) if not self._hears_library(each)]
+
+    def _run_by(self, names: Collection[str]) -> list[Method]:
+        found = []
+        for cls in self._classes.naming(*sorted(names)):
+            try:
+                found += [each for each in cls.methods if each.declaration.modifiers.annotation(*names)]
+                found += self._program.callbacks(cls) if any(each in names for each in cls.library_supertypes) else ()
+            except UnreadableError:
+                continue  # The file that does not parse is accounted for by itself.
+        return [each for each in dict.fromkeys(found) if each.declaration.body and each not in self._entries]
+
+    def _hears_library(self, listener: Method) -> bool:
+        """Whether it listens for an event that a library publishes by itself."""
+        marks = tuple(value for each in listener.declaration.modifiers.annotations for value in each.arguments.values())
+        events = [each.type for each in tree.find(marks, tree.ClassLiteral)]
+        events += [each.type for each in listener.declaration.parameters]
+        names = (full for each in events for full in spellings(each.name, listener.owner.file))
+        return any(name.startswith("org.springframework.") and name.endswith("Event") for name in names)
+
+    # What nothing runs.
+
+    def unaccounted(self) -> Iterator[Unaccounted]:
+        yield from self._outside_calls()
+        yield from self._files()
+        yield from self._settings()
+
+    def _outside_calls(self) -> Iterator[Unaccounted]:
+        modelled = {*self._entries, *self.around, *self.listeners}
+        for cls in self._classes.mentioning():
+            try:
+                roots = [(each, why) for each, why in self._roots(cls) if each not in modelled]
+            except UnreadableError:
+                continue
+            for method, why in roots:
+                name = f"{cls.name}.{'*' if method.declaration.name.startswith('<') else method.declaration.name}"
+                effects = self._summaries.of_all([method], modelled)
+                if (effects.tables or effects.unread) and not self._program.is_harmless(cls, method.declaration.name):
+                    what = f"the start-up code of {cls.name}" if name.endswith("*") else name
+                    message = f"{what} may write to the database and is no functionality: {why}"
+                    problem = Diagnostic("unreached-write", message, method.declaration.span, harmless_hint(name))
+                    yield Unaccounted(problem, effects)
+
+    def _roots(self, cls: JavaClass) -> Iterator[tuple[Method, str]]:
+        """The methods of a class that something outside the sources may call, each with the reason."""
+        if cls.written.modifiers.annotation(*_CONDITIONS) and any(map(self._is_handler, cls.methods)):
+            return  # The configuration has switched it off, or else its handlers are entry points.
+        is_bean = self._program.is_bean(cls)
+        exposing = next(
+            (each for each in cls.written.modifiers.annotations if self._is_trigger(each, cls, False)), None
+        )
+        called_back = self._program.callbacks(cls) if cls.concrete and (is_bean or not self._is_made(cls)) else []
+        for method in dict.fromkeys((*self._summaries.code_of(cls), *called_back)):
+            declaration = method.declaration
+            if method.static and declaration.name == "main":
+                yield method, "it starts a program"
+            elif declaration.name in (INITIALIZERS, tree.CONSTRUCTOR):
+                if (is_bean or method is self._program.initializers(cls, True)) and _starts_work(declaration):
+                    yield method, "it runs when the service starts"
+            elif mark := self._trigger_on(method):
+                yield method, f"@{mark.name} may make a library call it"
+            elif exposing and "public" in declaration.modifiers:
+                yield method, f"@{exposing.name} may make a library call it"
+            elif method in called_back and (
+                declaration.modifiers.annotation("Override") or not self._is_called(method)
+            ):
+                yield method, "a library may call it"
+            elif (
+                declaration.name in self._quoted
+                and "private" not in declaration.modifiers
+                and not self._is_called(method)
+            ):
+                yield method, "its name is given in a text"
+
+    def _is_called(self, method: Method) -> bool:
+        return method in self._reached
+
+    @cached_property
+    def _reached(self) -> set[Method]:
+        return {
+            method for method, _ in self._summaries.reach([*self._entries, *self.around, *self.listeners], surely=True)
+        }
+
+    def _is_handler(self, method: Method) -> bool:
+        return method.declaration.modifiers.annotation(*listed("annotations", "triggers") - {"Bean"}) is not None
+
+    def _is_made(self, cls: JavaClass) -> bool:
+        """Whether the sources make objects of a class. Its callbacks then count for the code that does."""
+        return any(self._classes.mentioning(rf"\bnew\s+(?:[\w.]+\.)?{re.escape(cls.name)}\b"))
+
+    def _trigger_on(self, method: Method) -> tree.Annotation | None:
+        places = annotations.overridden(method)
+        marks = ((mark, each.owner) for each in places for mark in each.declaration.modifiers.annotations)
+        return next((mark for mark, owner in marks if self._is_trigger(mark, owner, True)), None)
+
+    def _is_trigger(self, mark: tree.Annotation, owner: JavaClass, on_method: bool, depth: int = 0) -> bool:
+        kind = owner.resolve(mark.written)
+        if isinstance(kind, JavaClass):
+            above = kind.written.modifiers.annotations if depth < 3 else ()
+            return any(self._is_trigger(each, kind, on_method, depth + 1) for each in above)
+        if mark.name in listed("annotations", "triggers"):
+            return on_method
+        return not self._known.is_passive(mark, owner)
+
+    @cached_property
+    def _quoted(self) -> set[str]:
+        """The words in quotes, in Java and in the XML of beans. Reflection can call a method by one."""
+        files = self._classes.files
+        texts = (text for path, text in files.items() if path.endswith(".java") or "<bean" in text)
+        return {word for text in texts for word in _QUOTED_NAME.findall(text)}
+
+    # Files and settings.
+
+    def _files(self) -> Iterator[Unaccounted]:
+        for path, text in self._classes.files.items():
+            language, stem = OTHER_LANGUAGES.get(PurePosixPath(path).suffix), PurePosixPath(path).stem
+            if not (language or path in self._classes.unreadable) or not self._classes.is_in_a_service(path):
+                continue
+            if self._may_write(text, stem) and not self._program.is_harmless(stem, "*"):
+                why = f"{language} is not read" if language else self._classes.unreadable[path].problem.message
+                message = f"{PurePosixPath(path).name} may write to the database, and {why}"
+                yield Unaccounted(Diagnostic("unread-file", message, Span(path), harmless_hint(f"{stem}.*")), UNREAD)
+
+    def _may_write(self, text: str, stem: str) -> bool:
+        """Whether a file that is not read speaks of a database, or of a class that may write to one."""
+        named = (cls for cls in self._classes.declared_as(set(re.findall(r"\w+", text)) - {stem}))
+        summaries = (
+            self._summaries.of_all(self._summaries.code_of(cls))
+            for each in named
+            for cls in self._classes.subclasses(each)
+        )
+        return bool(_DATA_ACCESS.search(text)) or any(each.tables or each.unread for each in summaries)
+
+    @cached_property
+    def settings(self) -> dict[str, str | None]:
+        """Each key of the configuration that decides how statements run: "modelled", "harmless" or None."""
+        files, found = self._classes.files, {}
+        for path in (each for each in files if each.endswith(_CONFIGURATION) and self._classes.is_in_a_service(each)):
+            properties = read_properties({path: files[path]}, [path], ())
+            for root in sorted(listed("settings", "persistence")):
+                for key in (f"{root}.{rest}" for rest in properties.keys_under(root)):
+                    lifted = self._program.is_harmless(*key.rsplit(".", 1))
+                    found[key] = "harmless" if lifted else self._known.setting(key, properties.get(key) or "")
+                    self._places[key] = path
+        return found
+
+    def _settings(self) -> Iterator[Unaccounted]:
+        for key in (key for key, status in self.settings.items() if status is None):
+            message = f"the setting {key} is not modelled, and may change how statements run"
+            yield Unaccounted(
+                Diagnostic("unread-setting", message, Span(self._places[key]), harmless_hint(key)), UNREAD
+            )
+
+
+def _starts_work(code: tree.Method) -> bool:
+    """Whether start-up code may leave something running. What it writes itself is part of the initial database."""
+    calls = (each.name for each in tree.find(code, tree.Invoke))
+    return any(
+        re.match(r"start$|submit|execute$|schedule|runAsync|supplyAsync|subscribe|add\w*(Hook|Listener)", each)
+        for each in calls
+    )

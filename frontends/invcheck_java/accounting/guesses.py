@@ -1,0 +1,88 @@
+"""Judges a call into code that has neither source nor a model. The summaries and the interpreter share these rules."""
+
+import re
+
+from invcheck_java.accounting.known import Reach, reach_of, spellings
+from invcheck_java.index.classes import JavaClass, Kind, name_of
+from invcheck_java.syntax import tree
+
+RUNS_SQL = re.compile(
+    r"execute(Query|(Large)?(Update|Batch))|prepare(Statement|Call)|createStatement|(update|insert|delete)Row"
+)
+FILLS_ARGUMENT = re.compile(
+    r"copy|populate|fill|shuffle|sort|swap|rotate|arraycopy|setAll|setField|setProperty|nextBytes|drainTo|addAll|reverse"
+)
+WRITES = re.compile(r"save|insert|update|delete|remove|persist|merge|upsert|replace|truncate|store|batch|execute|exec$")
+_SQL = re.compile(r"\s*(select\b.*\bfrom|insert\s+into|update\b.*\bset|delete\s+from|merge\s+into)\b", re.I | re.S)
+_DATABASE_NAME = re.compile(
+    r"Dao|DAO|Repo(?!rt)|(?<!Object)(?<!Model)(?<!Json)Mapper|EntityManager|(?<!Http)Session|Jdbc|JDBC|Sql|SQL|DSL|Jdbi"
+    r"|Query|Transaction|DataSource|Database|D[bB](?![a-z])|Store$|Statement$|ResultSet$|RowSet|Saga|Persist"
+)
+_DATABASE_PACKAGE = re.compile(r"sql|jdbc|jdbi|jooq|persistence|hibernate|batis|dbutils|ebean|\.transaction|\.jpa")
+_VALUES = re.compile(r"\w*Exception|(java\.sql\.)?Date|Time|Timestamp|Types|Blob|Clob")
+_GETTER = re.compile(r"(get|is|has|current)(?!And|Or|Next)([A-Z]\w*)?|toString|hashCode")
+_ONLY_WATCHES = re.compile(r"log|trace|debug|info|warn|error|print|sleep|close(Quietly)?$")
+_REFLECTION = ("Method", "Constructor", "MethodHandle", "Proxy", "Field")
+
+
+def looks_like_sql(text: str) -> bool:
+    return bool(_SQL.match(text))
+
+
+def looks_like_database(kind: Kind, context: JavaClass) -> bool:
+    """Whether a type with no code to read might run SQL."""
+    name = name_of(kind)
+    if _VALUES.fullmatch(name):
+        return False
+    if isinstance(kind, JavaClass):
+        return kind.kind != "enum" and _declares_database(kind)
+    imported = spellings(name, context.file)
+    if len(imported) == 1 and any(each.endswith(f".{name}") for each in context.file.imports):
+        reach = reach_of(imported[0])
+        if reach is not Reach.UNKNOWN:
+            return reach is Reach.DATABASE or ".transaction" in imported[0]
+        if _DATABASE_PACKAGE.search(imported[0]):
+            return True
+    return bool(_DATABASE_NAME.search(name))
+
+
+def _declares_database(cls: JavaClass) -> bool:
+    throws = (each.simple for method in cls.methods for each in method.declaration.throws)
+    inherited = any(looks_like_database(parent, cls) for parent in cls.supertypes if parent is not cls)
+    marked = cls.written.modifiers.annotation("Mapper", "Repository", "Dao")
+    libraries = (each for each in cls.file.imports if not each.startswith("java."))
+    annotated = marked or (cls.kind == "interface" and any(map(_DATABASE_PACKAGE.search, libraries)))
+    return bool(_DATABASE_NAME.search(cls.name) or annotated) or inherited or "SQLException" in throws
+
+
+def reflects(kind: Kind, name: str) -> bool:
+    """Whether a call may run code, or change a field, by reflection."""
+    return kind in _REFLECTION and bool(re.match("invoke|newProxy|set(?!Accessible)", name))
+
+
+def bean_may_write(kind: str, name: str, count: int, context: JavaClass) -> bool:
+    """Whether a call on a bean of an unknown library may reach the database.
+
+    A bean that configures itself can take the application's data source, but not one that the application builds
+    without it. A getter is taken to only give a value, such as the current user.
+    """
+    if (_GETTER.fullmatch(name) and not count) or _ONLY_WATCHES.match(name):
+        return False
+    simple = kind.rpartition(".")[2]
+    methods = (method for cls in context.index.naming(simple) for method in cls.methods)
+    factories = [
+        each
+        for each in methods
+        if each.declaration.modifiers.annotation("Bean") and each.declaration.result.simple == simple
+    ]
+    return not factories or any(_holds_database(each.declaration, each.owner) for each in factories)
+
+
+def _holds_database(factory: tree.Method, owner: JavaClass) -> bool:
+    variables = (*tree.find(factory, tree.Variable), *(each.declaration for each in owner.fields.values()))
+    return any(looks_like_database(owner.resolve(each.type.name), owner) for each in variables)
+
+
+def static_may_write(name: str, result_is_dropped: bool) -> bool:
+    """Whether a static method of an unknown library may reach the database: it is there for its effect, or says so."""
+    return bool(WRITES.match(name)) or (result_is_dropped and not _ONLY_WATCHES.match(name))

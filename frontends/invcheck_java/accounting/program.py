@@ -1,0 +1,179 @@
+"""Answers the questions about an application's classes from which its call graph is made."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from functools import cache, partial
+
+from invcheck_java.accounting.effects import Advisor
+from invcheck_java.accounting.known import Known, Reach, listed
+from invcheck_java.accounting.sites import Sites
+from invcheck_java.accounting.static_types import PLAIN, bound_by, declared
+from invcheck_java.accounting.storage import Storage
+from invcheck_java.index import annotations
+from invcheck_java.index.classes import Classes, JavaClass, Kind, Method, is_named
+from invcheck_java.syntax import tree
+
+INITIALIZERS = "<initializers>"
+_STEREOTYPES = ("Component", "Service", "Repository", "Controller", "RestController", "Configuration", "Named")
+_ACCESSOR = re.compile(r"(?:get|set|is|with)([A-Z])(\w*)")
+_OF_OBJECT = ("equals", "hashCode", "toString", "clone", "canEqual")
+
+
+class Program:
+    def __init__(self, classes: Classes, known: Known, advisors: Sequence[Advisor], harmless: Collection[str]) -> None:
+        self.classes, self.known, self._harmless = classes, known, harmless
+        self.storage = Storage(classes, advisors)
+        self.sites = Sites(known, self.storage, advisors)
+        self.bound_by = cache(partial(bound_by, known))
+        self.targets = cache(self._targets)
+        self.declaring = cache(self._declaring)
+        self.implementing = cache(self._implementing)
+        self.callbacks = cache(self._callbacks)
+        self.initializers = cache(_initializers)
+
+    def is_harmless(self, kind: Kind, name: str) -> bool:
+        """Whether the manifest says that a method is not to be read."""
+        lineage: Sequence[Kind] = (
+            (*kind.lineage, *kind.library_supertypes) if self._harmless and isinstance(kind, JavaClass) else (kind,)
+        )
+        return any(is_named(each, name, listed) for listed in self._harmless for each in lineage)
+
+    def _targets(self, cls: JavaClass, name: str, count: int | None, virtual: bool = True) -> list[Method]:
+        """The bodies that a call may run. A repository's custom methods are in a class that is named after it."""
+        fragments = (each for owner in cls.lineage if owner.kind == "interface" for each in self._fragments(owner))
+        owners = [*self.classes.subclasses(cls), *fragments] if virtual else [cls]
+        found: dict[Method, None] = {}
+        for owner in owners:
+            fitting = [each for each in owner.methods_named(name) if _fits(each, count) and each.declaration.body]
+            for position, method in enumerate(fitting):
+                hidden = any(each.owner is not method.owner and each.overrides(method) for each in fitting[:position])
+                if not (hidden and virtual) and not self.is_harmless(owner, name):
+                    found[method] = None
+        return list(found)
+
+    def _fragments(self, interface: JavaClass) -> list[JavaClass]:
+        name = f"{interface.name}Impl"
+        return [each for each in self.classes.naming(name) if each.name == name]
+
+    def _declaring(self, name: str, count: int | None) -> list[JavaClass]:
+        """The classes with such a method, which a field may have generated. No code holds a controller."""
+        accessor = _ACCESSOR.fullmatch(name)
+        words = (name, accessor[1].lower() + accessor[2]) if accessor else (name,)
+        candidates = (cls for cls in self.classes.naming(*words) if name not in _OF_OBJECT)
+        return [
+            cls
+            for cls in candidates
+            if any(each.owner is cls and _fits(each, count) and not each.static for each in cls.methods_named(name))
+            and not cls.written.modifiers.annotation("Controller", "RestController")
+        ]
+
+    def _implementing(self, library_type: str, name: str) -> list[Method]:
+        """The application's bodies for a method of a library's type."""
+        heirs = self.classes.subclasses(library_type) if library_type not in listed("callbacks", "inert") else ()
+        return [each for cls in heirs for each in cls.methods_named(name) if each.declaration.body]
+
+    def constructing(self, cls: JavaClass, count: int | None) -> Iterator[Method]:
+        """What runs when an object is made."""
+        for owner in cls.lineage:
+            yield from (each for each in owner.constructors if owner is not cls or _fits(each, count))
+            yield self.initializers(owner, False)
+
+    def library_parents(self, cls: JavaClass) -> list[tuple[str, Reach | None]]:
+        return [
+            (kind, self.known.reach(written.name, owner))
+            for owner in cls.lineage
+            for written, kind in zip(owner.written.supertypes, owner.supertypes, strict=False)
+            if isinstance(kind, str)
+        ]
+
+    def extends_library(self, cls: JavaClass) -> bool:
+        return any(each.written.extends and isinstance(each.supertypes[0], str) for each in cls.lineage)
+
+    def _callbacks(self, cls: JavaClass) -> list[Method]:
+        """The methods of a class that may override one of a library's."""
+        parents = set(cls.library_supertypes)
+        active = {each for each in parents - listed("callbacks", "inert") if not each.endswith(("Exception", "Error"))}
+        found = []
+        for method in cls.effective_methods if parents else ():
+            marks = method.declaration.modifiers
+            if "private" in marks or tree.GENERATED in marks or method.declaration.name in _OF_OBJECT:
+                continue
+            overrides_own = len(annotations.overridden(method, cls)) > 1
+            marked = any(each.declaration.modifiers.annotation("Override") for each in method.owner.methods)
+            if marks.annotation("Override") and not overrides_own if marked else active:
+                found.append(method)
+        return found
+
+    def is_functional(self, interface: JavaClass, implemented: bool) -> bool:
+        """Whether a lambda may stand for one of the application's interfaces."""
+        abstract = [each for cls in interface.lineage for each in cls.methods if not each.declaration.body]
+        return len(abstract) == 1 or not implemented
+
+    def is_bean(self, cls: JavaClass) -> bool:
+        return annotations.on_class(cls, *_STEREOTYPES) is not None
+
+    def may_hold_entity(self, result: tree.TypeName, method: Method) -> bool:
+        """Whether a stored object may be reached from a value of a type."""
+        if not self.storage.entities:
+            return False
+        pending, seen = [declared(self.known, result, method.owner)], set()
+        for value in pending:
+            if value.vague or "Object" in value.kinds:
+                return True
+            for cls in (
+                each for kind in value.kinds if isinstance(kind, JavaClass) for each in self.classes.subclasses(kind)
+            ):
+                if cls.written.modifiers.annotation("Entity", "Embeddable"):
+                    return True
+                fields = cls.instance_fields if cls not in seen else ()
+                pending += (declared(self.known, each.declaration.type, each.owner, PLAIN) for each in fields)
+                seen.add(cls)
+        return False
+
+    def is_injected(self, library_type: str, cls: JavaClass) -> bool:
+        """Whether a bean's class has a field of a library's type that it does not initialize."""
+        fields = (each.declaration for each in cls.fields.values())
+        holds = any(each.type.simple == library_type.rpartition(".")[2] and not each.value for each in fields)
+        return holds and not cls.written.modifiers.annotation("Entity", "Data", "Embeddable") and cls.kind == "class"
+
+    def mapping_code(self, method: Method) -> list[Method] | None:
+        """What the implementation that MapStruct generates for a method may call. None if it generates none."""
+        mark = method.owner.written.modifiers.annotation("Mapper")
+        mappers = [
+            cls for cls in self.classes.subclasses(method.owner) if "org.mapstruct" in self.classes.files[cls.file.path]
+        ]
+        if not mappers or (not mark and method.owner.concrete):
+            return None
+        for mapper in mappers:
+            mark = mapper.written.modifiers.annotation("Mapper")
+            used = tree.find(annotations.elements(mark, "uses") if mark else (), tree.ClassLiteral)
+            kinds = (mapper.resolve(each.type.name) for each in used)
+            mappers += [each for each in kinds if isinstance(each, JavaClass) and each not in mappers]
+        written = (each for mapper in mappers for owner in mapper.lineage for each in owner.methods)
+        hooks = ("AfterMapping", "BeforeMapping", "ObjectFactory")
+        # Of a bean that it uses, it picks the methods that convert one value.
+        converts = (
+            each
+            for each in written
+            if each.declaration.body
+            and (each.declaration.modifiers.annotation(*hooks) or each.declaration.result.name != "void")
+        )
+        return [self.initializers(method.owner, False), *converts]
+
+
+def _fits(method: Method, count: int | None) -> bool:
+    return count is None or method.declaration.accepts(count)
+
+
+def _initializers(cls: JavaClass, static: bool) -> Method:
+    """The initializers of a class, or of its objects, as one method."""
+    span, code = cls.written.span, list[tree.Statement]()
+    for member in cls.declaration.members:
+        if isinstance(member, tree.Initializer) and ("static" in member.modifiers) == static:
+            code.append(member.body)
+        elif isinstance(member, tree.Variable) and member.value and cls.fields[member.name].static == static:
+            code.append(tree.Jump("return", member.value, span=member.span))
+    for constant in cls.written.constants if static else ():
+        made = tree.New(tree.TypeName(cls.name), constant.arguments, constant.body, span=constant.span)
+        code.append(tree.Evaluate(made, span=constant.span))
+    return Method(cls, tree.Method(INITIALIZERS, (), tree.OBJECT, tree.Block(tuple(code), span=span), span=span))

@@ -1,0 +1,200 @@
+"""One summary of effects for each method: all that it and the methods it may call do, with no interpretation.
+
+The summaries say which entry points matter before any is lowered, which calls can be cut off, and what a gap could
+write. So they must err towards too much.
+"""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from functools import cache, cached_property
+
+from invcheck_ir import deadline
+from invcheck_ir.source import Span, UnreadableError
+from invcheck_java.accounting.effects import NOTHING, UNREAD, Advisor, Effects, union
+from invcheck_java.accounting.known import Known
+from invcheck_java.accounting.program import Program
+from invcheck_java.accounting.scanning import Facts, Via, scan
+from invcheck_java.accounting.sites import LOCKING_MARKS, LOCKS, is_marked
+from invcheck_java.index import annotations
+from invcheck_java.index.classes import Classes, JavaClass, Method
+from invcheck_java.syntax import tree
+
+_KEEPS = re.compile(r"put|add|offer|push|set|register|subscribe|on[A-Z]")
+
+
+class Summaries:
+    def __init__(
+        self, classes: Classes, known: Known, advisors: Sequence[Advisor] = (), harmless: Collection[str] = ()
+    ) -> None:
+        self.program = Program(classes, known, advisors, harmless)
+        self._facts: dict[Method, Facts] = {}
+        self._summaries: dict[Method, Effects] = {}
+        self.unaccounted, self.size = cache(self._unaccounted), cache(self._size)
+
+    def of(self, method: Method) -> Effects:
+        """What a call to a method may do. The listeners and services that it starts are not followed."""
+        if method not in self._summaries:
+            self._summaries[method] = self.of_all([method])
+        return self._summaries[method]
+
+    def of_code(self, code: tree.Node, owner: JavaClass) -> Effects:
+        """The same for a lambda or another piece of a method. What it captures may be of any type."""
+        return self.of_all([as_method(code, owner)])
+
+    def of_all(self, methods: Iterable[Method], stops: Collection[Method] = (), fresh: bool = False) -> Effects:
+        """What these methods may do, leaving out their calls to the `stops`. `fresh` leaves out changes to `this`."""
+        parts = []
+        for method, on_fresh in self.reach(methods, stops, fresh):
+            facts = self.facts(method)
+            parts += [*facts.effects.values(), NOTHING if on_fresh else facts.own]
+        effects = union(parts)
+        stored = union(map(self.program.storage.changing, effects.fields))
+        return effects | stored
+
+    def reach(
+        self, methods: Iterable[Method], stops: Collection[Method] = (), fresh: bool = False, surely: bool = False
+    ) -> list[tuple[Method, bool]]:
+        """The methods that may run, and whether only on objects made on the way. `surely` follows no guess."""
+        found = [(each, fresh) for each in methods]
+        seen = set(found)
+        for method, on_fresh in found:
+            facts = self.facts(method)
+            kept = [(each, Via.OTHER) for each in self._kept] if facts.runs_kept and not surely else []
+            for callee, via in (*facts.calls, *kept):
+                state = (callee, via is Via.FRESH or (via is Via.THIS and on_fresh))
+                if state not in seen and callee not in stops and not (surely and callee in facts.guessed):
+                    seen.add(state)
+                    found.append(state)
+        return found
+
+    def _size(self, method: Method) -> int:
+        """How many calls are written in a method and in those that it may reach."""
+        return sum(self.facts(each).size for each, _ in self.reach([method], surely=True))
+
+    def facts(self, method: Method) -> Facts:
+        if method not in self._facts:
+            deadline.check()
+            facts = scan(self.program, _with_body(method.declaration), method.owner)
+            if (marked := self._of_annotations(method)) is not NOTHING:
+                facts.effects[method.declaration.span] = marked | facts.effects.get(method.declaration.span, NOTHING)
+            self._facts[method] = facts
+        return self._facts[method]
+
+    def _of_annotations(self, method: Method) -> Effects:
+        if tree.GENERATED in method.declaration.modifiers:
+            return NOTHING
+        try:
+            is_bean = self.program.is_bean(method.owner)
+            if any(is_bean or each in method.declaration.modifiers.annotations for each in self.unaccounted(method)):
+                return UNREAD
+            places = (
+                annotations.on_method(method, "Transactional"),
+                annotations.on_class(method.owner, "Transactional"),
+            )
+            isolated = any(each and "isolation" in each[0].arguments for each in places)
+            locking = "synchronized" in method.declaration.modifiers or is_marked(method, *LOCKING_MARKS)
+        except UnreadableError:
+            return UNREAD
+        return LOCKS if isolated or locking else NOTHING
+
+    def _unaccounted(self, method: Method) -> list[tree.Annotation]:
+        """The annotations around a method that have no source, no model, and are not known to be harmless."""
+        places = [(each.declaration.modifiers, each.owner) for each in annotations.overridden(method)]
+        places += [(cls.written.modifiers, cls) for cls in method.owner.lineage]
+        found = []
+        for modifiers, owner in places:
+            for each in modifiers.annotations:
+                kind = owner.resolve(each.written)
+                if isinstance(kind, JavaClass):
+                    places += [(kind.written.modifiers, kind)] * ((kind.written.modifiers, kind) not in places)
+                elif not self.program.known.accounts_for(each, owner) and not self.program.is_harmless(kind, "*"):
+                    found.append(each)
+        return found
+
+    def plain_writes(self, methods: Iterable[Method]) -> list[tuple[Span, Effects]]:
+        """The writing statements and repository calls that these methods reach by no guess."""
+        reached = (self.facts(each) for each, _ in self.reach(methods, surely=True))
+        return [(span, effects) for facts in reached for span, effects in facts.effects.items() if effects.tables]
+
+    def may_return_null(self, method: Method) -> bool:
+        """Whether a method, or one that it calls, is seen to return null or to look something up."""
+        reached = [each for each, _ in self.reach([method], surely=True)]
+        results = (jump.value for each in reached for jump in tree.find(each.declaration, tree.Jump))
+        literals = tree.find(tuple(each for each in results if not isinstance(each, tree.Binary)), tree.Literal)
+        return self.of(method).queries or any(each.value is None for each in literals)
+
+    def is_called(self, method: Method) -> bool:
+        """Whether any of the application's code may call a method."""
+        name = method.declaration.name
+        if self.program.classes.unreadable_matching(rf"\b{name}\b"):
+            return True
+        callers = (each for cls in self.program.classes.naming(name) for each in self.code_of(cls) if each != method)
+        return any(callee == method for each in callers for callee, _ in self.facts(each).calls)
+
+    def code_of(self, cls: JavaClass) -> list[Method]:
+        """The bodies that are written in a class."""
+        written = (
+            each for each in cls.methods if each.declaration.body and tree.GENERATED not in each.declaration.modifiers
+        )
+        return [*written, self.program.initializers(cls, True), self.program.initializers(cls, False)]
+
+    @cached_property
+    def _kept(self) -> list[Method]:
+        """The methods that hold a lambda or an anonymous class which may outlive the call."""
+        classes = self.program.classes.mentioning(r"->|::|\)\s*\{\s*(@Override|public)")
+        return [each for cls in classes for each in self.code_of(cls) if _keeps_code(each)]
+
+
+def _with_body(method: tree.Method) -> tree.Method:
+    """A method with no body does what a call to it does."""
+    if method.body:
+        return method
+    span = method.span
+    arguments = tuple(tree.Name(each.name, span=span) for each in method.parameters)
+    call = tree.Invoke(tree.This(span=span), method.name, arguments, span=span)
+    return replace(method, body=tree.Block((tree.Evaluate(call, span=span),), span=span))
+
+
+def _keeps_code(method: Method) -> bool:
+    declaration = method.declaration
+    if declaration.result.simple.endswith(("Runner", "FilterChain")):
+        return False  # Only the framework calls these.
+    at_start = declaration.name.startswith("<") or declaration.modifiers.annotation("Bean", "PostConstruct")
+    if at_start or declaration.name == "afterPropertiesSet":
+        return any(map(_is_code, tree.find(declaration, tree.Expression)))
+    stored = [each.value for each in tree.find(declaration, tree.Assign)]
+    for call in tree.find(declaration, tree.Invoke):
+        stored += call.arguments if _KEEPS.match(call.name) else ()
+    return any(map(_is_code, stored))
+
+
+def _is_code(node: tree.Expression) -> bool:
+    return isinstance(node, tree.Lambda | tree.MethodReference) or (isinstance(node, tree.New) and bool(node.body))
+
+
+def as_method(code: tree.Node, owner: JavaClass, variables: Sequence[tree.Variable] = ()) -> Method:
+    """A piece of a method, as a method whose parameters are the variables in its sight."""
+    if isinstance(code, tree.Method):
+        return Method(owner, code)
+    span = code.span
+    statement = tree.Evaluate(code, span=span) if isinstance(code, tree.Expression) else code
+    assert isinstance(statement, tree.Statement)
+    return Method(
+        owner,
+        tree.Method(
+            "<code>",
+            tuple(replace(each, value=None) for each in variables),
+            tree.OBJECT,
+            tree.Block((statement,), span=span),
+            span=span,
+        ),
+    )
+
+
+def summaries(classes: Classes) -> Summaries:
+    """Those that go with an index. A `Codebase` has put there the ones that know its libraries."""
+    if Summaries not in classes.companions:
+        classes.companions[Summaries] = Summaries(classes, Known({}))
+    found: Summaries = classes.companions[Summaries]
+    return found

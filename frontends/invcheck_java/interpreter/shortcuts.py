@@ -1,0 +1,141 @@
+"""Decides, from the summaries, which calls need not be executed, and gives the values that stand for them.
+
+Three kinds of call are passed over. One that only builds the reply is cut off. One that only computes a value, but
+holds code that cannot be read, gives an unknown value. One that is too large becomes a gap with its summary's writes.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from invcheck_ir.program import Origin
+from invcheck_ir.source import Diagnostic, UnreadableError
+from invcheck_ir.values import Type
+from invcheck_java.accounting.account import harmless_hint
+from invcheck_java.accounting.effects import Effects
+from invcheck_java.accounting.requests import in_schema
+from invcheck_java.accounting.summaries import as_method, summaries
+from invcheck_java.index.classes import JavaClass, Method
+from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.values import Closure, Scope, Unknown, Value, reaches_database
+from invcheck_java.limits import LONGEST_REPLY
+from invcheck_java.syntax import tree
+
+
+def effects_of(m: Machine, code: tree.Node, scope: Scope) -> Effects:
+    """What a piece of the running method may do."""
+    return summaries(m.environment.classes).of(_in_scope(code, scope))
+
+
+def _in_scope(code: tree.Node, scope: Scope) -> Method:
+    visible = {name: local for each in reversed(list(scope.chain())) for name, local in each.variables.items()}
+    return as_method(
+        code, scope.cls, [tree.Variable(name, each.type, span=code.span) for name, each in visible.items()]
+    )
+
+
+def tables_written(m: Machine, effects: Effects) -> frozenset[str] | None:
+    """The tables that code with these effects may write, or None if it may lead anywhere."""
+    if effects.sends or effects.calls_out:
+        return None
+    return in_schema(effects, m.environment.schema, m.environment.reader).writes
+
+
+def check_annotations(m: Machine, method: Method) -> None:
+    """An annotation of unknown origin may stand for an aspect, which can do anything around the call."""
+    for each in summaries(m.environment.classes).unaccounted(method):
+        message = f"@{each.name} is neither modelled nor known to be harmless, and may run code around {method}"
+        m.gap(UnreadableError(Diagnostic("unknown-annotation", message, each.span, harmless_hint(f"{each.name}.*"))))
+
+
+# Methods that only compute a value.
+
+
+def only_computes(m: Machine, method: Method, arguments: Sequence[Value]) -> bool:
+    """Whether an unknown value, or an exception, is all that a call can come to."""
+    declaration, known = method.declaration, summaries(m.environment.classes)
+    if declaration.name == tree.CONSTRUCTOR or m.setting_up or _hands_over_work(arguments):
+        return False
+    # An unknown object could not stand for a stored one, whose later changes are written.
+    return not known.of(method).acts and not known.program.may_hold_entity(declaration.result, method)
+
+
+def _hands_over_work(arguments: Sequence[Value]) -> bool:
+    return reaches_database(each for each in arguments if not (isinstance(each, Closure) and each.inert()))
+
+
+def skip(m: Machine, method: Method, arguments: Sequence[Value], problem: Diagnostic) -> Value:
+    """Stand in for a call to a method that an earlier attempt could not read."""
+    effects = summaries(m.environment.classes).of(method)
+    result = Unknown(f"{method}()", m.span, nullable=False)
+    if not only_computes(m, method, arguments):
+        writes = None if _hands_over_work(arguments) else tables_written(m, effects)
+        return m.gap(UnreadableError(problem, writes))
+    if effects.throws or effects.queries or method.declaration.result.simple != "String":
+        m.gap(UnreadableError(problem, frozenset()), steers=False)  # It may be the very check that keeps a rule.
+    else:
+        m.note("unknown-call", f"{method} is taken to return any text: {problem.message}", problem.hint, problem.span)
+    if effects.throws:
+        failure = Unknown(f"what {method}() throws", m.span, kind="Exception", nullable=False)
+        m.jump("throw", failure, when=m.terms.truth(m.choose(Type.BOOL, Origin.UNKNOWN, f"{method}() throws")))
+    result.nullable = summaries(m.environment.classes).may_return_null(method)
+    return result
+
+
+# The reply.
+
+
+def reply_code(m: Machine, method: Method) -> frozenset[tree.Node]:
+    """The expressions of a method whose values go nowhere but into its result."""
+    if summaries(m.environment.classes).size(method) < LONGEST_REPLY:
+        return frozenset()
+    found: set[tree.Node] = set()
+    nodes = list(tree.find(method.declaration, tree.Node))
+    variables = [each for each in nodes if isinstance(each, tree.Variable)]
+    nested = set(
+        tree.find(tuple(each for each in nodes if isinstance(each, tree.Lambda | tree.ClassDeclaration)), tree.Jump)
+    )
+    for node in reversed(nodes):
+        if isinstance(node, tree.Jump) and node.kind == "return" and node.value and node not in nested:
+            found.update(_passed_on(m, node.value, method.owner, variables))
+        elif isinstance(node, tree.Variable) and node.value:
+            uses = (each for each in nodes if isinstance(each, tree.Name) and each.name == node.name)
+            if all(each in found for each in uses):
+                found.update(_passed_on(m, node.value, method.owner, variables))
+    return frozenset(found)
+
+
+def _passed_on(
+    m: Machine, node: tree.Expression, cls: JavaClass, variables: list[tree.Variable]
+) -> Iterator[tree.Node]:
+    """An expression, and those of its arguments with which it does nothing but make its value."""
+    yield node
+    if isinstance(node, tree.Invoke | tree.New):
+        effects = summaries(m.environment.classes).of(as_method(_without_calls(node), cls, variables))
+        for each in () if effects.acts or effects.throws else node.arguments:
+            yield from _passed_on(m, each, cls, variables)
+
+
+def _without_calls(node: tree.Invoke | tree.New) -> tree.Expression:
+    """The call with a value of any type for each argument that is itself a call."""
+    anything = tree.Name("anything", span=node.span)
+    return replace(
+        node, arguments=tuple(anything if isinstance(each, tree.Invoke) else each for each in node.arguments)
+    )
+
+
+def cut_off(m: Machine, node: tree.Invoke | tree.New, scope: Scope) -> Value | None:
+    """Pass over a long computation of the reply, after evaluating its arguments. None if it is to be executed."""
+    known, code = summaries(m.environment.classes), _in_scope(_without_calls(node), scope)
+    effects = known.of(code)
+    if effects.acts or effects.throws or known.size(code) < LONGEST_REPLY:
+        return None
+    names = {each.name for each in tree.find(code.declaration.body, tree.Name)}
+    held = (m.read(local.cell) for each in scope.chain() for name, local in each.variables.items() if name in names)
+    if _hands_over_work(list(held)):
+        return None
+    results = [m.language.evaluate(m, each, scope, None) for each in node.arguments if isinstance(each, tree.Invoke)]
+    if _hands_over_work(results):
+        m.unreadable("the reply is built from work that has not yet run", harmless_hint(str(m.stack[-1].method)))
+    message = "this only builds the reply: it is not read, and is taken not to throw"
+    m.note("reply", message, "a run in which it throws, and so rolls back, is not searched")
+    return Unknown("the reply", m.span, nullable=False, excused=True)

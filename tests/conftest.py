@@ -4,7 +4,7 @@ from uuid import uuid4
 
 import pytest
 
-from invcheck.runtime import forks
+from invcheck.runtime import executor
 from support.servers import mysql_url, postgres_url, server
 
 __all__ = ["mysql_url", "postgres_url", "server"]
@@ -23,4 +23,4 @@ def cache_folder(tmp_path_factory, monkeypatch):
 @pytest.fixture(autouse=True)
 def no_workers(monkeypatch):
     """The tests already fill the cores."""
-    monkeypatch.setattr(forks, "WARM_UP", math.inf)
+    monkeypatch.setattr(executor, "WARM_UP", math.inf)

@@ -2,13 +2,24 @@
 
 from typing import TYPE_CHECKING
 
-from invcheck.results import Cause, Interrupted, Report, Status, Verdict, Violation
+from invcheck.results import Cause, Finding, Interrupted, Report, Status, Verdict, Violation
 from invcheck_ir.source import Diagnostic, InputError
 
 if TYPE_CHECKING:
     from invcheck.api import analyze
 
-__all__ = ["Cause", "Diagnostic", "InputError", "Interrupted", "Report", "Status", "Verdict", "Violation", "analyze"]
+__all__ = [
+    "Cause",
+    "Diagnostic",
+    "Finding",
+    "InputError",
+    "Interrupted",
+    "Report",
+    "Status",
+    "Verdict",
+    "Violation",
+    "analyze",
+]
 
 
 def __getattr__(name: str) -> object:

@@ -54,7 +54,8 @@ class Verdict:
     any_rows: bool = False  # It holds however many rows the tables have.
     proved: bool = False  # It holds however many requests there are, too.
     reached: Bounds | None = None  # For `unknown`: no violation within these smaller bounds. None if none were settled.
-    left_out: tuple[str, ...] = ()  # Discovered writers of its tables that the manifest's `functionalities` omits.
+    assumptions: tuple[Diagnostic, ...] = ()  # For a clean verdict, those of the report's that it rests on.
+    left_out: tuple[str, ...] = ()  # Writers of its tables that `functionalities` omits, or that it exempts.
 
     @property
     def status(self) -> Status:
@@ -88,6 +89,7 @@ class Report:
     anomalies: tuple[Finding, ...] = ()  # With no manifest, the lost updates and duplicate inserts that no rule covers.
     facts: tuple[Rule, ...] = ()  # What was inferred of the initial rows, and assumed of them.
     irrelevant: tuple[str, ...] = ()  # Entry points that can affect no invariant, and so are not in `functionalities`.
+    unsettled: frozenset[str] = frozenset()  # The entry points that are in a question which was left open.
     budget: float | None = None  # The seconds that the run was given.
     out_of_budget: bool = False  # The budget ended the run. The same command goes on from there, through the cache.
     log: str = field(default="", repr=False)  # The tracebacks of what crashed, each of which left a gap.

@@ -35,6 +35,7 @@ class Invariant:
     kind: Kind
     rule: Rule
     description: str = ""
+    exempt: frozenset[str] = frozenset()  # The functionalities that it does not bind, such as one that restocks.
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,11 @@ class System:
     dialect: Dialect = Dialect.GENERIC
     faults: frozenset[Fault] = frozenset()
     bounds: Bounds = Bounds()
+    fewer_rows: Mapping[str, int] = field(default_factory=dict)  # For a first look, lower bounds for some tables.
+
+    def rows_of(self, table: str) -> int:
+        """The most rows that the table has in the initial database."""
+        return min(self.bounds.rows, self.fewer_rows.get(table, self.bounds.rows))
 
     def service_of(self, execute: Execute) -> Service | None:
         """The service whose tables a statement touches; None if it touches no table."""

@@ -11,7 +11,7 @@ from invcheck_ir.build import conjuncts
 from invcheck_ir.expr import TRUE, Apply, ColumnRef, Const, Expr, Op, Select, Source, UnionAll
 from invcheck_ir.schema import Schema
 from invcheck_ir.statements import Insert, Statement
-from invcheck_ir.walk import outer_aliases
+from invcheck_ir.walk import as_collated, outer_aliases
 
 Capacity = Callable[[str], int]  # The most rows that a table holds.
 
@@ -57,7 +57,8 @@ def _is_keyed(source: Source, conditions: Iterable[Expr], unsettled: set[str], s
     if not isinstance(source.relation, str):
         return False
     fixed = set()
-    for condition in (*conditions, *conjuncts(source.on)):
+    for written in (*conditions, *conjuncts(source.on)):
+        condition = as_collated(written, source.alias, schema[source.relation])
         if isinstance(condition, Apply) and condition.op is Op.EQ:
             for column, other in (condition.operands, condition.operands[::-1]):
                 mine = isinstance(column, ColumnRef) and column.alias == source.alias

@@ -9,11 +9,10 @@ from invcheck_smt.isolation.plan import inserts, interleaved_services
 from invcheck_smt.proofs.induction import is_balance, preserved
 from invcheck_smt.proofs.interference import Others
 from invcheck_smt.proofs.runs import kept_with_any_rows
-from invcheck_smt.questions.vacuity import Clash, Obstacle, obstacle, survey
+from invcheck_smt.questions.vacuity import Clash, Obstacle, breaks_when_idle, obstacle, survey
 from invcheck_smt.questions.violations import Finding, NoRoomError, Question
 from invcheck_smt.relational.initial import Initial
 from invcheck_smt.runs.run import Run
-from invcheck_smt.solver.contexts import prepare_solver
 from invcheck_smt.solver.solver import UndecidedError
 from invcheck_smt.solver.terms import Terms
 
@@ -28,13 +27,13 @@ __all__ = [
     "Run",
     "Terms",
     "UndecidedError",
+    "breaks_when_idle",
     "inserts",
     "interleaved_services",
     "is_balance",
     "kept_with_any_rows",
     "listing",
     "obstacle",
-    "prepare_solver",
     "preserved",
     "survey",
 ]

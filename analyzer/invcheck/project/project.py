@@ -1,68 +1,145 @@
-"""An application that is ready for analysis: its `System`, and its functionalities on demand."""
+"""An application that is ready for analysis: its `System`, its entry points, and their functionalities on demand."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property
 from pathlib import Path
 
 from invcheck.project.inputs import Inputs, Overrides, read_inputs
-from invcheck.project.lowerings import Lowerings
-from invcheck.runtime.cache import Cache, call
+from invcheck.project.lowerings import PATIENT, Java, Lowerings, not_read
+from invcheck.runtime import Executor, Pace
+from invcheck_ir import deadline
 from invcheck_ir.build import and_
+from invcheck_ir.gaps import Gap
 from invcheck_ir.program import Functionality, Send, instructions
-from invcheck_ir.source import Diagnostic, InputError
+from invcheck_ir.source import Diagnostic, InputError, Span
 from invcheck_ir.width import Capacity
-from invcheck_java import Codebase, Entry, Settings, parse
+from invcheck_java import Codebase, Entry
+from invcheck_java.accounting.effects import Effects
 from invcheck_sql import read_condition, suggest
 
 _NO_OVERRIDES = Overrides()
+_CUT_SHORT = Gap(not_read("the application", Span(".")), None, passable=False)
 
 
 class Project:
-    def __init__(
-        self, inputs: Inputs, problems: list[Diagnostic], cache: Cache | None = None, jobs: int | None = None
-    ) -> None:
+    def __init__(self, inputs: Inputs, problems: list[Diagnostic], executor: Executor | None = None) -> None:
+        """Find the entry points. Only those that the manifest has an `assume` for are lowered, to check it."""
+        executor = executor or Executor()
         self.system = inputs.system
         self.sources = inputs.texts  # The text behind the path of each span.
-        self._inputs = inputs
-        settings = _settings(inputs)
-        codebase = Codebase(inputs.code, settings, parse=partial(call, cache, parse))
-        problems += _check_names(codebase, inputs)
-        self._entries = _entries(codebase, inputs, problems)
-        self.inputs, self.codebase, self.entries = inputs, codebase, self._entries
-        if not self._entries and not problems:
+        self.inputs = inputs
+        java = Java(inputs, executor.cache)
+        self._lowerings = Lowerings(java, executor)
+        # By the id of a lowering, which is held too. Giving out one object keeps what is memoised of it.
+        self._assumed: dict[int, tuple[Functionality, Functionality]] = {}
+        self._outlines: dict[str, Functionality] = {}
+        self.entries: Mapping[str, Entry] = {}
+        self._java = java
+        self._cut_short = False
+        try:
+            problems += _check_names(self.codebase, inputs)
+            self.entries = _entries(self.codebase, inputs, problems)
+        except deadline.OutOfTime:
+            self._cut_short = True
+        if not self.entries and not problems and not self._cut_short and not inputs.inferred:
             hint = 'check the "sources" of each service, or name methods under "functionalities"'
             span = inputs.document.value()
             problems.append(Diagnostic("no-functionalities", "no functionality was found", span, hint))
-        self._lowerings = Lowerings(codebase, inputs, settings, cache, jobs)
-        self._assumed: dict[int, Functionality] = {}  # By the id of a lowering. One object keeps what is memoised.
-        self.prepare(self._entries, lambda _: self.system.bounds.rows)
-        functionalities = []
-        for name in self._entries:
-            try:
-                functionalities.append(self.lower(name, lambda _: self.system.bounds.rows))
-            except InputError as error:
-                problems += error.problems
-        discovered = inputs.manifest.functionalities is None
-        self.functionalities = _from_outside(functionalities) if discovered else tuple(functionalities)
-        self.warnings = (*inputs.warnings, *codebase.warnings)
+        for name, spec in (inputs.manifest.functionalities or {}).items():
+            if spec.assume is not None and name in self.entries:
+                try:
+                    self.lower(name, self._initial_rows)
+                except InputError as error:
+                    problems += error.problems
 
-    def prepare(self, names: Iterable[str], capacity: Capacity) -> None:
-        """Makes `lower` quick for these, by doing its work on all cores."""
-        self._lowerings.prepare((self._entries[name], capacity) for name in dict.fromkeys(names))
+    @property
+    def codebase(self) -> Codebase:
+        return self._java.codebase
+
+    @property
+    def lists_functionalities(self) -> bool:
+        return self.inputs.manifest.functionalities is not None
+
+    @property
+    def warnings(self) -> tuple[Diagnostic, ...]:
+        """With those of the files that have been reached so far."""
+        return (*self.inputs.warnings, *self._lowerings.warnings)
+
+    @cached_property
+    def functionalities(self) -> tuple[Functionality, ...]:
+        """All of them, with room for the initial rows."""
+        self.read(self.entries)
+        return self.so_far(self.entries)
+
+    def effects(self, name: str) -> Effects:
+        return self._lowerings.effects(self.entries[name])
+
+    def read(self, names: Iterable[str], pace: Pace = PATIENT) -> None:
+        """Lower these entry points with room for the initial rows, as far as the pace allows."""
+        self._lowerings.prepare((self.entries[name] for name in names), self._initial_rows, pace)
+
+    def was_tried(self, name: str) -> bool:
+        return self._lowerings.known(self.entries[name], self._initial_rows) is not None
+
+    def so_far(self, names: Iterable[str]) -> tuple[Functionality, ...]:
+        """What has been `read` of these. The others are outlines, and listeners that only others start are left out."""
+        found = [self._known(name, self._initial_rows) for name in names]
+        return tuple(found) if self.lists_functionalities else _from_outside(found)
+
+    def outline(self, name: str) -> Functionality:
+        """An entry point as its effect summary shows it: no body, and a gap that may write what it may."""
+        if name not in self._outlines:
+            entry = self.entries[name]
+            self._outlines[name] = self._lowerings.unread(entry, not_read(name, entry.span))
+        return self._outlines[name]
+
+    def loose_gaps(self) -> tuple[Gap, ...]:
+        """The writers that belong to no entry point. A manifest that lists the functionalities wants only those."""
+        if self._cut_short:
+            return (_CUT_SHORT,)
+        try:
+            return (
+                ()
+                if self.lists_functionalities
+                else self.codebase.loose_gaps(self.entries.values(), self.system.schema, self._java.reader)
+            )
+        except deadline.OutOfTime:
+            return (_CUT_SHORT,)
+
+    def unlisted(self) -> dict[str, Effects]:
+        """The discovered entry points that the manifest's `functionalities` leaves out."""
+        if not self.lists_functionalities:
+            return {}
+        listed = {entry.span for entry in self.entries.values()}
+        others = (entry for entry in self.codebase.discover().values() if entry.span not in listed)
+        return {entry.name: self._lowerings.effects(entry) for entry in others}
+
+    def prepare(self, names: Iterable[str], capacity: Capacity, pace: Pace = PATIENT) -> None:
+        """Make `lower` quick for these, by doing its work on all cores."""
+        self._lowerings.prepare((self.entries[name] for name in dict.fromkeys(names)), capacity, pace)
 
     def lower(self, name: str, capacity: Capacity) -> Functionality:
         """A functionality, cut into local transactions, with room for that many rows in each table."""
-        functionality = self._lowerings.get(self._entries[name], capacity)
+        if self._lowerings.known(self.entries[name], capacity) is None:
+            self.prepare([name], capacity)
+        return self._known(name, capacity)
+
+    def _initial_rows(self, table: str) -> int:
+        return self.system.bounds.rows
+
+    def _known(self, name: str, capacity: Capacity) -> Functionality:
+        functionality = self._lowerings.known(self.entries[name], capacity) or self.outline(name)
         if id(functionality) not in self._assumed:
-            self._assumed[id(functionality)] = self._with_assume(name, functionality)
-        return self._assumed[id(functionality)]
+            self._assumed[id(functionality)] = functionality, self._with_assume(name, functionality)
+        return self._assumed[id(functionality)][1]
 
     def _with_assume(self, name: str, functionality: Functionality) -> Functionality:
-        spec = (self._inputs.manifest.functionalities or {}).get(name)
+        spec = (self.inputs.manifest.functionalities or {}).get(name)
         if spec is None or spec.assume is None:
             return functionality
-        span = self._inputs.document.value("functionalities", name, "assume")
+        span = self.inputs.document.value("functionalities", name, "assume")
         variables = {each.variable.name: each.variable for each in functionality.inputs}
         try:
             assumed = read_condition(spec.assume, span, variables, self.system.dialect)
@@ -78,25 +155,20 @@ def load(
     app: Path,
     config: Path | None = None,
     overrides: Overrides = _NO_OVERRIDES,
-    cache: Cache | None = None,
-    jobs: int | None = None,
+    executor: Executor | None = None,
+    jobs: int = 1,
 ) -> Project:
     """Read an app folder, or raise `InputError` with every problem that was found."""
     problems: list[Diagnostic] = []
     try:
-        project = Project(read_inputs(app, config, overrides, problems, cache), problems, cache, jobs)
+        with deadline.afresh(math.inf):  # There can be no report without the tables.
+            inputs = read_inputs(app, config, overrides, problems, executor.cache if executor else None)
+        project = Project(inputs, problems, executor)
     except InputError as error:
         raise InputError(*problems, *error.problems) from None
     if problems:
         raise InputError(*problems)
     return project
-
-
-def _settings(inputs: Inputs) -> Settings:
-    manifest, system = inputs.manifest, inputs.system
-    links = {name: tuple(handlers) for name, handlers in manifest.links.items()}
-    harmless = frozenset(manifest.harmless)
-    return Settings(system.bounds.loop, manifest.autocommit, system.dialect, inputs.folders, links, harmless)
 
 
 def _check_names(codebase: Codebase, inputs: Inputs) -> Iterator[Diagnostic]:

@@ -4,12 +4,14 @@ import html
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 import pygraphviz
 
 from invcheck.explain.terminal import Tone, printable
 from invcheck.runtime.cache import Cache
-from invcheck.runtime.forks import map_on_cores
+from invcheck.runtime.executor import Executor
+from invcheck.runtime.work import Failure
 
 FONT = "Courier"  # It and its usual stand-ins are 0.6 em wide, so the size of a text is known.
 GREY = "#8c959f"
@@ -31,14 +33,25 @@ def label_text(text: str, tone: Tone = Tone.PLAIN) -> str:
     return f'<FONT COLOR="{INK[tone]}">{f"<B>{escaped}</B>" if bold else escaped}</FONT>'
 
 
+@dataclass(frozen=True)
+class _Drawing:
+    dot: str
+    label = "Drawing the graphs"
+
+    def perform(self) -> str:
+        return draw_svg(self.dot)
+
+
 def draw_all(dots: Sequence[str], jobs: int | None = None, cache: Cache | None = None) -> list[str]:
     keys = {dot: cache.key(("drawing", dot)) for dot in dots} if cache else {}
     drawn: dict[str, str] = {dot: svg for dot, key in keys.items() if cache for svg in cache.load(key)}
     missing = [dot for dot in dots if dot not in drawn]
-    for dot, svg in zip(missing, map_on_cores(draw_svg, missing, jobs), strict=True):
-        drawn[dot] = svg
-        if cache:
-            cache.store(keys[dot], svg)
+    with Executor(jobs) as executor:
+        for at, outcome in executor.as_done([_Drawing(dot) for dot in missing]):
+            dot = missing[at]
+            drawn[dot] = draw_svg(dot) if isinstance(outcome, Failure) else outcome  # Here an error is raised in full.
+            if cache:
+                cache.store(keys[dot], drawn[dot])
     return [drawn[dot] for dot in dots]
 
 

@@ -1,6 +1,6 @@
-"""Runs the search's tasks: here, on all cores or on a cluster, and not at all if the cache has their answers."""
+"""Runs lowering, solving and drawing: here, on all cores or on a cluster, unless the cache has the answer."""
 
-from invcheck.runtime.dispatch import Dispatcher
-from invcheck.runtime.tasks import Task, Workspace, statements_in
+from invcheck.runtime.dispatch import Dispatcher, Task, Workspace, statements_in
+from invcheck.runtime.executor import Executor, Pace
 
-__all__ = ["Dispatcher", "Task", "Workspace", "statements_in"]
+__all__ = ["Dispatcher", "Executor", "Pace", "Task", "Workspace", "statements_in"]

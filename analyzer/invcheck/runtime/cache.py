@@ -18,7 +18,7 @@ from invcheck_ir.program import Functionality
 
 _KEPT_FOR = 30 * 24 * 3600  # Seconds since an entry was written.
 _OURS = ("invcheck", "invcheck_ir", "invcheck_java", "invcheck_sql", "invcheck_smt")
-_THEIRS = ("javalang", "pygraphviz", "sqlglot", "z3")
+_THEIRS = ("pygraphviz", "sqlglot", "z3")
 Result = TypeVar("Result")
 
 
@@ -43,7 +43,6 @@ class Cache:
         self._path = folder / "answers.sqlite"
         self._written: dict[str, bytes] = {}
         self._database = self._open()
-        self._process = os.getpid()  # SQLite's connection must not be used in a fork.
 
     def __enter__(self) -> "Cache":
         return self
@@ -68,7 +67,7 @@ class Cache:
 
     def load(self, key: str) -> list[Any]:
         """The answer in a list, or an empty list."""
-        if self._database is None or os.getpid() != self._process:
+        if self._database is None:
             return []
         with suppress(sqlite3.Error):
             for value, checksum in self._database.execute("SELECT value, sum FROM answers WHERE key = ?", (key,)):

@@ -7,7 +7,9 @@ from itertools import chain, combinations_with_replacement, pairwise, permutatio
 from invcheck.explain.cycles import Cycle, Name, Place, cycles_of
 from invcheck.project import Project
 from invcheck.replay import ReplayError, replay
-from invcheck.runtime import Dispatcher, Workspace, statements_in
+from invcheck.runtime import Dispatcher, Executor, Workspace
+from invcheck.runtime.dispatch import reason_for
+from invcheck.runtime.work import Failure
 from invcheck.search import sizing
 from invcheck.search.confirm import violation_id
 from invcheck.search.relevance import Requests, contains
@@ -78,10 +80,6 @@ class _Hunt:
     def label(self) -> str:
         return "Looking for cycles in " + " + ".join(each.name for each in self.functionalities)
 
-    @property
-    def size(self) -> int:
-        return statements_in(*self.functionalities)
-
     def run(self, workspace: Workspace) -> tuple[list[Tangle], str]:
         tangles: list[Tangle] = []
         try:
@@ -93,8 +91,8 @@ class _Hunt:
             return tangles, str(error)
         return tangles, ""
 
-    def undecided(self, reason: str) -> tuple[list[Tangle], str]:
-        return [], reason
+    def undecided(self, failure: Failure | UndecidedError) -> tuple[list[Tangle], str]:
+        return [], reason_for(failure)
 
 
 def find_anomalies(project: Project, timeout: float, progress: Callable[[str], None]) -> Survey:
@@ -107,7 +105,8 @@ def find_anomalies(project: Project, timeout: float, progress: Callable[[str], N
     }
     found: dict[str, Anomaly] = {}
     questions: list[Diagnostic] = []
-    with Dispatcher(system, timeout, progress) as dispatcher:
+    with Executor(jobs=None, progress=progress) as executor:
+        dispatcher = Dispatcher(system, timeout, executor)
         valid_rows, _ = check_rules(system, dispatcher)
         for size in range(2, system.bounds.requests + 1):
             known = {each.functionalities for each in found.values()}

@@ -5,12 +5,30 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from invcheck.runtime import Workspace, statements_in
-from invcheck_ir.program import Body, Execute, Functionality, Isolation, Send, executions
+from invcheck.runtime.dispatch import reason_for
+from invcheck.runtime.work import Failure
+from invcheck.search.sizing import fewest_rows
+from invcheck_ir import deadline
+from invcheck_ir.program import (
+    AsOf,
+    Body,
+    Choose,
+    Execute,
+    Functionality,
+    Isolation,
+    Origin,
+    Send,
+    Touch,
+    executions,
+    instructions,
+)
 from invcheck_ir.system import Invariant, Kind, System
 from invcheck_smt import Finding, Initial, NoRoomError, Question, Run, Terms, UndecidedError, kept_with_any_rows
 from invcheck_smt.questions.cycles import is_unserializable
 
 _LEVELS = list(Isolation)  # Weakest first.
+_LARGE = 12  # Statements a request, past which a set is first tried with fewer rows.
+_LEVEL_SECONDS = 3.0  # For finding the isolation level at which a violation by large requests vanishes.
 
 
 @dataclass(frozen=True)
@@ -18,8 +36,25 @@ class Answer:
     findings: tuple[Finding, ...] = ()
     vanishes_at: Isolation | None = None
     undecided: str = ""  # Why the solver gave up.
+    late: bool = False  # It gave up for want of patience, so it is worth asking again with more.
     needs_room: bool = False
     any_rows: bool = False  # There is no violation with any number of rows.
+
+    @staticmethod
+    def failed(failure: Failure | UndecidedError) -> "Answer":
+        return Answer(undecided=reason_for(failure), late=isinstance(failure, Failure) and failure.for_lack_of_time)
+
+
+_LATE = Answer(undecided="it ran past its time limit", late=True)
+
+
+def is_large(functionalities: Sequence[Functionality]) -> bool:
+    return any(statements_in(each) > _LARGE for each in functionalities)
+
+
+def narrowed(system: System, functionalities: Sequence[Functionality]) -> Initial:
+    """An initial database with few rows, for a first look."""
+    return Initial(Terms(), replace(system, fewer_rows=fewest_rows(system, functionalities)))
 
 
 @dataclass(frozen=True)
@@ -27,52 +62,69 @@ class Job:
     functionalities: tuple[Functionality, ...]
     invariants: tuple[Invariant, ...]
     every: bool = False  # Every distinct schedule, not only the best.
-    hopeful: tuple[Invariant, ...] = ()  # Those that may yet hold for any number of rows.
+    try_any_rows: tuple[Invariant, ...] = ()  # Those that may yet hold for any number of rows.
     serial_correct: bool = False
+    narrow: bool = False  # It is a first look, with few rows. Then only a violation settles anything.
+    gap_marks: frozenset[str] = frozenset()
+    find_level: bool = True  # Say at which isolation level a violation vanishes.
 
     @property
     def label(self) -> str:
         return "Checking " + " + ".join(each.name for each in self.functionalities)
 
-    @property
-    def size(self) -> int:
-        return statements_in(*self.functionalities) * len(self.invariants)
-
     def run(self, workspace: Workspace) -> list[Answer]:
         """An answer for each invariant."""
-        system, timeout = workspace.system, workspace.timeout
-        kept = kept_with_any_rows(system, self.functionalities, self.hopeful, timeout) if self.hopeful else []
+        system, timeout, hopeful = workspace.system, workspace.timeout, self.try_any_rows
+        kept = kept_with_any_rows(system, self.functionalities, hopeful, timeout) if hopeful else []
         if len(kept) == len(self.invariants):
             return [Answer(any_rows=True)] * len(kept)
-        run = Run(workspace.initial(), self.functionalities)
-        answers = [
-            Answer(any_rows=True) if each in kept else self._answer(run, each, timeout) for each in self.invariants
-        ]
+        run = Run(narrowed(system, self.functionalities) if self.narrow else workspace.initial(), self.functionalities)
+        answers = []
+        for each in self.invariants:
+            share = 1 if each is self.invariants[-1] else 0.6  # A hard invariant leaves some time for the others.
+            with deadline.within(share * deadline.remaining()):
+                answers.append(Answer(any_rows=True) if each in kept else self._answer(run, each, timeout))
         workspace.hurried = any(a.undecided or not all(f.conditions.checked for f in a.findings) for a in answers)
         return answers
 
-    def undecided(self, reason: str) -> list[Answer]:
-        return [Answer(undecided=reason)] * len(self.invariants)
+    def undecided(self, failure: Failure | UndecidedError) -> list[Answer]:
+        return [Answer.failed(failure)] * len(self.invariants)
 
     def _answer(self, run: Run, invariant: Invariant, timeout: float) -> Answer:
         findings: list[Finding] = []
-        among = None
-        if self.serial_correct and invariant.kind is Kind.EVENTUAL:
-            among = is_unserializable(run)
         try:
-            for finding in Question(run, invariant, timeout, among).findings(self.every):
+            deadline.check()
+            among = None
+            if self.serial_correct and invariant.kind is Kind.EVENTUAL and _only_meet_in_tables(self.functionalities):
+                among = is_unserializable(run)
+            for finding in Question(run, invariant, timeout, among, self.gap_marks).findings(self.every):
                 findings.append(finding)  # One by one, to keep those found before a time limit.
         except NoRoomError:
             return Answer(needs_room=True)
         except UndecidedError as error:
             return Answer(tuple(findings), undecided=str(error))
-        concurrent = findings and not findings[0].sequential
-        return Answer(tuple(findings), _weakest_safe_level(run, invariant, timeout) if concurrent else None)
+        except deadline.OutOfTime:
+            return _LATE
+        if not (self.find_level and findings and not findings[0].sequential):
+            return Answer(tuple(findings))
+        with deadline.within(_LEVEL_SECONDS if is_large(self.functionalities) else deadline.remaining()):
+            return Answer(tuple(findings), _weakest_safe_level(run, invariant, timeout))
+
+
+def _only_meet_in_tables(functionalities: Sequence[Functionality]) -> bool:
+    """Whether dependencies between rows tell all that a serial order would have to keep."""
+    return not any(
+        isinstance(step, Touch)
+        or (isinstance(step, Choose) and step.origin is Origin.TIMEOUT)
+        or (isinstance(step, Execute) and step.as_of is not AsOf.NOW)
+        for each in functionalities
+        for step in instructions(each.body)
+    )
 
 
 def _weakest_safe_level(run: Run, invariant: Invariant, timeout: float) -> Isolation | None:
     system = run.system
-    with suppress(UndecidedError, NoRoomError):
+    with suppress(UndecidedError, NoRoomError, deadline.OutOfTime):
         for level in _stronger_levels(system, run.functionalities):
             services = {n: replace(s, isolation=_at_least(s.isolation, level)) for n, s in system.services.items()}
             raised = [replace(each, body=_raised(each.body, level)) for each in run.functionalities]

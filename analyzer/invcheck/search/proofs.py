@@ -11,13 +11,15 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
-from invcheck.runtime import Dispatcher, Workspace, statements_in
+from invcheck.runtime import Dispatcher, Workspace
+from invcheck.runtime.work import Failure
+from invcheck.search.relevance import body_footprint, gap_writes, may_write, minds_every_commit
+from invcheck.search.slicing import sliced
 from invcheck_ir.expr import Moment, Past, Select
 from invcheck_ir.footprint import (
     EXISTENCE,
     Place,
     columns_read,
-    functionality_footprint,
     statement_footprint,
     tables_of,
 )
@@ -26,7 +28,7 @@ from invcheck_ir.statements import Insert
 from invcheck_ir.system import Invariant, Kind, Rule, System
 from invcheck_ir.walk import find, tables_in
 from invcheck_ir.width import width
-from invcheck_smt import Others, interleaved_services, is_balance, preserved
+from invcheck_smt import Others, UndecidedError, interleaved_services, is_balance, preserved
 
 Support = frozenset[Rule] | None  # The lemmas that show a goal; None if nothing does.
 
@@ -50,16 +52,12 @@ class _Step:
     def label(self) -> str:
         return f"Looking for proofs about {self.functionality.name}"
 
-    @property
-    def size(self) -> int:
-        return statements_in(self.functionality) * len(self.goals)
-
     def run(self, workspace: Workspace) -> list[Support]:
         system, timeout = workspace.system, workspace.timeout
         goals = [(each.rule, each.balance) for each in self.goals]
         return preserved(system, self.functionality, self.others, goals, self.lemmas, self.weak, timeout)
 
-    def undecided(self, reason: str) -> list[Support]:
+    def undecided(self, failure: Failure | UndecidedError) -> list[Support]:
         return [None] * len(self.goals)
 
 
@@ -80,37 +78,34 @@ def is_unrolled(functionality: Functionality, system: System) -> bool:
 
 
 class Prover:
+    """What a functionality may write past the bounds must be in its gaps, unless it is `covered`."""
+
     def __init__(self, system: System, functionalities: Sequence[Functionality], dispatcher: Dispatcher) -> None:
         self._system = system
         self._functionalities = functionalities
         self._dispatcher = dispatcher
-        self._footprints = {each.name: functionality_footprint(each, system.schema) for each in functionalities}
+        self._footprints = {each.name: body_footprint(each, system.schema) for each in functionalities}
         self._locking = interleaved_services(system, functionalities)
         self._others = _others(system, functionalities)
         self._writers: dict[Place, list[str]] = defaultdict(list)
         for each in functionalities:
-            for place in self._footprints[each.name].writes:
+            for place in may_write(each, system.schema):
                 self._writers[place].append(each.name)
-        self._opaque = {each.name for each in functionalities if each.gaps or is_unrolled(each, system)}
+        self._opaque = {each.name for each in functionalities if _has_live_gaps(each) or is_unrolled(each, system)}
         self._threatened: dict[Rule, list[str]] = {}
         self._shown: dict[_Goal, frozenset[Rule]] = {}  # Given these lemmas.
         self._failed: set[tuple[_Goal, tuple[Rule, ...]]] = set()  # Even with these.
         self._balances: set[_Goal] = set()  # Shown with lemmas that are proved.
-        self._trusted = False
 
     def run(self) -> None:
-        if any(each.name in self._opaque and not (each.gaps or each.covered) for each in self._functionalities):
-            return  # Past the bounds it may run statements that we have not seen.
         invariants = self._system.invariants
-        rules = dict.fromkeys(each.rule for each in invariants)
-        candidates = [rule for rule in rules if self._opaque.isdisjoint(self._threats(rule))]
+        candidates = list(dict.fromkeys(each.rule for each in invariants))
         eventual = {each.rule for each in invariants if each.kind is Kind.EVENTUAL}
         balances = [rule for rule in candidates if rule in eventual and is_balance(rule, self._system, self._others)]
         # A balance between services is seldom kept by each commit, so that is asked only if it might help.
         likely = [rule for rule in candidates if rule not in balances or not self._spans_services(rule)]
         if self._prove(likely, balances) != set(candidates) and likely != candidates:
             self._prove(candidates, balances)
-        self._trusted = True
 
     def _prove(self, candidates: Sequence[Rule], balances: Sequence[Rule]) -> set[Rule]:
         """Returns those of either kind that are proved."""
@@ -134,8 +129,6 @@ class Prover:
 
     def clears(self, invariant: Invariant, names: Collection[str]) -> bool:
         """No number of requests for these functionalities breaks it, with any number of rows."""
-        if not self._trusted:
-            return False
         rule = invariant.rule
         threats = (name for name in self._threats(rule) if name in names)
         if invariant.kind is Kind.EVENTUAL and all(_Goal(name, rule, True) in self._balances for name in threats):
@@ -155,13 +148,15 @@ class Prover:
         """The functionalities that can change its truth."""
         if rule not in self._threatened:
             writers = (name for place in columns_read(rule, self._system.schema) for name in self._writers[place])
-            self._threatened[rule] = sorted(self._footprints if _looks_back(rule) else set(writers))
+            self._threatened[rule] = sorted(
+                self._footprints if minds_every_commit(rule, self._system) else set(writers)
+            )
         return self._threatened[rule]
 
     def _ask(self, wanted: Iterable[_Goal], lemmas: Sequence[Rule]) -> dict[_Goal, frozenset[Rule]]:
         """The goals that are shown, each with the lemmas that show it."""
         goals: dict[str, list[_Goal]] = defaultdict(list)
-        for goal in wanted:
+        for goal in (goal for goal in wanted if goal.functionality not in self._opaque):
             goals[goal.functionality].append(goal)
         ranges = {rule: tables_in(rule) for rule in lemmas if not _looks_back(rule)}
         steps = []
@@ -172,7 +167,7 @@ class Prover:
             weak = any(self._system.schema[table].service in self._locking for table in touched)
             usable = tuple(rule for rule, tables in ranges.items() if near.issuperset(tables))
             if untried := tuple(goal for goal in goals[each.name] if (goal, usable) not in self._failed):
-                steps.append(_Step(each, self._others.within(near), untried, usable, weak))
+                steps.append(_Step(sliced(each, self._system), self._others.within(near), untried, usable, weak))
         shown = {}
         for step, supports in zip(steps, self._dispatcher.run(steps), strict=True):
             for goal, support in zip(step.goals, supports, strict=True):
@@ -183,8 +178,13 @@ class Prover:
         return shown
 
 
+def _has_live_gaps(functionality: Functionality) -> bool:
+    """Whether a request may do other than its body says."""
+    return any(gap.steers or not gap.passable or gap.writes != frozenset() or gap.columns for gap in functionality.gaps)
+
+
 def _looks_back(rule: Rule) -> bool:
-    """It speaks of a commit rather than a state, so every commit concerns it and it is no lemma."""
+    """It speaks of a commit rather than a state, so it is no lemma."""
     return any(each.moment is Moment.PREVIOUS for each in find(rule, Past))
 
 
@@ -192,8 +192,8 @@ def _others(system: System, functionalities: Sequence[Functionality]) -> Others:
     inserts: set[str] = set()
     changes: set[Place] = set()
     for each in functionalities:
-        if each.gaps:
-            writes = functionality_footprint(each, system.schema).writes
+        for gap in each.gaps:
+            writes = may_write(each, system.schema) if gap.steers else gap_writes(gap, system.schema)
             changes |= writes
             inserts.update(tables_of(writes))
         for statement in (execute.sql.statement for execute in executions(each.body)):

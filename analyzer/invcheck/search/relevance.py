@@ -1,60 +1,132 @@
-"""Which sets of requests can matter to an invariant, judged from footprints alone.
+"""Which sets of requests can matter to an invariant, and which of their gaps, judged from footprints alone.
 
 Every request of a minimal set changes something that the invariant or another of the requests depends on. So all such
 sets are found by starting from the invariant, and adding one request at a time that can influence what is there.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
-from invcheck_ir.expr import Lock, Moment, Past, Select
-from invcheck_ir.footprint import Place, columns_read, functionality_footprint, statement_footprint, tables_of
-from invcheck_ir.program import Functionality, executions
-from invcheck_ir.schema import Dialect
-from invcheck_ir.system import Invariant, System
+from invcheck_ir.entries import shares_entries
+from invcheck_ir.expr import Lock, Select
+from invcheck_ir.footprint import (
+    Footprint,
+    Place,
+    columns_read,
+    functionality_footprint,
+    statement_footprint,
+    tables_of,
+)
+from invcheck_ir.gaps import Gap
+from invcheck_ir.memo import remembered
+from invcheck_ir.program import Functionality, Isolation, executions, touches
+from invcheck_ir.schema import Dialect, Schema
+from invcheck_ir.system import Invariant, Rule, System
 from invcheck_ir.walk import find
-from invcheck_smt import interleaved_services
+from invcheck_smt import breaks_when_idle, interleaved_services
 
 Requests = tuple[str, ...]  # A multiset of functionalities, sorted.
 _LOCKS = ""  # Stands, as a column, for the locks and row versions of a table.
 
 
+@remembered
+def body_footprint(functionality: Functionality, schema: Schema) -> Footprint:
+    """What it reads and writes apart from its gaps."""
+    return functionality_footprint(replace(functionality, gaps=()), schema)
+
+
+@remembered
+def gap_writes(gap: Gap, schema: Schema) -> frozenset[Place]:
+    """With all that cascades from it."""
+    return functionality_footprint(standing_for(gap), schema).writes | gap.columns
+
+
+def standing_for(gap: Gap) -> Functionality:
+    """A functionality that is nothing but this gap."""
+    name = f"the code at {gap.problem.span}: {gap.problem.message}"
+    return Functionality(name, name, (), (), gap.problem.span, gaps=(replace(gap, passable=False),))
+
+
+@remembered
+def may_write(functionality: Functionality, schema: Schema) -> frozenset[Place]:
+    return body_footprint(functionality, schema).writes.union(*(gap_writes(gap, schema) for gap in functionality.gaps))
+
+
+@remembered
+def minds_every_commit(rule: Rule, system: System) -> bool:
+    """Whether even a request that writes nothing of it can break the rule."""
+    return breaks_when_idle(system, rule)
+
+
 def can_affect(system: System, functionality: Functionality, invariant: Invariant) -> bool:
-    """It writes something that the rule reads."""
-    writes = functionality_footprint(functionality, system.schema).writes
-    return not writes.isdisjoint(columns_read(invariant.rule, system.schema))
+    """It may write something that the rule reads."""
+    return not may_write(functionality, system.schema).isdisjoint(columns_read(invariant.rule, system.schema))
 
 
 def contains(whole: Requests, part: Requests) -> bool:
-    return Counter(part) <= Counter(whole)
+    return len(part) <= len(whole) and set(part).issubset(whole) and Counter(part) <= Counter(whole)
 
 
 class Influence:
-    def __init__(self, system: System, functionalities: Sequence[Functionality]) -> None:
+    def __init__(self, system: System, functionalities: Sequence[Functionality], lockers: Collection[str] = ()) -> None:
+        """`lockers` have not been read, and may take any lock or fill any cache."""
         self._system = system
-        self._names = [each.name for each in functionalities]
-        self._reads: dict[str, frozenset[Place]] = {}
+        self._functionalities = {each.name: each for each in functionalities}
         self._writers: dict[Place, list[str]] = defaultdict(list)
+        self._influencers: dict[str, set[str]] = {}
         locking = interleaved_services(system, functionalities)
+        reads = {}
         for each in functionalities:
-            footprint = functionality_footprint(each, system.schema)
-            locked = {*tables_of(footprint.writes), *self._locked_tables(each)}
+            writes = may_write(each, system.schema)
+            locked = {*tables_of(writes), *self._locked_tables(each)}
             locks = {(table, _LOCKS) for table in locked if system.schema[table].service in locking}
-            self._reads[each.name] = footprint.reads | locks
-            for place in footprint.writes | locks:
+            reads[each.name] = body_footprint(each, system.schema).reads | locks
+            for place in writes | locks:
                 self._writers[place].append(each.name)
+        touching = [each for each in functionalities if any(touches(each.body))]
+        for each in functionalities:
+            sharing = (other.name for other in touching if shares_entries(each, other))
+            self._influencers[each.name] = {*self._writers_of(reads[each.name]), *sharing, *lockers}
+
+    def threats(self, invariant: Invariant) -> set[str]:
+        """The functionalities whose commits can make the invariant false."""
+        if minds_every_commit(invariant.rule, self._system):
+            return set(self._functionalities) - invariant.exempt
+        return self._writers_of(columns_read(invariant.rule, self._system.schema)) - invariant.exempt
 
     def extensions(self, invariant: Invariant, requests: Requests) -> list[Requests]:
         """The sets with one request more that may break the invariant where these do not."""
-        if any(past.moment is Moment.PREVIOUS for past in find(invariant.rule, Past)):
-            names: Iterable[str] = self._names  # Any commit at all changes what came before.
-        else:
-            places = columns_read(invariant.rule, self._system.schema).union(*(self._reads[each] for each in requests))
-            names = {name for place in places for name in self._writers.get(place, ())}
-        return [tuple(sorted((*requests, name))) for name in names]
+        names = self.threats(invariant).union(*(self._influencers[name] for name in requests))
+        return [tuple(sorted((*requests, name))) for name in names - invariant.exempt]
+
+    def reach(self, invariant: Invariant) -> set[str]:
+        """The functionalities that are in some set of requests that can matter."""
+        names = self.threats(invariant)
+        for _ in range(self._system.bounds.requests - 1):
+            names = names.union(*(self._influencers[name] for name in names)) - invariant.exempt
+        return names
+
+    def blocking_gaps(self, invariant: Invariant, requests: Requests) -> Iterator[tuple[str, Gap]]:
+        """The gaps that could make these requests break the invariant although their bodies keep it."""
+        schema = self._system.schema
+        members = [self._functionalities[name] for name in dict.fromkeys(requests)]
+        if not any(each.gaps for each in members):
+            return
+        depended_on = columns_read(invariant.rule, schema).union(*(body_footprint(f, schema).reads for f in members))
+        for each in members:
+            for gap in each.gaps:
+                if gap.steers or not gap.passable or not gap_writes(gap, schema).isdisjoint(depended_on):
+                    yield each.name, gap
+
+    def _writers_of(self, places: Collection[Place]) -> set[str]:
+        return {name for place in places for name in self._writers.get(place, ())}
 
     def _locked_tables(self, functionality: Functionality) -> Iterator[str]:
         """Through locks a request can abort another without changing anything that it reads."""
-        for statement in (execute.sql.statement for execute in executions(functionality.body)):
-            if not isinstance(statement, Select) or any(find(statement, Lock)) or self._system.dialect is Dialect.MYSQL:
-                yield from tables_of(statement_footprint(statement, self._system.schema).reads)
+        system = self._system
+        for execute in executions(functionality.body):
+            statement = execute.sql.statement
+            reads_lock = system.dialect is Dialect.MYSQL and system.isolation_of(execute) is Isolation.SERIALIZABLE
+            if not isinstance(statement, Select) or any(find(statement, Lock)) or reads_lock:
+                yield from tables_of(statement_footprint(statement, system.schema).reads)

@@ -1,147 +1,214 @@
-"""Asks about one request, then two, and so on, leaving out the sets that contain one already found."""
+"""Puts sets of requests to the solver, and records the answers in each invariant's inquiry.
 
+There are two ways to ask. A `glance` allows few rows and short lists. It is quick, and settles a question only if it
+finds a violation. `settle` uses the full bounds: one request, then two, and so on, leaving out the sets that contain
+one already found. Either may be cut short by its pace, and then goes on from there when it is called again.
+"""
+
+import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from invcheck.project import Project
-from invcheck.results import Verdict, Violation
-from invcheck.runtime import Dispatcher
+from invcheck.project.lowerings import NOT_READ
+from invcheck.results import Finding, Violation
+from invcheck.runtime import Dispatcher, Executor, Pace
 from invcheck.search import sizing
+from invcheck.search.cast import Cast, is_passable
 from invcheck.search.confirm import Confirmer
-from invcheck.search.focus import Focus
-from invcheck.search.jobs import Answer, Job
-from invcheck.search.proofs import Prover, loops_over_rows
-from invcheck.search.relevance import Influence, Requests, contains
+from invcheck.search.inquiry import Clearance, Faults, Inquiry
+from invcheck.search.jobs import Answer, Job, is_large
+from invcheck.search.proofs import Prover
+from invcheck.search.relevance import Requests
+from invcheck.search.slicing import sliced, with_short_lists
+from invcheck_ir import deadline
+from invcheck_ir.program import Functionality
 from invcheck_ir.source import Diagnostic
-from invcheck_ir.system import Invariant
 
-_RETRIES = 3  # Times that loops over rows are given more room, when requests insert rows in such loops.
-Item = TypeVar("Item")
-
-
-@dataclass(eq=False)
-class _Inquiry:
-    """Where the search stands for one invariant."""
-
-    invariant: Invariant
-    frontier: list[Requests] = field(default_factory=lambda: [()])  # The sets of the last round that may grow.
-    # By the set that they are about. Answers come in any order.
-    violations: dict[Requests, list[Violation]] = field(default_factory=lambda: defaultdict(list))
-    open_questions: dict[Requests, list[Diagnostic]] = field(default_factory=lambda: defaultdict(list))
-    any_rows: bool = True  # Of every set so far.
-    proved: bool = False
-    unasked: int = 1  # How many answers it still waits for; one stands for all later rounds.
-
-    def is_minimal(self, requests: Requests) -> bool:
-        return not any(contains(requests, found) for found in self.violations if found != requests)
+# The room that loops over rows are given in turn: further rounds of counting inserts, and the most rows to add.
+_ROOMS = ((0, math.inf), (1, math.inf), (2, math.inf), (3, math.inf))
+_ROOMS_IF_LARGE = ((0, 0), (0, 2), *_ROOMS)
+_GLANCE_SECONDS = 10.0
+Asked = Mapping[Requests, Sequence[Inquiry]]
 
 
-class Search:
-    def __init__(self, project: Project, focus: Focus, every: bool = False, serial_correct: bool = False) -> None:
+@dataclass(frozen=True)
+class Options:
+    timeout: float = 60
+    every: bool = False
+    serial_correct: bool = False
+    replay_on: str | None = None
+    find_levels: bool = True  # Say at which isolation level each violation vanishes.
+
+
+class Rounds:
+    def __init__(
+        self,
+        project: Project,
+        cast: Cast,
+        inquiries: Sequence[Inquiry],
+        confirmer: Confirmer,
+        executor: Executor,
+        options: Options,
+        found: Callable[[Finding], None],
+    ) -> None:
+        self.cast = cast
+        self.inquiries = inquiries
+        self.confirmer = confirmer
+        self.prover: Prover | None = None
+        self.unfinished = False  # Something has been put off for lack of time.
         self._project = project
-        self._focus = focus
-        self._every = every
-        self._serial_correct = serial_correct
-        self._inquiries = [_Inquiry(invariant) for invariant in focus.invariants]
+        self._executor = executor
+        self._options = options
+        self._found = found
+        self._dispatchers: dict[Faults, Dispatcher] = {}
 
-    def run(self, dispatcher: Dispatcher, confirmer: Confirmer) -> None:
-        system = self._project.system
-        functionalities = sizing.for_any_requests(self._project, self._focus.functionalities)
-        prover, names = Prover(system, functionalities, dispatcher), {each.name for each in functionalities}
-        prover.run()
-        hidden = any(loops_over_rows(each, system) and not (each.covered or each.gaps) for each in functionalities)
-        for inquiry in self._inquiries:
-            inquiry.any_rows = not hidden
-            if prover.clears(inquiry.invariant, names):
-                inquiry.proved, inquiry.any_rows, inquiry.frontier, inquiry.unasked = True, True, [], 0
-        influence = Influence(system, functionalities)
-        gaps = {each.name: [gap.problem for gap in each.gaps] for each in functionalities}
-        for size in range(1, system.bounds.requests + 1):
-            asked = self._next_round(influence, prover, gaps, last=size == system.bounds.requests)
-            for attempt in range(_RETRIES + 1):
-                asked = self._ask(asked, attempt, dispatcher, confirmer)
+    def dispatcher(self, faults: Faults) -> Dispatcher:
+        if faults not in self._dispatchers:
+            system = self.cast.system
+            system = system if faults == system.faults else replace(system, faults=faults)
+            self._dispatchers[faults] = Dispatcher(system, self._options.timeout, self._executor)
+        return self._dispatchers[faults]
 
-    def verdicts(self) -> tuple[Verdict, ...]:
-        """As far as `run` has got."""
-        verdicts = []
-        for each in self._inquiries:
-            questions = list(dict.fromkeys(_in_order(each.open_questions)))
-            if each.unasked:
-                span = each.invariant.rule.span
-                questions.append(Diagnostic("interrupted", "the search was interrupted", span, "run it again"))
-            violations = tuple(_in_order(each.violations))
-            any_rows = each.any_rows and not questions and not violations
-            verdicts.append(Verdict(each.invariant, violations, tuple(questions), any_rows, each.proved))
-        return tuple(verdicts)
+    def is_open(self, inquiry: Inquiry, requests: Requests, faults: Faults) -> bool:
+        """Whether the solver could still tell something of these requests, with these faults."""
+        if not self.cast.can_run(requests) or requests in inquiry.doubts or inquiry.is_broken_by(requests, faults):
+            return False
+        clearance = inquiry.cleared.get(requests)
+        if clearance and clearance.faults >= faults & self.cast.faults_of(requests):
+            return False
+        return not self.is_proved(inquiry, requests)
 
-    def _next_round(
-        self, influence: Influence, prover: Prover, gaps: Mapping[str, Sequence[Diagnostic]], last: bool
-    ) -> dict[Requests, list[_Inquiry]]:
+    def is_proved(self, inquiry: Inquiry, names: Iterable[str]) -> bool:
+        return self.prover is not None and self.prover.clears(inquiry.invariant, set(names) - inquiry.invariant.exempt)
+
+    def glance(self, asked: Asked, faults: Faults, pace: Pace) -> None:
+        """Take a first look at these sets, in their order."""
+        fresh = {
+            requests: [each for each in inquiries if (requests, faults) not in each.glanced]
+            for requests, inquiries in asked.items()
+        }
+        sets = [requests for requests in fresh if fresh[requests]]
+        jobs = [self._job(self.cast.of(requests), fresh[requests], narrow=True) for requests in sets]
+        for at, answers in self.dispatcher(faults).as_done(jobs, pace):
+            requests = sets[at]
+            for inquiry, answer in zip(fresh[requests], answers, strict=True):
+                self._confirm(inquiry, requests, self.cast.of(requests), answer, faults)
+                if not answer.late and not inquiry.is_broken_by(requests, faults):
+                    inquiry.glanced.add((requests, faults))
+
+    def settle(self, faults: Faults, pace: Pace) -> None:
+        """Ask all that is open. A size is begun only when the smaller ones have been asked."""
+        sizes = {each: self.cast.sets(each, faults, self._options.every) for each in self.inquiries}
+        unproved = [each for each in self.inquiries if not self.is_proved(each, self.cast.members)]
+        for _ in range(self.cast.system.bounds.requests):
+            candidates = {inquiry: next(sizes[inquiry]) for inquiry in unproved}
+            if not self._options.every:
+                asked = self._open_among(candidates, faults)
+                large = {requests: asked[requests] for requests in asked if self._is_large(requests)}
+                self.glance(large, faults, replace(pace, patience=min(pace.patience, _GLANCE_SECONDS)))
+            asked = self._open_among(candidates, faults)
+            for attempt in range(len(_ROOMS_IF_LARGE)):
+                asked = self._ask(asked, attempt, faults, pace)
+
+    def _is_large(self, requests: Requests) -> bool:
+        return is_large([sliced(each, self.cast.system) for each in self.cast.of(requests)])
+
+    def _open_among(self, candidates: Mapping[Inquiry, Sequence[Requests]], faults: Faults) -> Asked:
+        """The cheapest sets come first."""
         asked = defaultdict(list)
-        for inquiry in (each for each in self._inquiries if each.frontier):
-            grown = {larger for each in inquiry.frontier for larger in influence.extensions(inquiry.invariant, each)}
-            inquiry.frontier, unasked = [], 0
-            for requests in sorted(grown):
-                if not self._every and not inquiry.is_minimal(requests):
-                    continue
-                if unread := [problem for name in requests for problem in gaps[name]]:
-                    inquiry.open_questions[requests] += unread
-                    continue
-                inquiry.frontier.append(requests)
-                if not prover.clears(inquiry.invariant, requests):
+        for inquiry, sets in candidates.items():
+            for requests in sets:
+                if self.is_open(inquiry, requests, faults):
                     asked[requests].append(inquiry)
-                    unasked += 1
-            inquiry.unasked = unasked + bool(inquiry.frontier and not last)
-        return dict(sorted(asked.items()))
+        return {requests: asked[requests] for requests in sorted(asked, key=lambda r: (self.cast.cost(r), r))}
 
-    def _ask(
-        self, asked: Mapping[Requests, Sequence[_Inquiry]], attempt: int, dispatcher: Dispatcher, confirmer: Confirmer
-    ) -> dict[Requests, list[_Inquiry]]:
-        """Returns what must be asked again with more room."""
-        jobs = {}
+    def _ask(self, asked: Asked, attempt: int, faults: Faults, pace: Pace) -> Asked:
+        """Ask with the full bounds. Returns what must be asked again with more room."""
+        lowered = {}
         for requests, inquiries in asked.items():
-            functionalities = sizing.for_requests(self._project, requests, attempt)
-            if unread := [gap.problem for each in functionalities for gap in each.gaps]:
-                for inquiry in inquiries:
-                    inquiry.open_questions[requests] += unread
-                    inquiry.unasked -= 1
-                continue
-            invariants = tuple(each.invariant for each in inquiries)
-            hopeful = tuple(each.invariant for each in inquiries if each.any_rows and not each.open_questions)
-            jobs[requests] = Job(functionalities, invariants, self._every, hopeful, self._serial_correct)
+            if functionalities := self._with_room(requests, inquiries, attempt, pace):
+                lowered[requests] = functionalities
         again = defaultdict(list)
-        sets = list(jobs)
-        for at, answers in dispatcher.as_done(list(jobs.values())):
+        sets = list(lowered)
+        jobs = [self._job(lowered[requests], asked[requests], narrow=False) for requests in sets]
+        for at, answers in self.dispatcher(faults).as_done(jobs, pace):
             requests = sets[at]
             for inquiry, answer in zip(asked[requests], answers, strict=True):
-                if answer.needs_room and attempt < _RETRIES:
+                if answer.needs_room and attempt + 1 < len(self._rooms(requests)):
                     again[requests].append(inquiry)
                 else:
-                    self._record(inquiry, requests, jobs[requests], answer, confirmer)
+                    self._record(inquiry, requests, lowered[requests], answer, faults)
         return dict(sorted(again.items()))
 
-    def _record(self, inquiry: _Inquiry, requests: Requests, job: Job, answer: Answer, confirmer: Confirmer) -> None:
-        minimal = inquiry.is_minimal(requests)
-        for number, finding in enumerate(answer.findings):
-            finding = finding.about(job.functionalities)
-            result = confirmer.confirm(inquiry.invariant, finding, number, minimal, answer.vanishes_at)
-            if isinstance(result, Diagnostic):
-                inquiry.open_questions[requests].append(result)
-            else:
-                inquiry.violations[requests].append(result)
-        names, span = " + ".join(requests), job.functionalities[0].span
-        if answer.undecided:
+    def _rooms(self, requests: Requests) -> Sequence[tuple[int, float]]:
+        return _ROOMS_IF_LARGE if self._is_large(requests) else _ROOMS
+
+    def _with_room(
+        self, requests: Requests, inquiries: Sequence[Inquiry], attempt: int, pace: Pace
+    ) -> tuple[Functionality, ...] | None:
+        """The requests as lowered for this attempt. None if that fails, which the inquiries are then told."""
+        extra_rounds, most = self._rooms(requests)[attempt]
+        functionalities = sizing.for_requests(self._project, requests, extra_rounds, most, pace)
+        problems = [gap.problem for each in functionalities for gap in each.gaps if not gap.passable]
+        if any(problem.code == NOT_READ for problem in problems):
+            self.unfinished = True
+        elif problems:
+            for inquiry in inquiries:
+                inquiry.doubts[requests] += problems
+        return functionalities if all(map(is_passable, functionalities)) else None
+
+    def _job(self, functionalities: Sequence[Functionality], inquiries: Sequence[Inquiry], narrow: bool) -> Job:
+        bodies = tuple(sliced(each, self.cast.system) for each in functionalities)
+        hopeful = () if narrow or is_large(bodies) else tuple(e.invariant for e in inquiries if _has_any_rows(e))
+        return Job(
+            tuple(map(with_short_lists, bodies)) if narrow else bodies,
+            tuple(each.invariant for each in inquiries),
+            self._options.every,
+            hopeful,
+            self._options.serial_correct,
+            narrow,
+            frozenset(gap.label for each in functionalities for gap in each.gaps),
+            self._options.find_levels,
+        )
+
+    def _record(
+        self, inquiry: Inquiry, requests: Requests, lowered: Sequence[Functionality], answer: Answer, faults: Faults
+    ) -> None:
+        doubts = self._confirm(inquiry, requests, lowered, answer, faults)
+        names, span = " + ".join(requests), lowered[0].span
+        if answer.late:
+            self.unfinished = True
+        elif answer.undecided:
             hint = "raise --timeout, or lower the bounds"
-            inquiry.open_questions[requests].append(Diagnostic("undecided", f"{names}: {answer.undecided}", span, hint))
-        if answer.needs_room:
-            message = f"{names}: its loops over rows keep adding rows"
-            inquiry.open_questions[requests].append(Diagnostic("no-room", message, span, "lower --rows"))
-        inquiry.any_rows &= answer.any_rows
-        inquiry.unasked -= 1
+            doubts.append(Diagnostic("undecided", f"{names}: {answer.undecided}", span, hint))
+        elif answer.needs_room:
+            doubts.append(Diagnostic("no-room", f"{names}: its loops over rows keep adding rows", span, "lower --rows"))
+        elif not answer.findings:
+            inquiry.cleared[requests] = Clearance(faults, answer.any_rows)
+            known = {gap for each in self.cast.of(requests) for gap in each.gaps}
+            doubts += (gap.problem for each in lowered for gap in each.gaps if gap not in known)
+        if doubts:
+            inquiry.doubts[requests] += doubts
+
+    def _confirm(
+        self, inquiry: Inquiry, requests: Requests, lowered: Sequence[Functionality], answer: Answer, faults: Faults
+    ) -> list[Diagnostic]:
+        """Replay the answer's findings and record them. Returns why some did not replay."""
+        minimal = inquiry.is_minimal(requests, faults)
+        with deadline.afresh(math.inf):
+            results = [
+                self.confirmer.confirm(inquiry.invariant, finding.about(lowered), number, minimal, answer.vanishes_at)
+                for number, finding in enumerate(answer.findings)
+            ]
+        if violations := [each for each in results if isinstance(each, Violation)]:
+            inquiry.violations[requests] = violations
+            if minimal:
+                self._found(Finding(inquiry.invariant, violations[0]))
+        return [each for each in results if isinstance(each, Diagnostic)]
 
 
-def _in_order(found: Mapping[Requests, Sequence[Item]]) -> Iterator[Item]:
-    """Smaller sets first."""
-    return (each for requests in sorted(found, key=lambda names: (len(names), names)) for each in found[requests])
+def _has_any_rows(inquiry: Inquiry) -> bool:
+    """Whether the invariant may yet turn out to hold for any number of rows."""
+    return not inquiry.violations and not inquiry.doubts and all(each.any_rows for each in inquiry.cleared.values())

@@ -1,37 +1,86 @@
-"""Loops over rows are unrolled, so a functionality is lowered for the most rows that its tables can hold."""
+"""How many rows a question makes room for.
 
-from collections import Counter
+Loops over rows are unrolled, so a functionality is lowered for the most rows that its tables can hold. Too little room
+costs time and never a verdict, since the encoder checks it. So large functionalities begin with little.
+"""
+
+import math
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from invcheck.project import Project
-from invcheck_ir.program import Functionality
+from invcheck.project.lowerings import PATIENT
+from invcheck.runtime import Pace
+from invcheck.search.relevance import body_footprint
+from invcheck_ir.expr import Select, Var
+from invcheck_ir.footprint import tables_of
+from invcheck_ir.memo import remembered
+from invcheck_ir.program import Execute, Functionality, Let, instructions
+from invcheck_ir.schema import Schema
+from invcheck_ir.system import System
+from invcheck_ir.walk import find, tables_in
 from invcheck_smt import inserts
 
 
-def for_requests(project: Project, requests: Sequence[str], extra_rounds: int = 0) -> tuple[Functionality, ...]:
-    """With room for the initial rows and for those that the requests insert.
+def for_requests(
+    project: Project, requests: Sequence[str], extra_rounds: int = 0, most: float = math.inf, pace: Pace = PATIENT
+) -> tuple[Functionality, ...]:
+    """With room for the initial rows and for those that the requests insert, up to `most` in each table.
 
     More room can mean more inserts, where they are made in such a loop. Each extra round makes room for those.
     """
     added: Mapping[str, int] = {}
     for _ in range(extra_rounds + 1):
-        added = inserts(project.system, _lowered(project, requests, added))
-    return _lowered(project, requests, added)
+        inserted = inserts(project.system, _lowered(project, requests, added, pace))
+        added = {table: int(min(count, most)) for table, count in inserted.items()}
+    return _lowered(project, requests, added, pace)
 
 
-def for_any_requests(project: Project, among: Sequence[Functionality] | None = None) -> tuple[Functionality, ...]:
-    """Every functionality, with room for any set of requests. With less, code that needs more rows would not show."""
+def for_any_requests(
+    project: Project,
+    among: Sequence[Functionality] | None = None,
+    inserting: Sequence[Functionality] | None = None,
+    pace: Pace = PATIENT,
+) -> tuple[Functionality, ...]:
+    """With room for what any set of the `inserting` requests adds. With less, code that needs more would not show."""
     functionalities = project.functionalities if among is None else among
     most: Counter[str] = Counter()
-    for each in functionalities:
+    for each in functionalities if inserting is None else inserting:
         most |= Counter(inserts(project.system, [each]))
     added = {table: count * project.system.bounds.requests for table, count in most.items()}
-    return _lowered(project, [each.name for each in functionalities], added)
+    return _lowered(project, [each.name for each in functionalities], added, pace)
 
 
-def _lowered(project: Project, names: Sequence[str], added: Mapping[str, int]) -> tuple[Functionality, ...]:
+def fewest_rows(system: System, functionalities: Sequence[Functionality]) -> dict[str, int]:
+    """Bounds for a first look: one row a table, but two where a request picks two rows, as a transfer does."""
+    schema = system.schema
+    twice = [table for each in functionalities for table in _picked_twice(each, schema)]
+    for table in twice:  # Each of the two may need a parent of its own.
+        twice += {key.parent for key in schema[table].foreign_keys}.difference(twice)
+    return {table: 2 if table in twice else 1 for table in schema}
+
+
+@remembered
+def _picked_twice(functionality: Functionality, schema: Schema) -> list[str]:
+    """The tables that it writes, and looks up by different inputs."""
+    inputs = {each.variable.name: {each.variable.name} for each in functionality.inputs if 1 not in each.path}
+    lookups: dict[str, set[frozenset[str]]] = defaultdict(set)
+    for step in instructions(functionality.body):
+        if isinstance(step, Let):
+            used = [each.name for each in find(step.value, Var)]
+            if all(name in inputs for name in used):
+                inputs[step.target.name] = set().union(*(inputs[name] for name in used))
+        elif isinstance(step, Execute) and (tables := tables_in(step.sql.statement)):
+            given = frozenset(name for each in find(step.arguments, Var) for name in inputs.get(each.name, ()))
+            if given and isinstance(step.sql.statement, Select):
+                lookups[tables[0]].add(given)
+    written = tables_of(body_footprint(functionality, schema).writes)
+    return [table for table in written if len(lookups[table]) > 1]
+
+
+def _lowered(project: Project, names: Sequence[str], added: Mapping[str, int], pace: Pace) -> tuple[Functionality, ...]:
     def capacity(table: str) -> int:
         return project.system.bounds.rows + added.get(table, 0)
 
-    project.prepare(names, capacity)
+    project.prepare(names, capacity, Pace(pace.patience))
     return tuple(project.lower(name, capacity) for name in names)

@@ -3,26 +3,36 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from invcheck.runtime import Dispatcher, Workspace, statements_in
+from invcheck.project import Project
+from invcheck.project.lowerings import not_read
+from invcheck.runtime import Dispatcher, Pace, Workspace
+from invcheck.runtime.dispatch import reason_for
+from invcheck.runtime.executor import UNHURRIED
+from invcheck.runtime.work import Failure
+from invcheck.search import sizing
+from invcheck.search.cast import is_passable
+from invcheck.search.jobs import Answer
+from invcheck.search.proofs import loops_over_rows
+from invcheck.search.slicing import sliced
 from invcheck_ir.expr import TRUE, ColumnRef, Select
+from invcheck_ir.gaps import Gap
 from invcheck_ir.program import Assume, Functionality, executions, instructions
-from invcheck_ir.source import Diagnostic, InputError
+from invcheck_ir.source import Diagnostic, InputError, Span
 from invcheck_ir.system import Rule, System
 from invcheck_ir.values import Row
 from invcheck_ir.walk import aliases_in, find
-from invcheck_smt import Clash, Obstacle, Run, obstacle, survey
+from invcheck_smt import Clash, Obstacle, Run, UndecidedError, obstacle, survey
 
 
 @dataclass(frozen=True)
 class _Survey:
     label = "Checking that the rules can hold"
-    size = 1
 
     def run(self, workspace: Workspace) -> tuple[Mapping[str, tuple[Row, ...]], list[Clash]] | str:
         return survey(workspace.initial(), workspace.timeout)
 
-    def undecided(self, reason: str) -> tuple[Mapping[str, tuple[Row, ...]], list[Clash]] | str:
-        return reason
+    def undecided(self, failure: Failure | UndecidedError) -> tuple[Mapping[str, tuple[Row, ...]], list[Clash]] | str:
+        return reason_for(failure)
 
 
 @dataclass(frozen=True)
@@ -33,15 +43,14 @@ class _Trial:
     def label(self) -> str:
         return f"Checking that {self.functionality.name} can write"
 
-    @property
-    def size(self) -> int:
-        return statements_in(self.functionality)
-
-    def run(self, workspace: Workspace) -> Obstacle | None:
+    def run(self, workspace: Workspace) -> "Hindrance":
         return obstacle(Run(workspace.initial(), [self.functionality]), workspace.timeout)
 
-    def undecided(self, reason: str) -> Obstacle | None:
-        return None
+    def undecided(self, failure: Failure | UndecidedError) -> "Hindrance":
+        return Answer.failed(failure)
+
+
+Hindrance = Obstacle | Answer | None  # What keeps a request from writing, or why that is not known, or nothing.
 
 
 def check_rules(system: System, dispatcher: Dispatcher) -> tuple[Mapping[str, tuple[Row, ...]], list[Diagnostic]]:
@@ -67,27 +76,92 @@ def check_functionalities(
     system: System, functionalities: Sequence[Functionality], dispatcher: Dispatcher
 ) -> Iterator[Diagnostic]:
     """Warnings. An `assume` that no input meets is bad input."""
-    analyzed = [each for each in functionalities if each.analyzed]
-    readers = [each for each in analyzed if all(isinstance(e.sql.statement, Select) for e in executions(each.body))]
-    tried = [each for each in analyzed if each not in readers or each.precondition != TRUE]
-    for each, found in zip(tried, dispatcher.run([_Trial(each) for each in tried]), strict=True):
-        if found is Obstacle.PRECONDITION:
+    passable = [each for each in functionalities if is_passable(each)]
+    return obstacle_warnings(system, passable, find_obstacles(passable, dispatcher))
+
+
+def find_obstacles(
+    functionalities: Sequence[Functionality], dispatcher: Dispatcher, pace: Pace = UNHURRIED, only_loops: bool = False
+) -> dict[str, Hindrance]:
+    """Run each on its own, to see whether it can commit a write. An `assume` that no input meets is bad input."""
+
+    def is_worth_trying(each: Functionality) -> bool:
+        if _bounded_loop(each) and not (_only_reads(each) and each.covered):
+            return True
+        return not only_loops and (not _only_reads(each) or each.precondition != TRUE)
+
+    tried = list(filter(is_worth_trying, functionalities))
+    found = dispatcher.run([_Trial(sliced(each, dispatcher.system)) for each in tried], pace)
+    for each, hindrance in zip(tried, found, strict=True):
+        if hindrance is Obstacle.PRECONDITION and not only_loops:
             message = f"no input of {each.name} satisfies its `assume`"
             raise InputError(Diagnostic("contradiction", message, each.span, "mend that `assume` in the manifest"))
-        if each in readers:
-            continue
-        if found is Obstacle.LOOP_BOUND:
-            loop = next(step.span for step in instructions(each.body) if isinstance(step, Assume) and step.loop)
-            message = f"{each.name} can never commit a write within {system.bounds.loop} rounds of its loops"
-            yield Diagnostic("never-writes", message, loop, "raise --loop")
-        elif found:
+    return {each.name: hindrance for each, hindrance in zip(tried, found, strict=True)}
+
+
+def obstacle_warnings(
+    system: System, functionalities: Sequence[Functionality], obstacles: Mapping[str, Hindrance]
+) -> Iterator[Diagnostic]:
+    analyzed = [each for each in functionalities if each.analyzed]
+    for each in (each for each in analyzed if not _only_reads(each)):
+        if obstacles.get(each.name) is Obstacle.LOOP_BOUND:
+            yield _starved(system, each)
+        elif obstacles.get(each.name) is Obstacle.CODE:
             message = f"{each.name} can never commit a write when it runs alone on a valid initial database"
             yield Diagnostic("never-writes", message, each.span, "check its conditions against `assume` and --rows")
-    if readers:
+    if readers := list(filter(_only_reads, analyzed)):
         message = f"these functionalities never write, so they break nothing: {', '.join(r.name for r in readers)}"
-        yield Diagnostic(
-            "read-only", message, readers[0].span, "if one should write, see what `invcheck inspect` shows"
-        )
+        hint = "if one should write, see what `invcheck inspect` shows"
+        yield Diagnostic("read-only", message, readers[0].span, hint)
+
+
+def with_hidden_code(
+    project: Project, functionalities: Sequence[Functionality], obstacles: Mapping[str, Hindrance], pace: Pace
+) -> list[Functionality]:
+    """The functionalities as a clean verdict must see them.
+
+    One that passed code over for want of rows is lowered again, with room for what any requests insert. One whose
+    every write lies past the loop bound gets a gap.
+    """
+    system = project.system
+    cramped = [each for each in functionalities if not each.covered and loops_over_rows(each, system)]
+    roomy = {each.name: each for each in sizing.for_any_requests(project, cramped, functionalities, pace)}
+    widest = []
+    for each in functionalities:
+        wider = roomy.get(each.name, each)
+        wider = wider if is_passable(wider) else replace(each, gaps=(*each.gaps, *wider.gaps))
+        if problem := _doubt_about_loops(system, each, obstacles.get(each.name)):
+            unseen = frozenset() if each.covered else project.effects(each.name).writes
+            wider = replace(wider, gaps=(*wider.gaps, Gap(problem, unseen)))
+        widest.append(wider)
+    return widest
+
+
+def _doubt_about_loops(system: System, functionality: Functionality, hindrance: Hindrance) -> Diagnostic | None:
+    name, loop = functionality.name, _bounded_loop(functionality)
+    if hindrance is Obstacle.LOOP_BOUND:
+        return _starved(system, functionality)
+    if loop is None or not isinstance(hindrance, Answer):
+        return None
+    if hindrance.late:
+        return not_read(name, loop)
+    message = f"could not tell whether {name} can write within the loop bound: {hindrance.undecided}"
+    return Diagnostic("undecided", message, loop, "raise --timeout, or lower the bounds")
+
+
+def _starved(system: System, functionality: Functionality) -> Diagnostic:
+    message = f"{functionality.name} can never commit a write within {system.bounds.loop} rounds of its loops"
+    return Diagnostic("never-writes", message, _bounded_loop(functionality) or functionality.span, "raise --loop")
+
+
+def _bounded_loop(functionality: Functionality) -> Span | None:
+    return next(
+        (step.span for step in instructions(functionality.body) if isinstance(step, Assume) and step.loop), None
+    )
+
+
+def _only_reads(functionality: Functionality) -> bool:
+    return all(isinstance(each.sql.statement, Select) for each in executions(functionality.body))
 
 
 def _is_contradiction(clash: Clash, system: System) -> bool:

@@ -41,6 +41,8 @@ class Shrinker:
         self._kept += (each if self.model.holds(each) else ~each for each in conditions)
 
     def prefer(self, wishes: Sequence[Term]) -> None:
+        if not wishes:
+            return
         with self._attempt(wishes) as given:
             self.model, granted = self._solver.prefer(self.model, wishes, *given)
             self._kept += granted

@@ -1,17 +1,24 @@
 """Questions that keep a pass from being empty: can the rules hold at all, and can a functionality do anything?"""
 
+import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from enum import Enum
 
-from invcheck_ir.system import Rule
+from invcheck_ir import deadline
+from invcheck_ir.expr import Moment, Past, Select
+from invcheck_ir.system import Rule, System
 from invcheck_ir.values import Row
+from invcheck_ir.walk import find, tables_in
 from invcheck_smt.explain.shrink import Shrinker
 from invcheck_smt.relational.initial import Initial
+from invcheck_smt.relational.rules import is_broken
 from invcheck_smt.runs.decode import initial_rows
 from invcheck_smt.runs.ledger import Ending
 from invcheck_smt.runs.run import Run
-from invcheck_smt.solver.solver import Solver
+from invcheck_smt.solver.solver import Solver, UndecidedError
+from invcheck_smt.solver.terms import Terms
 
 
 @dataclass(frozen=True)
@@ -72,6 +79,21 @@ def obstacle(run: Run, timeout: float) -> Obstacle | None:
         if solver.possible(writes, within_bound):
             return None
         return Obstacle.LOOP_BOUND if solver.possible(~within_bound) else Obstacle.CODE
+
+
+def breaks_when_idle(system: System, rule: Rule) -> bool:
+    """Whether a commit that changes nothing might break a rule about the previous state, as `x > PREVIOUS(x)` is."""
+    moments = {each.moment for each in find(rule, Past)}
+    if Moment.PREVIOUS not in moments:
+        return False
+    if Moment.INITIAL in moments or any(find(rule, Select)):
+        return True
+    state = Initial(Terms(), replace(system, bounds=replace(system.bounds, rows=len(rule.ranges))))
+    broken = is_broken(state.terms, system.schema, rule, state, {Moment.PREVIOUS: state})
+    with suppress(UndecidedError), deadline.afresh(math.inf), Solver.for_proof(math.inf) as solver:
+        solver.add(*state.constraints(tables_in(rule)))
+        return solver.possible(broken)
+    return True
 
 
 def _components(initial: Initial) -> Iterator[set[str]]:

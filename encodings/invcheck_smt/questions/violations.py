@@ -1,11 +1,14 @@
 """Asks whether some run of some requests breaks an invariant, and for the best such run."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from invcheck_ir import deadline
 from invcheck_ir.footprint import columns_read, functionality_footprint
-from invcheck_ir.program import Functionality
+from invcheck_ir.program import Choose, Functionality
 from invcheck_ir.system import Invariant, Kind
 from invcheck_ir.trace import Conditions
 from invcheck_ir.walk import tables_in
@@ -22,6 +25,8 @@ from invcheck_smt.solver.model import Model
 from invcheck_smt.solver.solver import Solver, UndecidedError
 from invcheck_smt.solver.terms import Term
 
+_GRACE = 2.0  # Seconds for each check that tidies a run, once the time to find it is over.
+
 
 class NoRoomError(Exception):
     """A statement can meet more rows than its program has room for, so the runs that were searched are not all."""
@@ -34,6 +39,7 @@ class Finding:
     conditions: Conditions
     sequential: bool
     faulty: bool
+    marks_met: frozenset[str] = frozenset()  # Of the unread code that a run passes, if it goes on to its end.
 
     def about(self, functionalities: Sequence[Functionality]) -> "Finding":
         """For equal functionalities, which may since have moved in their files."""
@@ -46,8 +52,14 @@ class Finding:
 class Question:
     """Methods raise `UndecidedError` when the solver gives up, and `NoRoomError` rather than say "no" too soon."""
 
-    def __init__(self, run: Run, invariant: Invariant, timeout: float, among: Term | None = None) -> None:
-        """`among` picks the runs to search. It is part of no finding's conditions."""
+    def __init__(
+        self, run: Run, invariant: Invariant, timeout: float, among: Term | None = None, gap_marks: Collection[str] = ()
+    ) -> None:
+        """`among` picks the runs to search. It is part of no finding's conditions.
+
+        Runs are preferred that meet no `Choose` with one of the `gap_marks` for a label.
+        """
+        self._gap_marks = gap_marks
         self._among = run.terms.true if among is None else among
         self._run = run
         self._terms = run.terms
@@ -78,27 +90,50 @@ class Question:
             except UndecidedError as error:
                 stop = error
             for model, simplicity in found:
-                yield self._finding(solver, model, sequential=simplicity == 2, faulty=not simplicity)
+                with deadline.afresh(math.inf):
+                    finding = self._finding(solver, model, sequential=simplicity == 2, faulty=not simplicity)
+                yield finding
         if stop:
             raise stop
 
     def _models(self, solver: Solver, every: bool) -> Iterator[tuple[Model, int]]:
         """Each with 1 if it needs no fault, and 2 if it needs no interleaving either."""
-        run, model = self._run, self._first_model(solver)
+        model = self._first_model(solver)
         while model:
-            assumptions: list[Term] = []
-            for simpler in (run.is_faultless(), run.is_sequential()):
-                if not (better := model if model.holds(simpler) else solver.solve(*assumptions, simpler)):
-                    break
-                model = better
-                assumptions.append(simpler)
-            self._shrink(shrinker := Shrinker(solver, model, assumptions))
+            solver.timeout = min(self._timeout, max(deadline.remaining(), _GRACE))
+            with deadline.afresh(math.inf):  # A run that has been found is not given up.
+                model, assumptions = self._simplest(solver, model)
+                shrinker = Shrinker(solver, model, assumptions)
+                shrinker.prefer([~met for _, met in self._meetings()])
+                self._shrink(shrinker)
             model = shrinker.model
             yield model, len(assumptions)
             if not every:
                 return
-            solver.add(is_another(run, model, self._horizon, whole=self._invariant.kind is Kind.EVENTUAL))
+            solver.add(is_another(self._run, model, self._horizon, whole=self._invariant.kind is Kind.EVENTUAL))
             model = solver.solve()
+
+    def _simplest(self, solver: Solver, model: Model) -> tuple[Model, list[Term]]:
+        """A run with no fault if there is one, and then one with no interleaving, with what is true of it."""
+        assumptions: list[Term] = []
+        with suppress(UndecidedError):
+            for simpler in (self._run.is_faultless(), self._run.is_sequential()):
+                if not (better := model if model.holds(simpler) else solver.solve(*assumptions, simpler)):
+                    break
+                model = better
+                assumptions.append(simpler)
+        return model, assumptions
+
+    def _meetings(self) -> list[tuple[str, Term]]:
+        """Each mark of unread code, with when a request meets it."""
+        run = self._run
+        return [
+            (step.label, run.variables[strand.name].value(step.guard).is_true)
+            for strand in run.plan.strands
+            if strand.name in run.variables
+            for step in strand.body
+            if isinstance(step, Choose) and step.label in self._gap_marks
+        ]
 
     def _first_model(self, solver: Solver) -> Model | None:
         run, room = self._run, self._at.reached(self._run.ledger.room)
@@ -172,4 +207,6 @@ class Question:
         background = [*self._background(tables), *self._storable(tables)]
         conditions = find_conditions(run, model, tables, background, goal, solver)
         witness = decode(run, model, self._horizon, tables)
-        return Finding(witness, frozenset(run.initial.linked(tables)), conditions, sequential, faulty)
+        meetings = self._meetings() if self._invariant.kind is Kind.EVENTUAL else []
+        marks = frozenset(label for label, met in meetings if model.holds(met))
+        return Finding(witness, frozenset(run.initial.linked(tables)), conditions, sequential, faulty, marks)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import reduce
 
 from invcheck_ir.expr import Apply, Op
+from invcheck_ir.schema import Column
 from invcheck_ir.values import DAY, Type, Value
 from invcheck_smt.solver.model import Model
 from invcheck_smt.solver.terms import Kind, Sort, Term, Terms, sort_of
@@ -51,6 +52,13 @@ def pick(condition: Term, then: Cell, otherwise: Cell) -> Cell:
     else:
         value = condition.pick(then.value, otherwise.value)
     return Cell(value, condition.pick(then.null, otherwise.null))
+
+
+def collated(column: Column, cell: Cell) -> Cell:
+    """The value by which a column's keys and indexes compare."""
+    if not column.case_blind:
+        return cell
+    return Cell(cell.value.terms.call((Op.LOWER, Type.TEXT, Type.TEXT), Sort.TEXT, cell.value), cell.null)
 
 
 def first_of(options: Sequence[tuple[Term, Cell]], otherwise: Cell) -> Cell:

@@ -7,7 +7,7 @@ from invcheck_ir.schema import Column, ForeignKey, Table, Unique
 from invcheck_ir.values import Type
 from invcheck_ir.walk import find
 from invcheck_smt.relational.access import Record
-from invcheck_smt.relational.cells import Cell
+from invcheck_smt.relational.cells import Cell, collated
 from invcheck_smt.relational.queries import Evaluator, Scope
 from invcheck_smt.solver.terms import Term, Terms
 
@@ -28,7 +28,9 @@ def key_columns(key: Unique) -> set[str]:
 def clash(evaluator: Evaluator, table: Table, key: Unique, one: Record, other: Record) -> Term:
     terms = evaluator.terms
     indexed = (evaluator.holds(key.where, Scope(terms.false, {table.name: row})) for row in (one, other))
-    return terms.all([*(one(column).equals(other(column)) for column in key.columns), *indexed])
+    columns = map(table.column, key.columns)
+    equal = (collated(each, one(each.name)).equals(collated(each, other(each.name))) for each in columns)
+    return terms.all([*equal, *indexed])
 
 
 def refers(terms: Terms, key: ForeignKey, child: Record, parent: Record) -> Term:

@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import product, takewhile
+from itertools import product, starmap, takewhile
 
 from invcheck_ir.expr import TRUE, Apply, ColumnRef, Contended, Expr, LockMode, Op, Select
 from invcheck_ir.schema import Table
-from invcheck_ir.walk import find, outer_aliases
+from invcheck_ir.walk import as_collated, find, outer_aliases
 from invcheck_smt.relational.access import Record, Scan
-from invcheck_smt.relational.cells import Cell
+from invcheck_smt.relational.cells import Cell, collated
 from invcheck_smt.solver.terms import Term, Terms
 
 _MIRROR = {Op.EQ: Op.EQ, Op.LT: Op.GT, Op.LE: Op.GE, Op.GT: Op.LT, Op.GE: Op.LE}
@@ -55,10 +55,13 @@ class Range:
         )
         return ~self.terms.any(fences)
 
+    def _entry(self, row: Record, column: str) -> Cell:
+        return collated(self.table.column(column), row(column))
+
     def _is_outside(self, row: Record, low: bool) -> Term:
         beyond = self.terms.false
         if self.bounds:
-            cell = row(self.index.columns[len(self.equal)])
+            cell = self._entry(row, self.index.columns[len(self.equal)])
             tests = (
                 {Op.GT: cell.value.le, Op.GE: cell.value.lt}
                 if low
@@ -67,7 +70,7 @@ class Range:
             beyond = cell.null.pick(
                 self.terms.const(low), self.terms.any(tests[op](b.value) for op, b in self.bounds if op in tests)
             )
-        mine = [row(column) for column in self.index.columns[: len(self.equal)]]
+        mine = [self._entry(row, column) for column in self.index.columns[: len(self.equal)]]
         return _is_less(mine, self.equal, beyond) if low else _is_less(self.equal, mine, beyond)
 
     def _is_on_edge(self, row: Record, low: bool) -> Term:
@@ -76,13 +79,16 @@ class Range:
         if self.index.clustered and len(self.equal) + 1 == len(self.index.columns):
             edges = [(*self.equal, cell) for op, cell in self.bounds if op is (Op.GE if low else Op.LE)]
         return self.terms.any(
-            self.terms.all(row(column).equals(cell) for column, cell in zip(self.index.columns, edge, strict=True))
+            self.terms.all(
+                self._entry(row, column).equals(cell) for column, cell in zip(self.index.columns, edge, strict=True)
+            )
             for edge in edges
         )
 
     def precedes(self, one: Record, other: Record) -> Term:
         columns = dict.fromkeys((*self.index.columns, *self.table.primary_key))
-        return _is_less([one(column) for column in columns], [other(column) for column in columns], self.terms.false)
+        mine, theirs = ([self._entry(row, column) for column in columns] for row in (one, other))
+        return _is_less(mine, theirs, self.terms.false)
 
 
 @dataclass(frozen=True)
@@ -103,7 +109,7 @@ def best_path(table: Table, alias: str, conditions: Sequence[Expr]) -> Path:
     equal: dict[str, list[Expr]] = {}
     bounds: dict[str, list[tuple[Op, Expr]]] = {}
     for condition in conditions:
-        options = [_comparison(each, alias) for each in _disjuncts(condition)]
+        options = [_comparison(as_collated(each, alias, table), alias) for each in _disjuncts(condition)]
         match options:
             case [(column, op, value)] if op is not Op.EQ:
                 bounds.setdefault(column, []).append((op, value))
@@ -133,9 +139,13 @@ def sole_entry(scan: Scan) -> tuple[str, ...]:
 
 def ranges(scan: Scan) -> list[Range]:
     path = walked(scan)
-    cells = tuple((op, scan.value(value)) for op, value in path.bounds)
+
+    def sought(position: int, value: Expr) -> Cell:
+        return collated(scan.table.column(path.index.columns[position]), scan.value(value))
+
+    cells = tuple((op, sought(len(path.equal), value)) for op, value in path.bounds)
     return [
-        Range(scan.when.terms, scan.table, path.index, tuple(map(scan.value, values)), cells)
+        Range(scan.when.terms, scan.table, path.index, tuple(starmap(sought, enumerate(values))), cells)
         for values in product(*path.equal)
     ]
 

@@ -20,8 +20,11 @@ from invcheck_smt.solver.terms import Sort, Term, Terms, sort_of
 
 class Initial(Database):
     def __init__(self, terms: Terms, system: System) -> None:
-        numbers = range(1, system.bounds.rows + 1)
-        super().__init__({name: [Slot(table, f"{name}#{n}") for n in numbers] for name, table in system.schema.items()})
+        slots = {
+            name: [Slot(table, f"{name}#{number + 1}") for number in range(system.rows_of(name))]
+            for name, table in system.schema.items()
+        }
+        super().__init__(slots)
         self.terms = terms
         self.system = system
         self._evaluator = Evaluator(terms, system.schema, Access(self))

@@ -6,22 +6,22 @@ from contextlib import contextmanager, suppress
 from fractions import Fraction
 from types import TracebackType
 
+from invcheck_ir import deadline
 from invcheck_ir.expr import Op
 from invcheck_smt.solver import contexts
 from invcheck_smt.solver.model import Model
 from invcheck_smt.solver.script import Script
-from invcheck_smt.solver.terms import Constant, Sort, Term
+from invcheck_smt.solver.terms import Constant, Sort, Term, UndecidedError
 from invcheck_smt.solver.text import Codes, Strings
+
+__all__ = ["Solver", "UndecidedError"]
 
 _ROUNDS = 12  # Of teaching the solver values of the functions that it does not know, for each way of encoding text.
 _IDEMPOTENT = (Op.UPPER, Op.LOWER, Op.TRIM)  # A result that is wanted of these is the first argument to try.
 _PATIENCE = 2_000_000  # In Z3's measure of work, which is the same on any machine. It takes about a second.
+_LONGEST = 4_000_000  # Seconds. Z3 counts milliseconds in 32 bits.
 _NO_LIMITS = "(set-option :timeout 4294967295)(set-option :rlimit 0)"  # The last ones set would hold for `push`.
 _ANSWER = re.compile(r'\(t\d+\s+("(?:[^"]|"")*"|[^\s()]+|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))\)')
-
-
-class UndecidedError(Exception):
-    """The solver gave no answer; the message says why."""
 
 
 class Solver:
@@ -30,7 +30,7 @@ class Solver:
         self._yes_or_no = yes_or_no
         self.timeout = timeout  # Seconds for each check.
         self._effort = effort  # The most work for each check; 0 for any.
-        self._deadline: int | None = None  # The total work at which `if_easy` gives up.
+        self._most_work: int | None = None  # The total work at which `if_easy` gives up.
         self._gave_up = False  # Z3 was stopped in mid-work, so no other solver is left with its context.
         self._added: list[Term] = []
         self._switches: dict[Term, str] = {}
@@ -49,8 +49,7 @@ class Solver:
         if error is None and not self._gave_up and (self._yes_or_no or not contexts.idle):
             self._send(["(pop)" if self._yes_or_no else contexts.RESET])
             contexts.idle.append(self._context)
-        else:
-            self._context.close()
+        del self._context
 
     def clear(self) -> None:
         """Forget everything, which costs less than another solver."""
@@ -62,10 +61,10 @@ class Solver:
     @contextmanager
     def if_easy(self) -> Iterator[None]:
         """For checks that only make an answer easier to read. The block ends once they have cost too much."""
-        self._deadline = self._work() + _PATIENCE
+        self._most_work = self._work() + _PATIENCE
         with suppress(UndecidedError):
             yield
-        self._deadline = None
+        self._most_work = None
 
     @property
     def variables(self) -> Sequence[Term]:
@@ -82,19 +81,23 @@ class Solver:
         """A quick check. "No" is certain; "yes" may rest on a function that the solver does not know."""
         if self._satisfied == (asked := frozenset(assumptions)):
             return True
+        deadline.check()
         commands = self._script.define(assumptions)
         for term in assumptions:
             if term not in self._switches:
                 switch = self._switches[term] = f"a{len(self._switches)}"
                 commands.append(f"(declare-const {switch} Bool)(assert (=> {switch} {self._script.names[term]}))")
-        commands.append(f"(set-option :timeout {max(1, round(self.timeout * 1000))})")
-        effort = self._effort if self._deadline is None else max(1, self._deadline - self._work())
+        seconds = min(self.timeout, deadline.remaining() + 0.01, _LONGEST)
+        commands.append(f"(set-option :timeout {max(1, round(seconds * 1000))})")
+        effort = self._effort if self._most_work is None else max(1, self._most_work - self._work())
         commands.append(f"(set-option :rlimit {effort})")
         self._send(commands)
         switches = " ".join(map(self._switches.__getitem__, assumptions))
-        answer = self._context.send_long(f"(check-sat-assuming ({switches}))").strip()
+        send = self._context.send if effort else self._context.send_long
+        answer = send(f"(check-sat-assuming ({switches}))").strip()
         if answer not in ("sat", "unsat"):
             self._gave_up = True
+            deadline.check()
             reason = self._send(["(get-info :reason-unknown)"])
             late = "timeout" in reason or "canceled" in reason
             raise UndecidedError(
@@ -140,14 +143,24 @@ class Solver:
                 place = terms.all(arg.eq(terms.const(model[arg], arg.sort)) for arg in call.args)
                 self.add(place.implies(call.eq(terms.const(model[call], call.sort))))
                 places.append(place)
-            if self.keep_most(assumptions, unchanged or places) is None:
+            if (granted := self.keep_most(assumptions, unchanged or places)) is None:
                 return None
+            if len(granted) < len(unchanged):
+                self.keep_most([*assumptions, *granted], self._in_another_case(granted))
             unchanged = []
         if isinstance(self._script.text, Strings):
             raise UndecidedError("the answer depends on a text, bit or calendar function that the solver cannot follow")
-        self._context.close()
         self._open(Strings())
         return self.solve(*assumptions)
+
+    def _in_another_case(self, granted: Sequence[Term]) -> Iterator[Term]:
+        """Wishes for the calls of LOWER that must change their argument: that it be one capital letter."""
+        for call in [each for each in self._script.calls if each.value[0] is Op.LOWER]:
+            terms, text = call.terms, call.args[0]
+            if call.eq(text) not in granted:
+                capitals = {letter: text.eq(terms.const(letter)) for letter in "ABC"}
+                self.add(*(when.implies(call.eq(terms.const(each.lower()))) for each, when in capitals.items()))
+                yield terms.any(capitals.values())
 
     def prefer(self, model: Model, wishes: Sequence[Term], *assumptions: Term) -> tuple[Model, list[Term]]:
         """A model that grants many of the wishes, earlier ones first, and those granted. `model` is the fallback."""
@@ -184,7 +197,7 @@ class Solver:
         return Model({v: texts[a] if v.sort is Sort.TEXT else _value(a, v.sort) for v, a in answers.items()})
 
     def _open(self, text: Codes | Strings) -> None:
-        self._context = contexts.used() if self._yes_or_no else contexts.new()
+        self._context = contexts.used() if self._yes_or_no else contexts.Context()
         self._script, self._satisfied = Script(text), None
         self._switches.clear()
         self._send([_NO_LIMITS, "(push)"] * self._yes_or_no + self._script.require(self._added))

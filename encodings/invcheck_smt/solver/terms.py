@@ -12,12 +12,17 @@ from enum import Enum
 from fractions import Fraction
 from typing import Any
 
-from invcheck_ir import evaluate
+from invcheck_ir import deadline, evaluate
 from invcheck_ir.expr import Op
 from invcheck_ir.values import Type
 
+_MOST_TERMS = 1_200_000  # With Z3's share, about 700 MB.
 Constant = bool | int | Fraction | str
 Function = tuple[Op, Type, Type]  # An operator that arithmetic cannot express, its first operand's type, and its own.
+
+
+class UndecidedError(Exception):
+    """The solver gave no answer; the message says why."""
 
 
 class Sort(Enum):
@@ -209,7 +214,8 @@ class Terms:
 
     def definition(self, variable: Term) -> Term | None:
         if variable in self._promised:
-            self._definitions[variable] = self._promised.pop(variable)()
+            self._definitions[variable] = self._promised[variable]()
+            del self._promised[variable]  # Only now, since a time limit may have cut the definition short.
         return self._definitions.get(variable)
 
     def make(self, kind: Kind, sort: Sort, *args: Term) -> Term:
@@ -293,7 +299,14 @@ class Terms:
         term = self._made.get(key)
         if term is None:
             term = self._made[key] = Term(self, kind, sort, args, value)
+            if not len(self._made) % 4096:
+                self._check_limits()
         return term
+
+    def _check_limits(self) -> None:
+        deadline.check()
+        if len(self._made) > _MOST_TERMS:
+            raise UndecidedError("its formula is too large")
 
 
 def descend(roots: Iterable[Term], seen: set[Term]) -> Iterator[Term]:

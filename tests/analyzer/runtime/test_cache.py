@@ -18,8 +18,8 @@ from support.paths import EXAMPLES
 def run(monkeypatch):
     """Analyzes with the cache, and says what was lowered or solved. A repeat must report as a run without it does."""
     done, runs = [], count()
-    run_here, lower = dispatch.run_here, Codebase.lower
-    monkeypatch.setattr(dispatch, "run_here", lambda place, task: done.append(task.label) or run_here(place, task))
+    perform, lower = dispatch._Query.perform, Codebase.lower
+    monkeypatch.setattr(dispatch._Query, "perform", lambda query: done.append(query.label) or perform(query))
     monkeypatch.setattr(Codebase, "lower", lambda *all: done.append(f"Lowering {all[1].name}") or lower(*all))
 
     def run(app, **options):

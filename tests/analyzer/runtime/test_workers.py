@@ -4,19 +4,36 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
+from contextlib import suppress
+from pathlib import Path
 
 import distributed
+import psutil
 import pytest
 
+import support.tasks
 from invcheck import analyze
 from invcheck.project import load
 from invcheck.project.baseline import Review
 from invcheck.report.data import render_json
-from invcheck.runtime import Dispatcher, forks
+from invcheck.runtime import Dispatcher, Executor, Pace, executor
+from invcheck.runtime.work import Failure, Stop
 from support.cases import CASES
-from support.tasks import Fatal
+from support.tasks import Call, Fatal, sleep_deafly, wait_for_workers
 
 APP = CASES / "quizzes-race"
+SCRIPT = """
+from invcheck.runtime import Executor, executor
+from support.tasks import Call, sleep_deafly, wait_for_workers
+
+print("started", flush=True)
+executor.WARM_UP = 0
+with Executor(jobs=2) as pool:
+    wait_for_workers(pool)
+    print("working", flush=True)
+    list(pool.as_done([Call(sleep_deafly)] * 2))
+"""
 
 
 def report(**options):
@@ -25,7 +42,7 @@ def report(**options):
 
 @pytest.fixture(autouse=True)
 def workers_at_once(monkeypatch):
-    monkeypatch.setattr(forks, "WARM_UP", 0)
+    monkeypatch.setattr(executor, "WARM_UP", 0)
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +59,7 @@ def test_the_report_is_the_same_wherever_the_work_is_done(cluster):
     assert report(jobs=1) == report(jobs=3) == report(cluster=cluster)
 
 
-def test_code_that_does_not_parse_is_reported_alike_whichever_process_meets_it(tmp_path):
+def test_code_that_does_not_parse_is_reported_alike_whichever_process_meets_it(cluster, tmp_path):
     app = shutil.copytree(APP, tmp_path / "app")
     manifest = json.loads((app / "invcheck.json").read_text()) | {"functionalities": {}}
     for name in "ABCD":
@@ -51,29 +68,43 @@ def test_code_that_does_not_parse_is_reported_alike_whichever_process_meets_it(t
     (app / "invcheck.json").write_text(
         json.dumps(manifest | {"functionalities": {n: {"entry": f"{n}.run"} for n in "DCBA"}})
     )
-    alone, shared = (load(app, jobs=jobs) for jobs in (1, 3))
+    with Executor(cluster=cluster) as elsewhere:
+        alone, shared = load(app), load(app, executor=elsewhere)
+        assert alone.functionalities == shared.functionalities
     assert len(alone.warnings) == 4
-    assert (alone.warnings, alone.functionalities) == (shared.warnings, shared.functionalities)
+    assert alone.warnings == shared.warnings
 
 
-def test_a_loop_on_all_cores_gives_what_a_plain_one_does():
-    parent = os.getpid()
-    found = forks.map_on_cores(lambda n: (n * n, os.getpid() == parent), range(6), jobs=2)
-    assert [square for square, _ in found] == [0, 1, 4, 9, 16, 25]
-    assert not found[-1][1]
-    assert forks.map_on_cores(lambda n: n if os.getpid() == parent else os._exit(1), range(4), jobs=2) == [0, 1, 2, 3]
-    with pytest.raises(ZeroDivisionError):
-        forks.map_on_cores(lambda n: 1 / n, [3, 2, 1, 0], jobs=2)
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_a_crash_costs_one_piece_of_work_and_leaves_its_trace(jobs):
+    with Executor(jobs) as pool:
+        if jobs > 1:
+            wait_for_workers(pool)
+        outcomes = dict(pool.as_done([Call(divmod, (6, n)) for n in (3, 0, 2)]))
+    assert (outcomes[0], outcomes[1].stop, outcomes[2]) == ((2, 0), Stop.CRASHED, (3, 0))
+    assert ["ZeroDivisionError" in each for each in pool.crashes] == [True]
+
+
+def test_a_worker_that_overstays_its_limit_is_killed(monkeypatch):
+    monkeypatch.setattr(executor, "_OVERSTAY", 0)
+    with Executor(jobs=2) as pool:
+        wait_for_workers(pool)
+        before = psutil.Process().children()
+        assert list(pool.as_done([Call(sleep_deafly)], Pace(patience=0.1))) == [(0, Failure(Stop.LATE))]
+        assert len([each for each in before if not each.is_running()]) == 1
 
 
 def test_a_lost_process_costs_a_retry_or_an_unknown(tmp_path):
     tasks = [Fatal(tmp_path / "never", 0), Fatal(tmp_path / "once", 1), Fatal(tmp_path / "always", 99)]
-    with Dispatcher(load(APP).system, 60, jobs=2) as dispatcher:
+    with Executor(jobs=2) as pool:
+        wait_for_workers(pool)
+        dispatcher = Dispatcher(load(APP).system, 60, pool)
         assert list(dispatcher.run(tasks)) == ["never", "once", "its worker was lost"]
 
 
 def test_a_lost_cluster_worker_costs_a_retry(cluster, tmp_path):
-    with Dispatcher(load(APP).system, 60, cluster=cluster) as dispatcher:
+    with Executor(cluster=cluster) as pool:
+        dispatcher = Dispatcher(load(APP).system, 60, pool)
         assert list(dispatcher.run([Fatal(tmp_path / "never", 0), Fatal(tmp_path / "once", 1)])) == ["never", "once"]
 
 
@@ -88,6 +119,7 @@ def test_ctrl_c_reports_what_is_settled_and_leaves_no_worker(jobs, tmp_path):
         start_new_session=True,
     ) as process:
         next(line for line in process.stderr if line.count(" + ") >= 2)  # The rounds of one and two are over.
+        children = psutil.Process(process.pid).children()
         os.killpg(process.pid, signal.SIGINT)  # As a terminal does.
         out, err = process.communicate()
     assert (process.returncode, "Traceback" in err) == (130, False)
@@ -95,5 +127,42 @@ def test_ctrl_c_reports_what_is_settled_and_leaves_no_worker(jobs, tmp_path):
     assert "violated" in statuses
     assert "holds" not in statuses
     assert not (tmp_path / "out").exists()
-    with pytest.raises(ProcessLookupError):
-        os.killpg(process.pid, 0)
+    assert survivors(children) == []
+
+
+def test_a_script_with_no_main_guard_runs_once_and_its_workers_end_when_it_is_killed(tmp_path):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin" / "script.py").write_text(SCRIPT)
+    for module in ("loky", "signal", "random"):  # The current folder may be the repository that is analyzed.
+        (tmp_path / f"{module}.py").write_text("open('imported', 'w')")
+    path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(Path(support.tasks.__file__).parents[1])]))
+    command, environment = [sys.executable, "bin/script.py"], os.environ | {"PYTHONPATH": path}
+    with subprocess.Popen(command, cwd=tmp_path, env=environment, stdout=subprocess.PIPE, text=True) as process:
+        assert [process.stdout.readline() for _ in range(2)] == ["started\n", "working\n"]
+        children = psutil.Process(process.pid).children()
+        process.kill()
+        assert process.stdout.read() == ""
+    assert children
+    assert survivors(children) == []
+    assert not (tmp_path / "imported").exists()
+
+
+def test_the_host_keeps_its_signals_and_its_environment():
+    def state():
+        return signal.getsignal(signal.SIGINT), signal.pthread_sigmask(signal.SIG_BLOCK, []), dict(os.environ)
+
+    before = state()
+    with Executor(jobs=2) as pool:
+        wait_for_workers(pool)
+        assert state() == before
+
+
+def survivors(processes):
+    """Those that still run after a generous wait."""
+    for _ in range(300):
+        with suppress(psutil.NoSuchProcess):
+            processes = [each for each in processes if each.is_running() and each.status() != psutil.STATUS_ZOMBIE]
+        if not processes:
+            break
+        time.sleep(0.1)
+    return processes

@@ -1,11 +1,17 @@
 import os
+import shutil
 import signal
 import socket
+import subprocess
+import sys
 import threading
 from itertools import combinations
+from pathlib import Path
 
 import pytest
+import z3
 
+from invcheck_ir import deadline
 from invcheck_smt import Terms, UndecidedError
 from invcheck_smt.solver.solver import Solver
 from invcheck_smt.solver.terms import Sort
@@ -23,6 +29,25 @@ def test_a_time_limit_is_no_answer():
     with Solver(0.05) as solver, pytest.raises(UndecidedError, match="time limit"):
         solver.add(*pigeons())
         solver.possible()
+
+
+def test_a_deadline_ends_a_check():
+    with Solver(600) as solver, deadline.within(0.05), pytest.raises(deadline.OutOfTime):
+        solver.add(*pigeons())
+        solver.possible()
+
+
+def test_no_library_is_loaded_from_the_current_folder(tmp_path):
+    """The z3 package would load this copy, and the folder may be the repository that is analyzed."""
+    library = max(Path(z3.__file__).with_name("lib").glob("libz3.*"), key=lambda each: len(each.name))
+    shutil.copy(library, tmp_path)
+    code = "import {}, z3; print(z3.z3core.Z3_mk_context_rc.__defaults__[0].f._objects['0']._name)"
+
+    def loaded(module):
+        done = subprocess.run([sys.executable, "-c", code.format(module)], cwd=tmp_path, capture_output=True, text=True)
+        return Path(done.stdout.strip()).parent
+
+    assert (loaded("z3"), loaded("invcheck_smt")) == (tmp_path, library.parent.resolve())
 
 
 def test_ctrl_c_ends_a_check_and_reaches_an_event_loop_and_is_not_taken_for_a_time_limit():

@@ -6,9 +6,11 @@ from dataclasses import replace
 from invcheck.commands.compare.manifests import Groups, strongest
 from invcheck.project import Project
 from invcheck.project.invariants import foreign_key_invariants, with_local_keys
-from invcheck_ir.cut import cut_transactions
+from invcheck.project.lowerings import PATIENT
+from invcheck.runtime import Pace
+from invcheck_ir.passes.cut import cut_transactions
 from invcheck_ir.program import Body, Execute, Functionality, Instruction, Send
-from invcheck_ir.source import Span
+from invcheck_ir.source import Diagnostic, Span
 from invcheck_ir.system import Service, System
 from invcheck_ir.width import Capacity
 
@@ -22,15 +24,18 @@ class Variant(Project):
     def __init__(self, base: Project, system: System, change: Change = lambda each: each, turns: Turns | None = None):
         self.system = system
         self.sources = base.sources
-        self.warnings = base.warnings
         self.turns = turns or {}
         self._base = base
         self._change = change
         self._changed: dict[int, Functionality] = {}  # By the id of a lowering, which the base keeps alive.
         self.functionalities = tuple(map(self._apply, base.functionalities))
 
-    def prepare(self, names: Iterable[str], capacity: Capacity) -> None:
-        self._base.prepare(names, capacity)
+    @property
+    def warnings(self) -> tuple[Diagnostic, ...]:
+        return self._base.warnings
+
+    def prepare(self, names: Iterable[str], capacity: Capacity, pace: Pace = PATIENT) -> None:
+        self._base.prepare(names, capacity, pace)
 
     def lower(self, name: str, capacity: Capacity) -> Functionality:
         return self._apply(self._base.lower(name, capacity))

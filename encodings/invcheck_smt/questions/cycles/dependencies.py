@@ -84,12 +84,23 @@ def dependencies(run: Run, cautious: bool = False) -> dict[Dependency, Term]:
     return dict(found)
 
 
+def loses_update(run: Run, place: Place, to_another_value: bool) -> Term:
+    """The first request reads a cell, the second changes it, and the first stores in it without having seen that."""
+    return run.terms.any(_Finder(run, cautious=False, table=place[0]).lost_updates(place, to_another_value))
+
+
+def inserts_twice(run: Run, table: str, columns: Sequence[str]) -> Term:
+    """Each of two requests misses a row that the other inserts, and the two rows agree in these columns."""
+    return run.terms.any(_Finder(run, cautious=False, table=table).twin_inserts(table, columns))
+
+
 def _is_unaborted(event: Execution) -> Term:
     return event.abort.eq(event.abort.terms.const(int(Failure.NONE)))
 
 
 class _Finder:
-    def __init__(self, run: Run, cautious: bool) -> None:
+    def __init__(self, run: Run, cautious: bool, table: str | None = None) -> None:
+        """With a `table`, writes to the others are passed over."""
         self._run = run
         self._terms = run.terms
         self._cautious = cautious
@@ -100,7 +111,8 @@ class _Finder:
         self._versions: dict[str, list[_Version]] = defaultdict(list)  # By table.
         for stretch in run.history.stretches:
             for version in self._versions_of(stretch):
-                self._versions[version.before.slot.table.name].append(version)
+                if table in (None, version.before.slot.table.name):
+                    self._versions[version.before.slot.table.name].append(version)
         self._built = {
             (write.slot.table.name, column)
             for event in self._executions
@@ -126,6 +138,33 @@ class _Finder:
                 if one.before.slot is other.before.slot and one.author.thread.request != other.author.thread.request:
                     when = other.stretch.point.follows(one.stretch.point) & self._clash(one, other, selecting)
                     yield Dependency(Link.OVERWRITTEN, one.author, other.author), when
+
+    def lost_updates(self, place: Place, to_another_value: bool) -> Iterator[Term]:
+        table, column = place
+        self._note_misses(0)
+        versions = [each for each in self._versions[table] if column in each.written]
+        for lost, stale in permutations(versions, 2):
+            requests = stale.author.thread.request, lost.author.thread.request
+            if requests == (0, 1) and lost.before.slot is stale.before.slot and column not in stale.added_to:
+                stores = self._alters(stale, column) if to_another_value else stale.written[column]
+                later = stale.stretch.point.follows(lost.stretch.point)
+                yield self._alters(lost, column) & self._missed[lost, 0] & later & stores
+
+    def twin_inserts(self, table: str, columns: Sequence[str]) -> Iterator[Term]:
+        self._note_misses(0)
+        self._note_misses(1)
+        inserts = [
+            each for each in self._versions[table] if EXISTENCE in each.written and each.after.slot.lane is not None
+        ]
+        for one, other in permutations(inserts, 2):
+            if (one.author.thread.request, other.author.thread.request) == (0, 1):
+                made = [each.written[EXISTENCE] & each.after.present for each in (one, other)]
+                alike = [one.after(column).equals(other.after(column)) for column in columns]
+                yield self._terms.all([*made, *alike, self._missed[one, 1], self._missed[other, 0]])
+
+    def _note_misses(self, request: int) -> None:
+        for event in (event for event in self._executions if event.thread.request == request):
+            list(self._of_reader(event))
 
     def _reads_of(self, event: Execution) -> Sequence[Read]:
         statement, schema = event.execute.sql.statement, self._run.system.schema

@@ -1,7 +1,7 @@
 """Asks for runs with a cycle of dependencies through all their requests, one for each group of local transactions."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, permutations, product
 
@@ -30,6 +30,17 @@ _Hop = tuple[int, ...]  # From one request to another.
 class Tangle:
     witness: Witness  # With initial rows only for `tables`.
     tables: frozenset[str]
+
+
+class RaceQuestion(Question):
+    """Asks for a run in which a race happens. That needs an interleaving, and no fault."""
+
+    def __init__(self, run: Run, race: Term, timeout: float, gap_marks: Collection[str]) -> None:
+        super().__init__(run, FINISHED, timeout, gap_marks=gap_marks)
+        self._broken = race
+
+    def _simplest(self, solver: Solver, model: Model) -> tuple[Model, list[Term]]:
+        return model, [self._run.is_faultless()]
 
 
 class CycleQuestion(Question):

@@ -1,0 +1,171 @@
+"""Decides where and when each piece of work runs.
+
+Work begins in this process, so that a small run never pays for starting others. Once enough has been done, workers are
+started, and this process goes on working until they are ready. Each piece heeds its own time limit, and a worker that
+overstays it is killed. The enclosing `deadline` ends everything.
+"""
+
+import math
+import os
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from invcheck.runtime.cache import Cache
+from invcheck.runtime.work import Failure, Packer, Stop, Work, attempt
+from invcheck_ir import deadline
+
+if TYPE_CHECKING:
+    from invcheck.runtime.workers import Cluster, Worker
+
+WARM_UP = 1.5  # Seconds of work done here before workers are started, which takes each about as long.
+_OVERSTAY = 10.0  # Seconds past its limit at which a worker is killed. It may be tidying what it has found.
+_POLL = 0.25  # Seconds between looks at the workers.
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Pace:
+    patience: float = math.inf  # Seconds for each piece of work.
+    window: float = math.inf  # Seconds after which no further piece is begun.
+    head_start: float = 0  # Seconds that a worker would need to catch up with what this process has cached.
+
+
+UNHURRIED = Pace()
+
+
+@dataclass(frozen=True)
+class _Running:
+    at: int
+    future: Future[Any]
+    kill_at: float
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Executor:
+    def __init__(
+        self,
+        jobs: int | None = 1,
+        cluster: str | None = None,
+        cache: Cache | None = None,
+        progress: Callable[[str], None] = lambda _: None,
+    ) -> None:
+        """With None for `jobs`, there is one for each core."""
+        self.jobs = jobs or cores()
+        self.cache = cache
+        self.progress = progress
+        self.crashes: list[str] = []  # The label and the traceback of each.
+        self._packer = Packer()
+        self._worked = 0.0
+        self._workers: list[Worker] = []
+        self._relies_on_workers = False  # Then work that could kill this process is not run in it.
+        self._cluster = _connect(cluster) if cluster else None
+
+    def __enter__(self) -> "Executor":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        for worker in list(self._workers):
+            self._dismiss(worker)
+        if self._cluster:
+            self._cluster.close()
+
+    def as_done(self, works: Sequence[Work[Result]], pace: Pace = UNHURRIED) -> Iterator[tuple[int, Result | Failure]]:
+        """Yield each outcome as soon as it is there, with the position of its work. They are begun in order."""
+        for at, outcome in self._outcomes(works, pace):
+            if isinstance(outcome, Failure) and outcome.trace:
+                self.crashes.append(f"{works[at].label}\n{outcome.trace}")
+            yield at, outcome
+
+    def _outcomes(self, works: Sequence[Work[Any]], pace: Pace) -> Iterator[tuple[int, Any]]:
+        began, waiting = time.monotonic(), deque(range(len(works)))
+        running: dict[Worker, _Running] = {}
+        retried: set[int] = set()
+
+        def take() -> tuple[int, float]:
+            at = waiting.popleft()
+            self.progress(f"{works[at].label} ({len(works) - len(waiting)} of {len(works)})")
+            return at, min(pace.patience, deadline.remaining())
+
+        try:
+            while waiting or running:
+                elapsed = time.monotonic() - began
+                while waiting and (elapsed > pace.window or not deadline.remaining()):
+                    yield waiting.popleft(), Failure(Stop.PUT_OFF)
+                helpers = self._helpers(pace, elapsed, len(waiting))
+                for worker in helpers:
+                    if waiting and worker not in running:
+                        at, seconds = take()
+                        future = worker.submit(self._packer.pack(works[at]), seconds)
+                        running[worker] = _Running(at, future, time.monotonic() + seconds + _OVERSTAY)
+                if waiting and not self._cluster and (pace.head_start or not self._relies_on_workers):
+                    at, seconds = take()
+                    yield at, self._run_here(works[at], seconds)
+                elif not running:
+                    time.sleep(_POLL * bool(waiting))  # A worker is starting, in place of one that was lost.
+                else:
+                    wait([each.future for each in running.values()], min(_POLL, deadline.remaining()), FIRST_COMPLETED)
+                for at, outcome in self._collect(running):
+                    if outcome == Failure(Stop.LOST) and at not in retried:
+                        retried.add(at)
+                        waiting.appendleft(at)
+                    else:
+                        yield at, outcome
+        finally:
+            for worker in running:
+                self._dismiss(worker)
+
+    def _run_here(self, work: Work[Result], seconds: float) -> Result | Failure:
+        began = time.monotonic()
+        outcome = attempt(work, seconds)
+        self._worked += time.monotonic() - began
+        return outcome
+
+    def _helpers(self, pace: Pace, elapsed: float, waiting: int) -> list["Worker"]:
+        """The workers that may take work now. More are started if they are likely to pay."""
+        if self._cluster:
+            self._workers += [self._cluster.worker() for _ in range(self._cluster.threads - len(self._workers))]
+            return list(self._workers)
+        if self.jobs > 1 and (waiting > 1 or self._relies_on_workers) and self._worked >= WARM_UP:
+            self._workers += [_start_process() for _ in range(min(self.jobs, waiting) - len(self._workers))]
+        ready = [worker for worker in self._workers if worker.ready]
+        can_start = not any(worker.stillborn for worker in self._workers)
+        self._relies_on_workers = bool(ready) or (self._relies_on_workers and can_start)
+        if pace.head_start:  # This process takes part, on a core of its own.
+            return ready[: self.jobs - 1] if elapsed > pace.head_start else []
+        return ready
+
+    def _collect(self, running: dict["Worker", _Running]) -> Iterator[tuple[int, Any]]:
+        """Take the work that has ended, or must end, out of `running`."""
+        for worker, each in list(running.items()):
+            done = each.future.done()
+            if done and not each.future.cancelled() and not each.future.exception():
+                del running[worker]
+                yield each.at, each.future.result()
+            elif done or time.monotonic() > each.kill_at or not deadline.remaining():
+                del running[worker]
+                self._dismiss(worker)
+                yield each.at, Failure(Stop.LOST if done else Stop.LATE)
+
+    def _dismiss(self, worker: "Worker") -> None:
+        if worker in self._workers:
+            self._workers.remove(worker)
+            worker.kill()
+
+
+def _start_process() -> "Worker":
+    from invcheck.runtime.workers import Process  # Importing the pool is part of the cost that a small run is spared.
+
+    return Process()
+
+
+def _connect(address: str) -> "Cluster":
+    from invcheck.runtime.workers import Cluster
+
+    return Cluster(address)

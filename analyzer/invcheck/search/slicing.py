@@ -1,0 +1,148 @@
+"""Makes a functionality smaller before it is encoded.
+
+`sliced` drops the queries and values that feed nothing, which changes no verdict. An ORM loads many rows that the code
+never looks at. `with_short_lists` drops runs too, so it serves only to find violations sooner.
+
+Both keep each instruction at its position. A witness for the smaller body is then one for the whole, on which it is
+replayed: the queries that were dropped simply run when their thread gets to them.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from invcheck_ir.build import and_, apply, const, if_
+from invcheck_ir.expr import TRUE, Expr, Lock, Op, Scalar, Select, Var
+from invcheck_ir.guards import Guards
+from invcheck_ir.memo import remembered
+from invcheck_ir.program import (
+    AsOf,
+    Body,
+    Choose,
+    Cut,
+    End,
+    Execute,
+    Functionality,
+    Instruction,
+    Isolation,
+    Let,
+    Origin,
+    Send,
+    Touch,
+    map_operands,
+    operands,
+)
+from invcheck_ir.schema import Dialect
+from invcheck_ir.statements import Failure, outputs_of
+from invcheck_ir.system import System
+from invcheck_ir.values import Type
+from invcheck_ir.walk import find, rewrite, uses
+
+_NOTHING = Var("nothing", Type.BOOL)  # What stands in the place of an instruction that is dropped.
+_NO_FAILURE = const(int(Failure.NONE))
+
+
+@remembered
+def sliced(functionality: Functionality, system: System) -> Functionality:
+    """The body alone, as if its gaps were harmless, and without what feeds nothing."""
+    marks = {gap.label for gap in functionality.gaps}
+    body = _Slicer(system, marks).slice(functionality.body)
+    return replace(functionality, body=body, gaps=())
+
+
+@remembered
+def with_short_lists(functionality: Functionality) -> Functionality:
+    """With at most one element in each list of its inputs, in a form that lets the encoder skip the later rounds."""
+    lengths = {each.variable for each in functionality.inputs if each.is_length}
+    if not lengths:
+        return functionality
+
+    def zero_or_one(node: object) -> Expr | None:
+        if not isinstance(node, Var) or node not in lengths:
+            return None
+        known = if_(apply(Op.GT, node, const(0)), const(1), const(0))
+        return if_(apply(Op.IS_NULL, node), node, known)
+
+    def shorten(body: Body) -> Body:
+        deep = (replace(each, body=shorten(each.body)) if isinstance(each, Send) else each for each in body)
+        return tuple(map_operands(each, lambda expr: rewrite(expr, zero_or_one)) for each in deep)
+
+    short = (
+        apply(Op.LE, apply(Op.COALESCE, each.variable, const(0)), const(1))
+        for each in functionality.inputs
+        if each.is_length
+    )
+    return replace(
+        functionality, body=shorten(functionality.body), precondition=and_(functionality.precondition, *short)
+    )
+
+
+class _Slicer:
+    def __init__(self, system: System, marks: set[str]) -> None:
+        self._system = system
+        self._marks = marks
+        self._used: set[str] = set()
+
+    def slice(self, body: Body) -> Body:
+        """Go backwards, keeping what has an effect and what the instructions that are kept use."""
+        idle = set(self._idle_queries(body))
+        kept = []
+        for instruction in reversed(body):
+            if isinstance(instruction, Send):
+                instruction = replace(instruction, body=self.slice(instruction.body))
+            if isinstance(instruction, Execute) and instruction.name in idle and not self._is_looked_at(instruction):
+                instruction = Let(instruction.failure, _NO_FAILURE, instruction.span)
+            if self._is_unused(instruction):
+                instruction = Let(_NOTHING, TRUE, instruction.span)
+            self._used.update(each.name for each in find(tuple(operands(instruction)), Var))
+            kept.append(instruction)
+        return tuple(reversed(kept))
+
+    def _is_unused(self, instruction: Instruction) -> bool:
+        if isinstance(instruction, Choose) and (
+            instruction.origin is Origin.TIMEOUT or instruction.label in self._marks
+        ):
+            return False
+        return isinstance(instruction, Let | Choose) and instruction.target.name not in self._used
+
+    def _is_looked_at(self, query: Execute) -> bool:
+        columns = range(len(outputs_of(query.sql.statement)))
+        cells = (query.cell(row, column) for row in range(query.width) for column in columns)
+        return any(each.name in self._used for each in (query.count, *cells))
+
+    def _idle_queries(self, body: Body) -> Iterator[str]:
+        """The queries that do nothing but return rows: they cannot fail, lock, or take a transaction's snapshot."""
+        guards = Guards()
+        fallible: list[Execute] = []
+        readers: list[Execute] = []  # The queries that are kept since a transaction may last have ended.
+        for each in body:
+            match each:
+                case Let(target, value) if target.type is Type.BOOL:
+                    guards.define(target, value)
+                case End() | Cut() | Touch():
+                    readers.clear()
+                case Execute() if not self._is_plain(each):
+                    fallible.append(each)
+                case Execute():
+                    begun = any(
+                        r.connection == each.connection and guards.implies(each.guard, r.guard) for r in readers
+                    )
+                    if not begun and self._system.isolation_of(each) is not Isolation.READ_COMMITTED:
+                        readers.append(each)
+                    elif self._system.dialect is not Dialect.POSTGRES or _follows_no_failure(each, fallible, guards):
+                        yield each.name
+
+    def _is_plain(self, execute: Execute) -> bool:
+        query = execute.sql.statement
+        if not isinstance(query, Select) or any(find(query, Lock)) or execute.as_of is not AsOf.NOW:
+            return False
+        can_fail = uses(query, Op.RAISE) or any(find(query, Scalar))
+        return not can_fail and self._system.isolation_of(execute) is not Isolation.SERIALIZABLE
+
+
+def _follows_no_failure(query: Execute, earlier: list[Execute], guards: Guards) -> bool:
+    """PostgreSQL refuses even a query once a statement of its transaction has failed."""
+    return all(
+        guards.exclusive(each.guard, query.guard)
+        or guards.implies(query.guard, apply(Op.EQ, each.failure, _NO_FAILURE))
+        for each in earlier
+    )

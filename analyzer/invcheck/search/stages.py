@@ -1,0 +1,266 @@
+"""The order of the work: what is read and what is asked first, and how a budget is shared out.
+
+With no budget there is one turn: read what can matter, then settle every question. With one, the turns repeat, each
+with three times the patience of the last:
+
+1. Read more entry points. With no manifest, propose rules and facts from all that has been read.
+2. Glance at the likeliest questions, with few rows. Most violations show here, within seconds.
+3. Once every entry point has been tried, look for proofs, and settle the rest with the full bounds.
+
+Whenever the time ends, what is known so far makes a sound report.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from itertools import combinations, islice
+
+from invcheck.inference import Inferred, infer
+from invcheck.project import Project
+from invcheck.project.lowerings import LONGEST, NOT_READ
+from invcheck.results import Cause, Finding
+from invcheck.runtime import Executor, Pace
+from invcheck.search.cast import Cast, admitted_faults, is_passable
+from invcheck.search.confirm import Confirmer
+from invcheck.search.focus import Focus
+from invcheck.search.inquiry import Faults, Inquiry
+from invcheck.search.proofs import Prover, is_unrolled
+from invcheck.search.races import Races
+from invcheck.search.relevance import Requests, standing_for
+from invcheck.search.rounds import Asked, Options, Rounds
+from invcheck.search.vacuity import check_rules, find_obstacles, obstacle_warnings, with_hidden_code
+from invcheck_ir import deadline
+from invcheck_ir.program import Functionality, Isolation
+from invcheck_ir.schema import Dialect
+from invcheck_ir.source import Diagnostic
+from invcheck_ir.system import System
+from invcheck_ir.values import Row
+
+_FEW = 20  # So many entry points are all read, whether they can matter or not, so that the report can warn of each.
+_FIRST_PATIENCE = 3.0  # Seconds for each piece of work in the first turn.
+_USUAL_WEIGHT = 0.5
+_LIKELY_RACE = 0.5
+_NO_FAULTS: Faults = frozenset()
+
+
+class Search:
+    def __init__(
+        self,
+        project: Project,
+        focus: Focus,
+        executor: Executor,
+        options: Options,
+        found: Callable[[Finding, System], None],
+        choose_faults: bool = False,
+    ) -> None:
+        """With `choose_faults`, those that the code admits are searched, after the runs with none."""
+        self.project = project
+        self.focus = focus
+        self.options = options
+        self.inferred: Inferred | None = None
+        self.warnings: list[Diagnostic] = []
+        self.races = Races(self._announce)
+        self.finished = False
+        self._executor = executor
+        self._found = found
+        self._choose_faults = choose_faults
+        self._announced: set[str] = set()
+        self._held_back: list[Finding] | None = [] if project.inputs.inferred else None
+        self._valid_rows: Mapping[str, tuple[Row, ...]] = {}
+        self._as_read: tuple[Functionality, ...] | None = None
+        self._unsure_of_bounds = False  # Some functionality's look from above is still to be done.
+        self._loose: list[Functionality] = []
+        self.rounds = self._rounds_for(
+            Cast(project.system, ()), [Inquiry(each, choose_faults) for each in focus.rules(project.system)]
+        )
+
+    def run(self) -> None:
+        """Work until all is settled, or the enclosing deadline ends."""
+        patience = math.inf if deadline.remaining() == math.inf else _FIRST_PATIENCE
+        if not self.project.inputs.inferred:
+            dispatcher = self.rounds.dispatcher(self.project.system.faults)
+            self._valid_rows, self.warnings = check_rules(self.project.system, dispatcher)
+        self._loose = [] if self.focus.is_narrowed else list(map(standing_for, self.project.loose_gaps()))
+        while True:
+            self._turn(patience)
+            self._stop_holding_back()
+            if self.finished or not deadline.remaining() or patience == math.inf:
+                return
+            patience *= 3
+
+    def weight(self, name: str) -> float:
+        """How likely a developer is to agree with an invariant."""
+        return self.inferred.weights.get(name, _USUAL_WEIGHT) if self.inferred else 1
+
+    def functionalities(self) -> tuple[Functionality, ...]:
+        return self.project.so_far(self.focus.names)
+
+    def wanted(self) -> list[str]:
+        """The entry points that can matter and have no lowering yet, in the order in which to read them."""
+        project = self.project
+        unread = [name for name in self.focus.names if not project.was_tried(name)]
+        if self._reads_all():
+            return unread + self._timed_out()
+        cast, effects = self.rounds.cast, {name: project.effects(name) for name in unread}
+        relevant = {name for each in self.rounds.inquiries for name in cast.influence.reach(each.invariant)}
+        if project.inputs.inferred:  # Any writer may suggest a rule, or rule a fact out.
+            relevant.update(name for name in unread if effects[name].writes != frozenset())
+        wanted = [name for name in unread if name in relevant or effects[name].locks]
+        # Listeners come last, since most turn out to be part of the request that sends to them.
+        wanted.sort(key=lambda name: (project.entries[name].redeliverable, effects[name].unread))
+        return wanted + self._timed_out()
+
+    def _reads_all(self) -> bool:
+        system = self.project.system
+        levels = {service.isolation for service in system.services.values()}
+        queries_lock = system.dialect is Dialect.MYSQL and Isolation.SERIALIZABLE in levels
+        return self.project.lists_functionalities or len(self.focus.names) <= _FEW or queries_lock
+
+    def _timed_out(self) -> list[str]:
+        tried = self.project.so_far(name for name in self.focus.names if self.project.was_tried(name))
+        return [each.name for each in tried if any(gap.problem.code == NOT_READ for gap in each.gaps)]
+
+    def _turn(self, patience: float) -> None:
+        pace = Pace(patience, window=patience)
+        self._read(Pace(min(2 * patience, LONGEST), window=min(1.5 * patience, deadline.remaining() / 2)))
+        wanted = self.wanted()
+        if patience < math.inf and not self.options.every:
+            self._glance(pace)
+        if all(map(self.project.was_tried, wanted)) and deadline.remaining():
+            self._settle(pace)
+            self.finished = not wanted and not self.rounds.unfinished
+
+    def _read(self, pace: Pace) -> None:
+        """Read what is wanted. With a manifest that may show more to be wanted, which those requests depend on."""
+        if not self.project.inputs.inferred and not self._reads_all():
+            self._take_in()
+        asked: set[str] = set()
+        while names := [name for name in self.wanted() if name not in asked]:
+            asked.update(names)
+            self.project.read(names, pace)
+            self._take_in()
+        self._take_in()
+
+    def _take_in(self) -> None:
+        """Start from what has now been read, keeping the answers that still stand."""
+        functionalities = self.functionalities()
+        before = self._as_read
+        if before is not None and list(map(id, before)) == list(map(id, functionalities)):
+            return
+        self._as_read = functionalities
+        system = self._system_for(functionalities)
+        lockers = [
+            each.name for each in functionalities if not is_passable(each) and self.project.effects(each.name).locks
+        ]
+        cast = Cast(system, [*functionalities, *self._loose], lockers)
+        earlier = self.rounds
+        known = {each.invariant: each for each in earlier.inquiries}
+        inquiries = [known.get(each) or Inquiry(each, self._choose_faults) for each in self.focus.rules(system)]
+        self.rounds = self._rounds_for(cast, inquiries)
+        for inquiry in inquiries:
+            if system != earlier.cast.system:
+                inquiry.forget_clean_answers()
+            inquiry.violations = {
+                requests: violations
+                for requests, violations in inquiry.violations.items()
+                if cast.members.keys() >= set(requests) and self.rounds.confirmer.still_stands(violations[0])
+            }
+        if self.project.inputs.inferred and not self.focus.rule_patterns:
+            self.races.update(self.rounds)
+
+    def _system_for(self, functionalities: Sequence[Functionality]) -> System:
+        system = self.project.system
+        if self.project.inputs.inferred:
+            read = [each for each in functionalities if self.project.was_tried(each.name)]
+            with deadline.afresh(math.inf):
+                self.inferred = infer(self.project.inputs, read, complete=not self.wanted())
+            invariants = (*self.inferred.invariants, *system.invariants)
+            system = replace(system, invariants=invariants, assumptions=(*system.assumptions, *self.inferred.facts))
+        if self._choose_faults:
+            system = replace(system, faults=_NO_FAULTS.union(*map(admitted_faults, functionalities)))
+        return system
+
+    def _rounds_for(self, cast: Cast, inquiries: Sequence[Inquiry]) -> Rounds:
+        confirmer = Confirmer(cast.system, self._valid_rows, self.options.replay_on)
+        return Rounds(self.project, cast, inquiries, confirmer, self._executor, self.options, self._announce)
+
+    def _glance(self, pace: Pace) -> None:
+        """The likeliest questions come first, and each kind has its share of the time."""
+        rounds, faults = self.rounds, self.rounds.cast.system.faults
+        usual = _NO_FAULTS if self._choose_faults else faults
+        self.races.hunt(rounds, pace, narrow=True, least_weight=_LIKELY_RACE)
+        rounds.glance(self._likely(1, usual), usual, pace)
+        rounds.glance(self._likely(2, usual), usual, pace)
+        self.races.hunt(rounds, pace, narrow=True)
+        if usual != faults:
+            faulty = {r: each for r, each in self._likely(1, faults).items() if rounds.cast.faults_of(r)}
+            rounds.glance(faulty, faults, pace)
+
+    def _likely(self, size: int, faults: Faults) -> Asked:
+        """The open sets in which every request writes what the rule reads, with the most promising first."""
+        cast, asked = self.rounds.cast, defaultdict(list)
+        for inquiry in sorted(self.rounds.inquiries, key=lambda each: -self.weight(each.invariant.name)):
+            threats = cast.influence.threats(inquiry.invariant)
+            for sets in islice(cast.sets(inquiry, faults), size - 1, size):
+                for requests in (each for each in sets if threats.issuperset(each)):
+                    parts = combinations(requests, size - 1) if size > 1 else ()
+                    is_next = all(self._has_looked_at(inquiry, part, faults) for part in parts)
+                    if is_next and self.rounds.is_open(inquiry, requests, faults):
+                        asked[requests].append(inquiry)
+
+        def promise(requests: Requests) -> float:
+            weight = self.weight(asked[requests][0].invariant.name)
+            return weight / len(set(requests)) ** 2 / (5 + cast.cost(requests))
+
+        return {requests: asked[requests] for requests in sorted(asked, key=promise, reverse=True)}
+
+    def _has_looked_at(self, inquiry: Inquiry, requests: Requests, faults: Faults) -> bool:
+        return (requests, faults) in inquiry.glanced or not self.rounds.is_open(inquiry, requests, faults)
+
+    def _settle(self, pace: Pace) -> None:
+        rounds = self.rounds
+        if rounds.prover is None or self._unsure_of_bounds:
+            self._look_from_above(pace)
+        rounds.unfinished = self._unsure_of_bounds
+        if self._choose_faults:
+            rounds.settle(_NO_FAULTS, pace)
+        for narrow in (True, False):
+            self.races.hunt(rounds, pace, narrow)
+        if rounds.cast.system.faults or not self._choose_faults:
+            rounds.settle(rounds.cast.system.faults, pace)
+
+    def _look_from_above(self, pace: Pace) -> None:
+        """Allow for what the bounds hide of each functionality, which a clean verdict needs, and look for proofs."""
+        cast = self.rounds.cast
+        dispatcher = self.rounds.dispatcher(cast.system.faults)
+        read = [each for each in self.functionalities() if is_passable(each)]
+        obstacles = find_obstacles(read, dispatcher, pace, only_loops=self.project.inputs.inferred)
+        if not self.project.inputs.inferred:
+            self.warnings += obstacle_warnings(cast.system, read, obstacles)
+        widest = with_hidden_code(self.project, read, obstacles, pace)
+        self._unsure_of_bounds = any(gap.problem.code == NOT_READ for each in widest for gap in each.gaps)
+        self.rounds.cast = cast = Cast(cast.system, list(cast.members.values()), cast.lockers, widest)
+        prover = Prover(cast.system, [self._past_the_bounds(each) for each in cast.widest], dispatcher)
+        with deadline.within(2 * pace.patience):
+            prover.run()
+        self.rounds.prover = prover
+
+    def _past_the_bounds(self, functionality: Functionality) -> Functionality:
+        """With more rows or rounds it may run statements that its body lacks, but that its summary allows for."""
+        if functionality.covered or not is_unrolled(functionality, self.rounds.cast.system):
+            return functionality
+        return replace(functionality, gaps=(*functionality.gaps, *self.project.outline(functionality.name).gaps))
+
+    def _announce(self, finding: Finding) -> None:
+        """With no manifest, what is likely to be a wrong guess waits until the first turn has shown nothing better."""
+        if self._held_back is not None and finding.violation.cause is not Cause.INTERLEAVING:
+            self._held_back.append(finding)
+        elif finding.violation.id not in self._announced:
+            self._announced.add(finding.violation.id)
+            self._found(finding, self.rounds.cast.system)
+
+    def _stop_holding_back(self) -> None:
+        held, self._held_back = self._held_back or [], None
+        for finding in sorted(held, key=lambda each: -self.weight(each.invariant.name)):
+            self._announce(finding)

@@ -27,7 +27,7 @@ from invcheck_java.libraries.coordination import spel, values
 from invcheck_java.libraries.coordination.interfaces import around_bodiless
 from invcheck_java.libraries.coordination.records import Fields, Layout, as_written, finding
 from invcheck_java.libraries.jdk.streams import Optional
-from invcheck_java.libraries.spring.context import beans
+from invcheck_java.libraries.spring.context import beans, settings
 from invcheck_java.libraries.spring.tx import transactions
 from invcheck_java.syntax import tree
 
@@ -38,7 +38,7 @@ _STORE = "the cache"
 _CACHED = "_cached", Type.BOOL  # True for a hit, false once evicted, and NULL if the run has not touched it.
 _LOCAL_TYPES = ("simple", "caffeine", "ehcache", "cache2k")
 _LOCAL_MANAGERS = r"\b(Caffeine|ConcurrentMap|Simple|EhCache)CacheManager\b"
-_SHARED_PROVIDERS = ("redis", "hazelcast", "infinispan", "couchbase", "memcached")
+_SHARED_PROVIDERS = ("*redis*", "*hazelcast*", "*infinispan*", "*couchbase*", "*memcached*")
 _DEFERRED = r"\.transactionAware\(|setTransactionAware\(\s*true|TransactionAwareCache(ManagerProxy|Decorator)"
 Step = Callable[[], Value]
 
@@ -46,12 +46,10 @@ Step = Callable[[], Value]
 def _cache_key(m: Machine, name: Expr) -> Key:
     """Each instance of a service has its own copy of a cache that is kept in memory."""
     app = beans.running(m)
-    configured = (app.properties.get("spring.cache.type") or "").lower()
-    by_default = not configured and bool(app.build) and not any(each in app.build for each in _SHARED_PROVIDERS)
-    own_manager = app.mentions(_LOCAL_MANAGERS)
-    if app.mentions(r"\b(Redis|RedissonSpring)CacheManager\b") or not (
-        own_manager or configured in _LOCAL_TYPES or by_default
-    ):
+    configured = (settings.get(m, app, "spring.cache.type") or "").lower()
+    has_no_other = bool(app.class_path.modules) and not app.class_path.has(*_SHARED_PROVIDERS)
+    in_memory = app.mentions(_LOCAL_MANAGERS) or configured in _LOCAL_TYPES or (not configured and has_no_other)
+    if app.mentions(r"\b(Redis|RedissonSpring)CacheManager\b") or not in_memory:
         return entries.key_parts(m, name)
     return entries.key_parts(m, name, const(f" of {m.service or 'the service'}, instance "), entries.instance_of(m))
 
@@ -238,8 +236,9 @@ def _marks(method: Method, cls: JavaClass) -> list[annotations.Found]:
 
 def _is_caching(m: Machine) -> bool:
     app = beans.running(m)
-    switched_off = (app.properties.get("spring.cache.type") or "").lower() == "none"
-    return app.mentions(r"@EnableCaching\b") and not (switched_off or m.setting_up or m.local("filling a cache", list))
+    if m.setting_up or m.local("filling a cache", list) or not app.mentions(r"@EnableCaching\b"):
+        return False
+    return (app.properties.get("spring.cache.type") or "").lower() != "none"
 
 
 class Caches(Extension):

@@ -28,7 +28,7 @@ from invcheck_java.interpreter.state.values import NULL, Instance, Object, Value
 from invcheck_java.libraries.coordination import undo
 from invcheck_java.libraries.coordination.undo import Emit, Logged
 from invcheck_java.libraries.jdk.maps import Map, MapEntry
-from invcheck_java.libraries.spring.context import beans
+from invcheck_java.libraries.spring.context import beans, settings
 from invcheck_java.libraries.spring.web import mvc
 
 MODELS = Models(packages="io.seata org.apache.seata")
@@ -206,8 +206,8 @@ def _locking_read(m: Machine, execute: Execute, query: Select, emit: Emit) -> Ex
 def _is_proxied(m: Machine) -> bool:
     """Whether the running service's data source goes through Seata."""
     app = beans.running(m)
-    by_itself = (app.properties.get("seata.enable-auto-data-source-proxy") or "").lower() != "false"
-    if (app.properties.get("seata.data-source-proxy-mode") or "").upper() == "XA":
+    by_itself = settings.is_on(m, app, "seata.enable-auto-data-source-proxy", default=True)
+    if (settings.get(m, app, "seata.data-source-proxy-mode") or "").upper() == "XA":
         m.unreadable("Seata's XA mode is not modelled", "AT and TCC are", "unmodelled-framework")
     return by_itself or app.mentions(r"\bnew\s+DataSourceProxy\b")
 
@@ -246,7 +246,7 @@ class Seata(Extension):
         if not isinstance(cls, JavaClass) or not beans.is_proxied(call):
             return proceed()
         found = annotations.on_method(method, *MARKS, cls=cls) or annotations.on_class(cls, "GlobalTransactional")
-        if not found or (beans.running(m).properties.get("seata.enabled") or "").lower() == "false":
+        if not found or not settings.is_on(m, beans.running(m), "seata.enabled", default=True):
             return proceed()
         if found[0].name == "GlobalTransactional":
             return _run_global(m, found, proceed)

@@ -18,6 +18,9 @@ from invcheck_java.syntax import tree
 from invcheck_java.syntax.parser import parse_expression
 
 MODELS = Models(packages="org.springframework")
+_DISCOVERERS = (
+    "DefaultParameterNameDiscoverer StandardReflectionParameterNameDiscoverer LocalVariableTableParameterNameDiscoverer"
+)
 _WORDS = {"and": "&&", "or": "||", "not": "!", "eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _TOKEN = re.compile(
     r"'(?P<text>(?:[^']|'')*)'"
@@ -49,7 +52,8 @@ def evaluate(m: Machine, text: str, variables: Mapping[str, Value], context: Jav
         expression = parse_expression(_TOKEN.sub(_as_java, text), m.span)
     except UnreadableError:
         return unknown
-    used = {each.name for each in tree.find(expression, tree.Name) if each.name.startswith("$")}
+    lower_case = {each.name for each in tree.find(expression, tree.Name) if not each.name[0].isupper()}
+    used = lower_case - {each.partition(".")[0] for each in re.findall(r"T\(([\w.]+)", text)} - {"java"}
     if not used <= {f"${name}" for name in variables}:
         return unknown
     scope = class_scope(context)
@@ -82,6 +86,10 @@ class _Expression(Object):
         self.text = text
 
 
+class _Discoverer(Object):
+    kind = "ParameterNameDiscoverer"
+
+
 class _Context(Object):
     kind = "StandardEvaluationContext"
 
@@ -99,9 +107,30 @@ def _parse(call: Call, parser: _Parser) -> Value:
     return _Expression(call.constant(0))
 
 
-@MODELS.static("StandardEvaluationContext", "new/0")
+@MODELS.static("StandardEvaluationContext MethodBasedEvaluationContext", "new")
 def _new_context(call: Call) -> Value:
-    return _Context()
+    """Its root object is not followed, so an expression that uses it is an unknown value."""
+    m, context = call.m, _Context()
+    if call.kind == "MethodBasedEvaluationContext":
+        names, arguments = (java.entries_of(m, each) for each in (_parameter_names(call, call[1]), call[2]))
+        for index, ((_, name), (_, value)) in enumerate(zip(names, arguments, strict=False)):
+            spellings = call.known(java.text_of(m, name)), f"p{index}", f"a{index}"
+            m.store(context.variables, {**context.variables.content, **dict.fromkeys(spellings, Cell(value))})
+    return context
+
+
+@MODELS.static(_DISCOVERERS, "new")
+def _new_discoverer(call: Call) -> Value:
+    return _Discoverer()
+
+
+@MODELS.method("ParameterNameDiscoverer", "getParameterNames")
+def _discover(call: Call, discoverer: _Discoverer) -> Value:
+    return _parameter_names(call, call[0])
+
+
+def _parameter_names(call: Call, method: Value) -> Value:
+    return java.invoke(call.m, method, "getParameterNames")
 
 
 @MODELS.method("StandardEvaluationContext", "setVariable")

@@ -36,6 +36,7 @@ _CLAIMED = "_claimed", Type.BOOL  # It was set only because it was absent, as a 
 _WRITTEN = "_written", Type.BOOL  # NULL until a request writes or deletes it.
 _WRAPPERS = 2  # How many of the application's own methods may stand between a client and the code that uses a value.
 _START_UP = r"@PostConstruct|CommandLineRunner|ApplicationRunner|InitializingBean|Application(Ready|Started)Event"
+_SCRIPTS = r"RedisScript\b|\bRScript\b|\.eval(sha)?\("
 _SETS_VALUES = r"(?i)\.(set|setIfAbsent|setnx|setex|trySet|put|putAll|hset)\("
 
 
@@ -143,6 +144,9 @@ class Stored:
     def _draft(self, *reads: tuple[str, Type]) -> Touch:
         message = f"{self.entry.store} starts empty, and keeps each value until a request changes it"
         self.m.note("empty-store", message, "what start-up code or another system stores is an unknown value")
+        if self.m.shared("scripts", lambda: any(self.m.environment.classes.mentioning(_SCRIPTS))):
+            message = "the Lua scripts that other requests run are taken to leave this key alone"
+            self.m.note("other-scripts", message, "only a script that releases a lock is modelled")
         return entries.draft(self.m, self.entry, self.label, *reads)
 
     def get(self, replacement: Fields | None = None) -> Value:
@@ -213,6 +217,17 @@ class Stored:
         fields = {TYPE: _tag("Long"), _NUMBER: total, _WRITTEN: TRUE}
         entries.emit(m, replace(touch, writes=TRUE, fields=as_written(fields)))
         return entries.shared(m, total)
+
+    def take_permits(self, wanted: Expr, waits: bool) -> Expr:
+        """Subtract from a semaphore if it has enough, and return whether it had."""
+        m, touch = self.m, self._draft(_NUMBER)
+        # Permits that no request has set were set at start-up.
+        at_first = m.choose(Type.INT, Origin.UNKNOWN, "the semaphore's permits at the start")
+        left = build.apply(Op.COALESCE, touch.found(*_NUMBER), at_first)
+        enough = build.apply(Op.GE, left, wanted)
+        fields = as_written({TYPE: _tag("Long"), _NUMBER: build.apply(Op.SUB, left, wanted), _WRITTEN: TRUE})
+        entries.emit(m, replace(touch, writes=enough, fields=fields, awaits=enough if waits else TRUE))
+        return entries.shared(m, enough)
 
     def lease(self) -> Expr:
         """Give it a time to live, which matters only to a lock. Returns whether it is there."""

@@ -40,6 +40,11 @@ SOUND = {
         "if (lock.tryLock()) " + GUARDED,
     ),
     "write lock": (REDISSON, 'Lock lock = redis.getReadWriteLock("s" + KEY).writeLock(); lock.lock();' + GUARDED),
+    "semaphore": (
+        REDISSON,
+        'var permits = redis.getSemaphore("s" + KEY); permits.trySetPermits(1);'
+        "if (permits.tryAcquire()) try { work(seat); } finally { permits.release(); }",
+    ),
     "setIfAbsent": (
         TEMPLATE,
         'if (!Boolean.TRUE.equals(redis.opsForValue().setIfAbsent("s" + KEY, "1", Duration.ofSeconds(9)))) return;'

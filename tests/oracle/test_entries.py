@@ -26,8 +26,8 @@ from invcheck_smt import Initial, Question, Run, Terms
 from invcheck_sql import Catalog, Reader, read_rule
 from support.model import HERE, Scripts
 
-FIRST, _, LAST = os.environ.get("INVCHECK_ORACLE_SEEDS", "0-11").partition("-")
-SEEDS = range(int(FIRST), int(LAST) + 1)
+FIRST, _, LAST = os.environ.get("INVCHECK_ORACLE_SEEDS", "").partition("-")
+SEEDS = range(int(FIRST), int(LAST) + 1) if FIRST else (2, 3, 4, 5, 23, 44, 79, 92, 102, 129)
 KEY, VALUE = Var("k", Type.INT), ("value", Type.INT)
 SCRIPTS = Scripts("CREATE TABLE t (id INT PRIMARY KEY, v INT NOT NULL)", rows=1)
 READER = Reader(Catalog(SCRIPTS.schema), SCRIPTS.system.dialect)

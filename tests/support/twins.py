@@ -64,5 +64,7 @@ def report_on(folder, java, schema, rule, kind="absolute", files=(), requests=2,
 
 def breaking(*arguments, **options):
     """Each set is the names of its methods, joined by "+"."""
-    sets = minimal_sets(report_on(*arguments, **options))["rule"]
+    report = report_on(*arguments, **options)
+    assert not (questions := [each.message for each in report.verdicts[0].open_questions]), questions
+    sets = minimal_sets(report)["rule"]
     return ["+".join(name.rpartition(".")[2] for name in each) for each in sets]

@@ -13,7 +13,7 @@ from harness.generator import generate
 from harness.real.applications import Application, Host
 from harness.real.jvm import write_files
 from harness.real.stacks import STACKS, HarnessError
-from harness.sweep import Agreement, Comparison, compare
+from harness.sweep import Agreement, Comparison, compare, recorded_runs
 from harness.trials import describe, read_trials, try_out
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, no_args_is_help=True)
@@ -34,7 +34,9 @@ def sweep(first: int = 0, applications: int = 100, log: bool = False) -> None:
     with closing(Host()) as host:
         for seed in range(first, first + applications):
             subject = generate(seed)
-            for name, group in groupby(compare(host, subject), lambda each: each.request.functionality):
+            for name, group in groupby(
+                compare(subject, recorded_runs(host, subject)), lambda each: each.request.functionality
+            ):
                 comparisons = list(group)
                 runs.update(each.agreement for each in comparisons)
                 worst = min(comparisons, key=lambda each: list(Agreement).index(each.agreement))

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from decimal import Decimal
 from fractions import Fraction
-from functools import partial
+from functools import cached_property, partial
 from itertools import count, pairwise
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 from harness.real.databases import FIRST_KEY, Rows
 from harness.real.jvm import write_files
 from harness.real.runs import End, Log, Statement
-from invcheck.project import Overrides, load
+from invcheck.project import Overrides, Project, load
 from invcheck.project.inputs import read_inputs
 from invcheck.replay.engine import Call, Database, ReplayError, Result, contents, identify
 from invcheck.replay.machine import Machine
@@ -35,9 +35,13 @@ class NotModelledError(Exception):
 
 class Model:
     def __init__(self, files: Mapping[str, str]) -> None:
+        self._files = files
+
+    @cached_property
+    def _project(self) -> Project:
         with tempfile.TemporaryDirectory() as folder:
-            write_files(Path(folder), files)
-            self._project = load(Path(folder), jobs=1)
+            write_files(Path(folder), self._files)
+            return load(Path(folder), jobs=1)
 
     def run(self, name: str, inputs: Mapping[str, Value], rows: Rows) -> Log:
         """Run one request to its end, and then the messages that it sent."""

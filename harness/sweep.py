@@ -6,10 +6,10 @@ JVM, and a planted fault is held against the very same runs.
 
 import pickle
 import re
-from collections.abc import Iterator
+import traceback
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from pathlib import Path
 
 from harness.model import Model, NotModelledError
 from harness.outcomes import Request, Subject, outcome
@@ -42,9 +42,9 @@ class Comparison:
     model_log: Log
 
 
-def compare(host: Host, subject: Subject, linger: float = 0) -> Iterator[Comparison]:
+def compare(subject: Subject, logs: Sequence[Log]) -> Iterator[Comparison]:
+    """`logs` are those of the real runs."""
     database = subject.application.database
-    logs = real_runs(host, subject, linger)
     model = Model(subject.application.files)
     for request, log in zip(subject.requests, logs, strict=True):
         real = outcome(log, subject.rows, database)
@@ -56,6 +56,10 @@ def compare(host: Host, subject: Subject, linger: float = 0) -> Iterator[Compari
         except NotModelledError as error:
             agreement = Agreement.GAP if error.declared else Agreement.DIFFERENT
             yield Comparison(request, agreement, real, [str(error)], log, [])
+            continue
+        except Exception as error:  # A crash in one model should not end the sweep.
+            crash = "".join(traceback.format_exception(error, limit=-1)).splitlines()[1:]
+            yield Comparison(request, Agreement.DIFFERENT, real, crash, log, [])
             continue
         modelled = outcome(model_log, subject.rows, database)
         yield Comparison(request, _agreement(real, modelled), real, modelled, log, model_log)
@@ -69,10 +73,6 @@ def _agreement(real: list[str], modelled: list[str]) -> Agreement:
 
 
 def real_runs(host: Host, subject: Subject, linger: float = 0) -> list[Log]:
-    file = _recording(subject)
-    if file.exists():
-        logs: list[Log] = pickle.loads(file.read_bytes())
-        return logs
     application, logs = subject.application, []
     settings = {"spring.datasource.hikari.connection-init-sql": _SHORT_WAITS[application.database]}
     with host.start(application, settings=settings) as running:
@@ -83,11 +83,15 @@ def real_runs(host: Host, subject: Subject, linger: float = 0) -> list[Log]:
             logs.append(running.run([request.line], linger=linger))
             if any(isinstance(each, Response) and each.status // 100 == 4 for each in logs[-1]):
                 raise HarnessError(f"the application refused {request.line}")
-    file.write_bytes(pickle.dumps(logs))
     return logs
 
 
-def _recording(subject: Subject) -> Path:
+def recorded_runs(host: Host, subject: Subject) -> list[Log]:
+    """The real runs, from disk if they were made before."""
     recorder = sorted(DRIVER.glob("*.java"))
     CACHE.mkdir(parents=True, exist_ok=True)
-    return CACHE / f"{digest(repr(subject), *(path.read_text() for path in recorder))}.runs"
+    file = CACHE / f"{digest(repr(subject), *(path.read_text() for path in recorder))}.runs"
+    if not file.exists():
+        file.write_bytes(pickle.dumps(real_runs(host, subject)))
+    logs: list[Log] = pickle.loads(file.read_bytes())
+    return logs

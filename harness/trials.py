@@ -8,7 +8,6 @@ rows and requests, so a trial also names a statement that it must reach, which s
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
 from pathlib import Path
 
 from harness.model import broken_invariants, read_system
@@ -42,25 +41,32 @@ def read_trials(file: Path) -> dict[str, Trial]:
 
 
 def try_out(host: Host, application: Application, trial: Trial) -> Finding:
-    """Stops at the first run that breaks an invariant."""
+    """Start the application on the trial's rows, and explore."""
+    extended = Application({**application.files, "Trigger.java": trial.java})
+    with host.start(extended, trial.rows, trial.settings) as running:
+        return explore(running, application, trial, loaded=True)
+
+
+def explore(running: Running, application: Application, trial: Trial, loaded: bool = False) -> Finding:
+    """Run each schedule, up to the first that breaks an invariant.
+
+    With `loaded`, the first run goes on from what the application wrote as it started.
+    """
     system = read_system(application.files)
-    if trial.java:
-        application = Application({**application.files, "Trigger.java": trial.java})
-    reached, runs, log = not trial.reaches, 0, Log()
-    with host.start(application, trial.rows, trial.settings) as running:
-        for runs, schedule in enumerate(islice(all_schedules(), MOST_SCHEDULES + 1), 1):
-            if runs > MOST_SCHEDULES:
-                raise HarnessError(f"the trial has more than {MOST_SCHEDULES} schedules")
-            if runs > 1:  # The first run keeps what the application wrote as it started.
-                running.database.load(trial.rows)
-            if application.stack.has("redis"):
-                empty_redis()
-            started = running.database.rows()
-            log = _run(running, trial, schedule)
-            states = [trial.rows, started, *(each.rows for each in log if isinstance(each, End) and each.committed)]
-            if broken := broken_invariants(system, [*states, running.database.rows()]):
-                return Finding(broken, runs, log)
-            reached |= any(trial.reaches in each.sql.lower() for each in log if isinstance(each, Statement))
+    reached, log = not trial.reaches, Log()
+    for runs, schedule in enumerate(all_schedules(), 1):
+        if runs > MOST_SCHEDULES:
+            raise HarnessError(f"the trial has more than {MOST_SCHEDULES} schedules")
+        if runs > 1 or not loaded:
+            running.database.load(trial.rows)
+        if application.stack.has("redis"):
+            empty_redis()
+        started = running.database.rows()
+        log = _run(running, trial, schedule)
+        committed = [each.rows for each in log if isinstance(each, End) and each.committed]
+        if broken := broken_invariants(system, [trial.rows, started, *committed, running.database.rows()]):
+            return Finding(broken, runs, log)
+        reached |= any(trial.reaches in each.sql.lower() for each in log if isinstance(each, Statement))
     if not reached:
         raise HarnessError(f"no run reached '{trial.reaches}':\n" + "\n".join(describe(log)))
     return Finding(frozenset(), runs, log)

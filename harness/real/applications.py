@@ -118,7 +118,7 @@ class Host:
             jvm.ask("stop")
 
     def _jvm(self, stack: Stack, role: str = "application") -> Jvm:
-        self._jvms[stack, role] = self._jvms.pop((stack, role), None) or Jvm(stack)
+        self._jvms[stack, role] = self._jvms.pop((stack, role)) if (stack, role) in self._jvms else Jvm(stack)
         if len(self._jvms) > _KEPT_JVMS:
             self._jvms.pop(next(iter(self._jvms))).close()
         return self._jvms[stack, role]

@@ -63,7 +63,11 @@ BOOT = {
 }
 MYBATIS = _stack(_CURRENT, "web jdbc", f"{_MYBATIS}:3.0.5")
 PROXIES = _stack(
-    _CURRENT, "web jdbc aop validation", "org.springframework.retry:spring-retry", "org.projectlombok:lombok"
+    _CURRENT,
+    "web jdbc aop validation",
+    "org.springframework.retry:spring-retry",
+    "org.projectlombok:lombok",
+    "jakarta.transaction:jakarta.transaction-api",
 )
 KAFKA = _stack(
     _CURRENT, "web jdbc", "org.springframework.kafka:spring-kafka", "org.springframework.kafka:spring-kafka-test"

@@ -44,10 +44,10 @@ public class Transactions implements Self {
     @Transactional(rollbackFor = IllegalStateException.class, noRollbackFor = RuntimeException.class)
     public void nearestRuleWins() { notes.fail("a"); }
 
-    @javax.transaction.Transactional(dontRollbackOn = IllegalStateException.class)
+    @jakarta.transaction.Transactional(dontRollbackOn = IllegalStateException.class)
     public void standardRule() { notes.fail("a"); }
 
-    @javax.transaction.Transactional public void standardDefault() { notes.fail("a"); }
+    @jakarta.transaction.Transactional public void standardDefault() { notes.fail("a"); }
     @Atomic public void ownAnnotation() throws IOException { notes.add("a"); throw new IOException(); }
     public void onInterface() { declared.run(() -> notes.fail("a")); }
     public void onClass() { whole.own(() -> notes.fail("a")); }
@@ -138,7 +138,6 @@ public class Transactions implements Self {
     }
 }
 
-// Debian's Spring can make proxies only for interfaces.
 interface Self {
     void uncheckedRollsBack();
 }
@@ -164,7 +163,7 @@ class Propagations implements Scopes {
     @Transactional(propagation = Propagation.MANDATORY) public void inside(Runnable work) { work.run(); }
     @Transactional(propagation = Propagation.NEVER) public void never(Runnable work) { work.run(); }
 
-    @javax.transaction.Transactional(javax.transaction.Transactional.TxType.REQUIRES_NEW)
+    @jakarta.transaction.Transactional(jakarta.transaction.Transactional.TxType.REQUIRES_NEW)
     public void standardApart(Runnable work) { work.run(); }
 }
 

@@ -26,6 +26,8 @@ class Column:
     generated: bool = False  # An identity, serial or random key: the database picks a fresh value.
     scale: int | None = None  # The digits that a DECIMAL keeps after the point; None for any number.
     case_blind: bool = False  # Its collation takes texts that differ only in letter case for equal.
+    computed: Expr | None = None  # Every write stores this in it. Like a CHECK, it uses the table's name as its alias.
+    hidden: bool = False  # It holds the expression of a unique key, and the application's table has no such column.
 
 
 @dataclass(frozen=True)

@@ -4,16 +4,18 @@ A value written to a column has the column's type, except that a DECIMAL may be 
 which a stored value does not fit its column's scale is left out.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Protocol
 
 from invcheck_ir.expr import TRUE, Expr, Output, Select, Source
+from invcheck_ir.gaps import Gap
 from invcheck_ir.source import Span
 from invcheck_ir.values import Type
 
 PROPOSED = "excluded"  # In `OnConflict`, the alias of the row that could not be inserted.
+SEQUENCE = "sequence "  # Begins the name of a `Var` in a query, which stands for the next number of that sequence.
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,7 @@ class Sql:
 
     statement: Statement
     fragments: tuple[str, ...] = field(compare=False)  # The application's own text, split at each parameter.
+    gaps: tuple[Gap, ...] = field(default=(), compare=False)  # What it sets off in the schema that is not modelled.
 
     @property
     def text(self) -> str:
@@ -90,6 +93,48 @@ class Failure(IntEnum):
     SERIALIZATION = 5
     DEADLOCK = 6
     LOCKED = 7  # NOWAIT, or a wait for a lock that the same request holds on another connection.
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One of the statements that a MERGE, or a WITH that writes, comes to.
+
+    Its parameters are those of the text, and then for each earlier stage its count and its cells, row by row.
+    """
+
+    statement: Statement
+    counts: bool  # Its rows are among those that the whole statement affects or returns.
+    gaps: tuple[Gap, ...] = ()
+
+
+@dataclass(frozen=True)
+class Approximation:
+    """What to run in place of a query that cannot be read whole."""
+
+    sql: Sql
+    unknown: frozenset[int]  # The columns that may hold any value.
+    labels: tuple[str, ...] | None = None  # If there are some, `sql` finds nothing and the query returns any rows.
+
+
+@dataclass(frozen=True)
+class Control:
+    """A statement about a connection's transactions. With no field set, it changes nothing that is modelled."""
+
+    commits: bool | None = None  # False for a rollback.
+    begins: bool = False
+    level: str = ""  # "read committed".
+    lasting: bool = False  # The level is for the session, not for one transaction.
+
+
+@dataclass(frozen=True)
+class Token:
+    """A word or symbol of some SQL."""
+
+    key: str  # A keyword or symbol in upper case; empty for a number and for anything in quotes.
+    text: str
+    start: int
+    end: int
+    outermost: bool  # It is in no bracket or CASE.
 
 
 class SqlReader(Protocol):
@@ -110,6 +155,33 @@ class SqlReader(Protocol):
         an application that is already split. `keys` asks an INSERT to return these columns, or with an empty
         sequence those that the driver returns as generated keys.
         """
+        ...
+
+    def stages(
+        self,
+        text: str,
+        parameters: Sequence[Type | None],
+        span: Span,
+        service: str | None,
+        width: Callable[[Statement], int],
+    ) -> Sequence[Stage]:
+        """Read a statement that takes several of the IR's. Gives none for any other, which `prepare` reads."""
+        ...
+
+    def approximate(self, text: str, parameters: Sequence[Type | None], service: str | None) -> Approximation:
+        """A stand-in for a query that `prepare` has refused, and that writes nothing."""
+        ...
+
+    def control(self, text: str) -> Control | None:
+        """What a statement does to its connection, if it does nothing else."""
+        ...
+
+    def might_write(self, text: str) -> frozenset[str] | None:
+        """The tables that a statement might write, going by its words alone; None for any."""
+        ...
+
+    def tokens(self, text: str) -> Sequence[Token]:
+        """The words of any piece of SQL, without comments. There are none if a quote is never closed."""
         ...
 
     def count_parameters(self, text: str) -> int:

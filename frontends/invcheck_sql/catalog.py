@@ -3,11 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from invcheck_ir.expr import Expr
 from invcheck_ir.memo import remembered
-from invcheck_ir.schema import Schema, Table
+from invcheck_ir.schema import RowEvent, Schema, Table
 from invcheck_ir.source import Diagnostic, Span
 from invcheck_sql.syntax.errors import SqlError, unknown
 from invcheck_sql.syntax.words import Words
+
+NEW, OLD = "new", "old"  # The aliases of the row that fires a trigger.
 
 
 @dataclass(frozen=True)
@@ -30,13 +33,24 @@ class View:
 
 @dataclass(frozen=True)
 class Obstacle:
-    """Something that is not modelled, and that keeps writes to a table from being read."""
+    """Something that is not modelled, and that makes a gap of each write to a table."""
 
     table: str
     what: str  # "a trigger".
     span: Span
     columns: frozenset[str] = frozenset()  # If it has some, deletes and updates of other columns get past it.
-    runs_code: bool = False  # It may write any table.
+    writes: frozenset[str] | None = frozenset()  # The tables that it may write itself; None for any.
+    fills: frozenset[str] = frozenset()  # If it has some, all that it does is to give these columns their values.
+
+
+@dataclass(frozen=True)
+class Adjustment:
+    """A value that a trigger puts in a row before it is stored."""
+
+    table: str
+    on: RowEvent
+    column: str
+    value: Expr  # Over NEW and OLD.
 
 
 @dataclass(frozen=True)
@@ -48,6 +62,8 @@ class Catalog:
     key_names: Mapping[tuple[str, str], tuple[str, ...]] = field(default_factory=dict)  # By table and constraint.
     stamped: frozenset[tuple[str, str]] = frozenset()  # Each table and column with ON UPDATE CURRENT_TIMESTAMP.
     defaulted: frozenset[tuple[str, str]] = frozenset()  # Likewise with NULL_TO_DEFAULT.
+    adjustments: tuple[Adjustment, ...] = ()  # In the order in which they are made.
+    functions: Mapping[str, bool] = field(default_factory=dict)  # Those that the DDL defines, and whether each writes.
     unowned: frozenset[str] = frozenset()  # Tables that no service has, and that therefore nothing may use.
 
     def table(self, name: str, service: str | None = None) -> Table:

@@ -6,7 +6,9 @@ from dataclasses import replace
 from sqlglot import exp
 
 from invcheck_ir.build import apply, cast, const, if_, null
-from invcheck_ir.expr import TRUE, Aggregate, Expr, Fold, Moment, Op, Past
+from invcheck_ir.expr import TRUE, Aggregate, Expr, Fold, Moment, Op, Past, Var
+from invcheck_ir.passes import named_locks
+from invcheck_ir.statements import SEQUENCE
 from invcheck_ir.values import Type
 from invcheck_ir.walk import outer_aliases, uses
 from invcheck_sql.expressions import dates, scalars
@@ -25,6 +27,7 @@ _SHIFTS = {"date_add": 1, "adddate": 1, "date_sub": -1, "subdate": -1}
 _UNIT_FIRST = ("timestampadd", "dateadd", "timestampdiff")
 _CLOCKS = {exp.CurrentTimestamp: "now", exp.CurrentDate: "current_date", exp.CurrentTime: "current_time"}
 _GENERATORS = ("nextval", "gen_random_uuid", "uuid_generate_v4", "uuid_generate_v1", "uuid", "random_uuid", "uuidv7")
+_HASHES = ("hashtext", "hashtextextended", "md5", "crc32")
 
 FUNCTION_NAMES = frozenset({*_SCALARS, *_FOLDS, *_TRUTH_FOLDS, *_SHIFTS, *_UNIT_FIRST, *_GENERATORS})
 
@@ -69,7 +72,36 @@ def generates(node: exp.Expr) -> bool:
     """Whether a value is a fresh key: the next of a sequence, or a random UUID."""
     while isinstance(node, exp.Paren | exp.Cast | exp.Dot):
         node = node.expression if isinstance(node, exp.Dot) else node.this
-    return isinstance(node, exp.NextValueFor) or call_name(node) in _GENERATORS
+    return bool(sequence_of(node)) or call_name(node) in _GENERATORS
+
+
+def sequence_of(node: exp.Expr) -> str:
+    """The sequence whose next number a node asks for, or nothing."""
+    if isinstance(node, exp.NextValueFor):
+        return name_of(node.this)
+    if isinstance(node, exp.Column):
+        return node.table.lower() if name_of(node) == "nextval" else ""
+    if call_name(node) == "nextval" and len(node.expressions) == 1:
+        named = node.expressions[0].find(exp.Literal, exp.Column)
+        return name_of(named).rpartition(".")[2].strip('"') if named else ""
+    return ""
+
+
+def next_number(node: exp.Expr, sequence: str) -> Expr:
+    """The caller allocates the number, so it can have only one."""
+    query = node.root()
+    origin = query.args.get("from_")
+    alone = isinstance(query, exp.Select) and node.parent_select is query and not query.args.get("joins")
+    if not alone or (origin and name_of(origin.this) != "dual"):
+        raise unsupported("taking a number from a sequence for each of several rows")
+    return Var(SEQUENCE + sequence, Type.INT)
+
+
+def _lock_key(node: exp.Expr) -> exp.Expr:
+    """What a lock's key is made from. Two texts are taken never to have one hash."""
+    while isinstance(node, exp.Paren | exp.Cast) or (call_name(node) in _HASHES and node.expressions):
+        node = node.expressions[0] if isinstance(node, exp.Anonymous) else node.this
+    return node
 
 
 def interval(node: exp.Expr, scope: Scope) -> Interval | None:
@@ -122,6 +154,8 @@ def _named(name: str, arguments: Sequence[exp.Expr], scope: Scope) -> Expr:
         return function(name, arguments, scope)
     if name in _FOLDS or name in _TRUTH_FOLDS:
         return _aggregate(name, arguments, TRUE, scope)
+    if name in named_locks.FUNCTIONS and not context.in_rule:
+        return named_locks.call(name, *(scalars.value(_lock_key(each), scope) for each in arguments))
     match arguments:
         case [operand] if name.upper() in Moment.__members__ and context.in_rule:
             return _past(Moment[name.upper()], operand, scope)

@@ -10,7 +10,7 @@ from invcheck_ir.expr import FALSE, TRUE, Exists, Expr, In, Op, Output, Select
 from invcheck_ir.values import Type
 from invcheck_sql.expressions import calls, queries, scalars
 from invcheck_sql.expressions.conversions import as_condition, comparable
-from invcheck_sql.expressions.functions import compare
+from invcheck_sql.expressions.functions import collated, compare
 from invcheck_sql.expressions.scope import Context, Scope
 from invcheck_sql.expressions.shapes import filterable, has_aggregate
 from invcheck_sql.syntax.errors import invalid, unsupported
@@ -73,9 +73,9 @@ def any_row(context: Context, op: Op, operand: Row, query: Select) -> Expr:
     """`operand op ANY (query)`."""
     if op is Op.EQ and len(operand) == len(query.outputs) == 1:
         left, right = comparable((operand[0], query.outputs[0].value), context)
-        if right != query.outputs[0].value:
+        if collated((left, right), context)[1] != query.outputs[0].value:
             query = filterable(query, context)
-            left, right = comparable((operand[0], query.outputs[0].value), context)
+            left, right = collated(comparable((operand[0], query.outputs[0].value), context), context)
         return In(left, replace(query, outputs=(Output(query.outputs[0].name, right),)))
     if any(map(has_aggregate, operand)):
         raise unsupported("an aggregate before ANY or ALL")

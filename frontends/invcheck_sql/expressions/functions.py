@@ -1,12 +1,12 @@
 """Operators and functions on numbers and text, written with the IR's few operators."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial, reduce
 
 from invcheck_ir.build import and_, apply, cast, const, if_, not_, null, or_
-from invcheck_ir.expr import Const, Expr, Op
+from invcheck_ir.expr import ColumnRef, Const, Expr, Op
 from invcheck_ir.values import Type
 from invcheck_sql.expressions.conversions import (
     ONE,
@@ -52,7 +52,18 @@ def plain(op: Op) -> Callable[..., Expr]:
 
 
 def compare(context: Context, op: Op, left: Expr, right: Expr) -> Expr:
-    return apply(op, *comparable((left, right), context))
+    return apply(op, *collated(comparable((left, right), context), context))
+
+
+def collated(values: Sequence[Expr], context: Context) -> Sequence[Expr]:
+    """The values in lower case, if a column among them ignores case and none minds it.
+
+    A literal is compared exactly. Otherwise a row could hold 'paid', which SQL would take for 'PAID' and Java not.
+    """
+    blind = [context.collations[each] for each in values if isinstance(each, ColumnRef) and each in context.collations]
+    if blind and all(blind) and not any(isinstance(each, Const) for each in values):
+        return [apply(Op.LOWER, each) for each in values]
+    return values
 
 
 def negate(number: Expr) -> Expr:

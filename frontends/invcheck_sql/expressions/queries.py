@@ -24,6 +24,7 @@ from invcheck_ir.expr import (
     Select,
     UnionAll,
 )
+from invcheck_ir.passes import named_locks
 from invcheck_ir.values import Type
 from invcheck_ir.walk import find, outer_aliases
 from invcheck_sql.expressions import comparisons, scalars, sources
@@ -98,7 +99,14 @@ def _select(node: exp.Select, scope: Scope) -> Select:
     if distinct := node.args.get("distinct"):
         only(distinct)
     select = Select((), distinct=bool(distinct))
-    if origin := node.args.get("from_"):
+    origin = node.args.get("from_")
+    if (
+        origin
+        and call_name(origin.this.args.get("this", origin)) in named_locks.FUNCTIONS
+        and not node.args.get("joins")
+    ):
+        return Select(outputs([*(each for each in node.expressions if not each.is_star), origin.this.this], scope))
+    if origin:
         items, scope = sources.read_from(origin.this, node.args.get("joins") or (), scope)
         select = replace(select, sources=items)
     elif node.args.get("joins"):

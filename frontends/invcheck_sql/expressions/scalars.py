@@ -57,6 +57,8 @@ def _value(node: exp.Expr, scope: Scope) -> Expr:
             return const(bool(node.this))
         case exp.Literal():
             return const(node.name) if node.is_string else _number(node.name)
+        case exp.Column() | exp.NextValueFor() | exp.Anonymous() if sequence := calls.sequence_of(node):
+            return calls.next_number(node, sequence)
         case exp.Column():
             return _column(node, scope)
         case exp.And() | exp.Or():
@@ -147,8 +149,9 @@ def _like(node: exp.Expr, escape: exp.Expr | None, scope: Scope) -> Expr:
         if not (isinstance(pattern, Const) and isinstance(pattern.value, str) and escape.is_string):
             raise unsupported("ESCAPE with a pattern that is not a constant")
         pattern = replace(pattern, value=_with_backslashes(pattern.value, escape.name))
-    blind = isinstance(node, exp.ILike) or scope.context.mysql
-    matches = like(scope.context, value(node.this, scope), pattern, blind=blind)
+    text, context = value(node.this, scope), scope.context
+    blind = isinstance(node, exp.ILike) or context.collations.get(text, context.mysql)
+    matches = like(context, text, pattern, blind=blind)
     return not_(matches) if node.args.get("negate") else matches
 
 

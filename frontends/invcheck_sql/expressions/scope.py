@@ -26,6 +26,7 @@ class Context:
     raises: bool = False  # A data error fails the statement; otherwise it gives NULL.
     in_rule: bool = False
     aliases: set[str] = field(default_factory=set)  # Those given out so far.
+    collations: dict[Expr, bool] = field(default_factory=dict)  # Whether each text column in sight ignores case.
 
     @property
     def mysql(self) -> bool:
@@ -50,10 +51,10 @@ class Relation:
     columns: tuple[Output, ...]
 
     @staticmethod
-    def of(table: Table, name: str, alias: str) -> Relation:
-        return Relation(
-            name, tuple(Output(each.name, ColumnRef(alias, each.name, each.type)) for each in table.columns)
-        )
+    def of(table: Table, name: str, alias: str, context: Context) -> Relation:
+        columns = {ColumnRef(alias, each.name, each.type): each for each in table.columns if not each.hidden}
+        context.collations.update((value, each.case_blind) for value, each in columns.items())
+        return Relation(name, tuple(Output(value.column, value) for value in columns))
 
 
 @dataclass(frozen=True)
@@ -126,4 +127,4 @@ def column_of(relation: Relation, name: str) -> Expr:
 
 
 def column_names(table: Table) -> list[str]:
-    return [column.name for column in table.columns]
+    return [column.name for column in table.columns if not column.hidden]

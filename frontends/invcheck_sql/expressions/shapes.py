@@ -1,6 +1,6 @@
 """Facts about queries that are already in the IR, and ways to wrap them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from invcheck_ir.build import conjuncts
@@ -37,7 +37,12 @@ def derive(
     first = replace(first, outputs=tuple(map(Output, unique, (output.value for output in first.outputs))))
     alias = context.fresh_alias(wanted)
     source = Source(alias, UnionAll((first, *relation.parts[1:])) if isinstance(relation, UnionAll) else first)
-    return source, tuple(map(Output, labels, (ColumnRef(alias, each.name, each.value.type) for each in first.outputs)))
+    columns = {ColumnRef(alias, each.name, each.value.type): each.value for each in first.outputs}
+    known = context.collations
+    known.update(
+        {outer: known[inner] for outer, inner in columns.items() if isinstance(inner, ColumnRef) and inner in known}
+    )
+    return source, tuple(map(Output, labels, columns))
 
 
 def select_all(relation: Select | UnionAll, context: Context) -> Select:
@@ -57,7 +62,7 @@ def at_most_one_row(query: Select, schema: Schema) -> bool:
     tests = [test for each in (query.where, *(source.on for source in query.sources)) for test in conjuncts(each)]
     loose = {source.alias: source for source in query.sources}
     while True:
-        pinned = set(_pinned(tests, set(loose)))
+        pinned = set(_pinned(tests, loose, schema))
         settled = [
             alias
             for alias, source in loose.items()
@@ -71,12 +76,16 @@ def at_most_one_row(query: Select, schema: Schema) -> bool:
     return not loose or bool(one_group)
 
 
-def _pinned(tests: Sequence[Expr], loose: set[str]) -> Iterator[tuple[str, str]]:
-    """The columns that equal something which does not vary with the `loose` aliases."""
+def _pinned(tests: Sequence[Expr], loose: Mapping[str, Source], schema: Schema) -> Iterator[tuple[str, str]]:
+    """The columns that equal something which does not vary with the `loose` sources."""
     for test in tests:
         if isinstance(test, Apply) and test.op is Op.EQ:
-            for column, other in (test.operands, reversed(test.operands)):
-                if isinstance(column, ColumnRef) and loose.isdisjoint(outer_aliases(other)):
+            for side, other in (test.operands, reversed(test.operands)):
+                column = side.operands[0] if isinstance(side, Apply) and side.op is Op.LOWER else side
+                if not isinstance(column, ColumnRef) or not loose.keys().isdisjoint(outer_aliases(other)):
+                    continue
+                table = loose[column.alias].relation if column.alias in loose else None
+                if column is side or (isinstance(table, str) and schema[table].column(column.column).case_blind):
                     yield column.alias, column.column
 
 

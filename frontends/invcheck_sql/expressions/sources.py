@@ -90,7 +90,7 @@ def _item(node: exp.Expr, scope: Scope) -> tuple[Source, Relation]:
         table, alias = table_named(node, context), context.fresh_alias(name)
         if columns:
             raise unsupported("renaming the columns of a table")
-        return Source(alias, table.name), Relation.of(table, name, alias)
+        return Source(alias, table.name), Relation.of(table, name, alias, context)
     source, outputs = derive(query, name, context, columns)
     return source, Relation(name, outputs)
 

@@ -3,113 +3,76 @@
 sqlglot's own DDL grammar gives up on much that dumps and migrations hold, so statements are read word by word.
 """
 
-import re
-from bisect import bisect_right
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import replace
+from itertools import pairwise
 
-from invcheck_ir.memo import remembered
-from invcheck_ir.source import Diagnostic, Span
+from invcheck_ir.source import Diagnostic
 from invcheck_sql.catalog import View
-from invcheck_sql.schema.definitions import Definer, at_constraint, finish
-from invcheck_sql.schema.drafts import UNREAD, ColumnDraft, Constraint, Role, TableDraft, renamed
+from invcheck_sql.schema import conditional, routines
+from invcheck_sql.schema.database import Database, Script
+from invcheck_sql.schema.definitions import Definer, at_constraint, finish, table_options, take_collation
+from invcheck_sql.schema.drafts import ColumnDraft, Role, TableDraft, renamed
+from invcheck_sql.syntax.blocks import read_block
 from invcheck_sql.syntax.cursor import Cursor
 from invcheck_sql.syntax.errors import SqlError, invalid, unknown, unsupported
-from invcheck_sql.syntax.words import Kind, Word, Words, outermost, split_at_commas
+from invcheck_sql.syntax.words import Kind, Words, outermost, split_at_commas
 
 # Seed data, settings and the like: statements that change no table's definition.
 _HARMLESS = (
-    *("INSERT", "REPLACE", "MERGE", "UPDATE", "DELETE", "TRUNCATE", "COPY", "LOAD", "SELECT", "WITH", "SHOW", "SET"),
+    *(
+        "INSERT",
+        "REPLACE",
+        "MERGE",
+        "UPDATE",
+        "DELETE",
+        "TRUNCATE",
+        "COPY",
+        "LOAD",
+        "SELECT",
+        "WITH",
+        "SHOW",
+        "DEALLOCATE",
+    ),
     *("RESET", "USE", "GRANT", "REVOKE", "COMMENT", "BEGIN", "START", "COMMIT", "END", "ROLLBACK", "LOCK", "UNLOCK"),
     *("FLUSH", "ANALYZE", "VACUUM", "OPTIMIZE", "REINDEX", "REFRESH", "PRAGMA", "DESCRIBE", "DESC", "EXPLAIN"),
 )
 _HARMLESS_OBJECTS = (
-    *("DATABASE", "SCHEMA", "SEQUENCE", "EXTENSION", "USER", "ROLE", "FUNCTION", "PROCEDURE", "AGGREGATE", "COLLATION"),
+    *("DATABASE", "SCHEMA", "SEQUENCE", "EXTENSION", "USER", "ROLE", "AGGREGATE", "COLLATION"),
     *("TABLESPACE", "STATISTICS", "PUBLICATION", "TEXT SEARCH", "DEFAULT PRIVILEGES", "MATERIALIZED VIEW"),
 )
-_OBJECTS = ("TABLE", "INDEX", "VIEW", "TYPE", "DOMAIN", "TRIGGER", "RULE", "EVENT", "POLICY", *_HARMLESS_OBJECTS)
+_ALREADY_DONE = ("duplicate-column", "unknown-column")
+_ROUTINES = ("FUNCTION", "PROCEDURE")
+_OBJECTS = (
+    "TABLE",
+    "INDEX",
+    "VIEW",
+    "TYPE",
+    "DOMAIN",
+    "TRIGGER",
+    "RULE",
+    "EVENT",
+    "POLICY",
+    *_ROUTINES,
+    *_HARMLESS_OBJECTS,
+)
 _HARMLESS_ALTERATIONS = (
     *("OWNER TO", "ENABLE KEYS", "DISABLE KEYS", "VALIDATE", "CLUSTER ON", "REPLICA IDENTITY", "SET (", "SET SCHEMA"),
-    *("SET TABLESPACE", "ENGINE", "AUTO_INCREMENT", "COMMENT", "CONVERT TO", "DEFAULT", "CHARACTER SET", "CHARSET"),
-    *("COLLATE", "ALGORITHM", "LOCK", "ROW_FORMAT"),
+    *("SET TABLESPACE", "ALGORITHM", "LOCK"),
 )
-
-
-@dataclass(frozen=True)
-class Script:
-    path: str
-    text: str
-    service: str  # The one whose sources hold the file, or nothing.
-    origin: Span | None = None  # The code that it was generated from.
-
-    def span(self, start: int, end: int) -> Span:
-        if self.origin:
-            return self.origin
-        starts = _line_starts(self.text)
-        line = bisect_right(starts, start)
-        return Span(self.path, line, start - starts[line - 1], end - start)
-
-    def locate(self, word: Word) -> Span:
-        return self.span(word.start, word.end)
-
-
-@remembered
-def _line_starts(text: str) -> list[int]:
-    return [0, *(match.end() for match in re.finditer("\n", text))]
-
-
-@dataclass(eq=False)
-class Database:
-    """What the statements so far have defined."""
-
-    tables: list[TableDraft] = field(default_factory=list)
-    views: dict[str, View] = field(default_factory=dict)
-    enums: dict[str, list[str]] = field(default_factory=dict)
-    domains: dict[str, Words] = field(default_factory=dict)
-    warnings: list[Diagnostic] = field(default_factory=list)
-    _by_name: dict[str, list[TableDraft]] = field(default_factory=dict)
-
-    def add(self, table: TableDraft) -> None:
-        self.tables.append(table)
-        self._by_name.setdefault(table.name, []).append(table)
-
-    def drop(self, table: TableDraft) -> None:
-        self.tables.remove(table)
-        self._by_name[table.name].remove(table)
-
-    def rename(self, table: TableDraft, name: str) -> None:
-        self._by_name[table.name].remove(table)
-        self._by_name.setdefault(name, []).append(table)
-        table.name = name
-
-    def own(self, name: str, service: str) -> TableDraft | None:
-        return next((each for each in self._by_name.get(name, ()) if each.service == service), None)
-
-    def find(self, name: str, service: str) -> TableDraft | None:
-        """The service's own table of that name, or else the only one."""
-        named = self._by_name.get(name, [])
-        return self.own(name, service) or (named[0] if len(named) == 1 else None)
-
-    def references_to(self, table: TableDraft) -> list[tuple[TableDraft, Constraint]]:
-        keys = ((child, key) for child in self.tables for key in child.constraints if key.role is Role.FOREIGN)
-        return [(child, key) for child, key in keys if self.find(key.parent, child.service) is table]
+_TABLE_OPTIONS = (
+    *("ENGINE", "AUTO_INCREMENT", "COMMENT", "CONVERT TO", "DEFAULT", "CHARACTER SET", "CHARSET", "COLLATE"),
+    "ROW_FORMAT",
+)
 
 
 def run(words: Words, script: Script, database: Database) -> None:
     """Apply one statement, or raise `SqlError`."""
-    _Statement(words, script, database).run()
-
-
-def set_aside(words: Words, script: Script, database: Database, error: SqlError) -> None:
-    """Warn of a statement that was not read, and keep writes to the tables that it mentions from being trusted."""
-    span = script.locate(words[0])
-    mentioned = set(re.findall(r"\w+", " ".join(word.text for word in words).lower()))
-    tables = [table for table in database.tables if table.name in mentioned]
-    for table in tables:
-        table.add(Constraint(Role.TRIGGER, span, unmodelled=UNREAD))
-    names = ", ".join(table.name for table in tables)
-    effect = f"; code that writes {names} is not analyzed" if tables else "; the statement is passed over"
-    database.warnings.append(Diagnostic(error.code, error.message + effect, span, error.hint))
+    try:
+        _Statement(words, script, database).run()
+    except SqlError as error:
+        if not (script.repeats and error.code in _ALREADY_DONE):
+            raise
 
 
 class _Statement:
@@ -122,7 +85,13 @@ class _Statement:
 
     def run(self) -> None:
         cursor = self.cursor
-        if cursor.at(*_HARMLESS):
+        if cursor.at("SET", "PREPARE") or (cursor.at("SELECT") and any(word.key == "@" for word in self.words)):
+            self._set()
+            return
+        if cursor.at(*_HARMLESS, "DROP PREPARE"):
+            return
+        if cursor.at("EXECUTE", "DO", "CALL"):
+            self._run_conditionally()
             return
         if cursor.take("RENAME TABLE"):
             for pair in map(Cursor, split_at_commas(cursor.rest())):
@@ -137,14 +106,23 @@ class _Statement:
         cursor.take("CONCURRENTLY")
         optional = bool(cursor.take("IF NOT EXISTS", "IF EXISTS"))
         match verb, kind:
-            case _, _ if kind in _HARMLESS_OBJECTS:
+            case "CREATE" | "ALTER", "DATABASE" | "SCHEMA":
+                table_options(self.database.defaults, cursor)
+            case "CREATE", "FUNCTION" | "PROCEDURE":
+                name = cursor.name()
+                self.database.routines[name] = routines.body_of(cursor)
+            case _, _ if kind in (*_HARMLESS_OBJECTS, *_ROUTINES):
                 pass
             case "CREATE", "TABLE":
                 self._create_table(optional)
             case "CREATE", "INDEX":
                 self._create_index(Role.UNIQUE if "UNIQUE" in modifiers else Role.INDEX)
             case "CREATE", "TRIGGER" | "RULE":
-                self._create_trigger(kind.lower())
+                table, trigger = routines.trigger_of(cursor, self.span, kind, "CONSTRAINT" in modifiers)
+                self._table(table).drop_constraints(
+                    e for e in self._table(table).constraints if e.trigger and e.names == trigger.names
+                )
+                self._table(table).add(trigger)
             case "CREATE", "VIEW" | "TYPE" | "DOMAIN":
                 self._create_named(kind)
             case "ALTER", "TABLE":
@@ -158,6 +136,44 @@ class _Statement:
             case _:
                 raise unsupported(f"the statement '{' '.join(word.text[:20] for word in self.words[:2])} ...'")
 
+    def _set(self) -> None:
+        """Keep the texts that a variable or a prepared statement may hold."""
+        cursor, variables = self.cursor, self.database.variables
+        verb = cursor.next().key
+        if verb == "SELECT":
+            into = [word.name for before, word in pairwise(self.words) if before.key == "@"]
+            value = conditional.evaluate(self.words, variables)
+            variables |= dict.fromkeys(into[-1:] if any(word.key == "INTO" for word in self.words) else (), value)
+            return
+        for item in map(Cursor, split_at_commas(cursor.rest())):
+            item.take("GLOBAL", "SESSION", "@ @")
+            if item.take("DEFAULT_STORAGE_ENGINE =", "STORAGE_ENGINE ="):
+                self.database.defaults.engine = item.peek().text.lower()
+            elif item.take("@") or verb == "PREPARE":
+                name = item.next().name + "()" * (verb == "PREPARE")
+                variables[name] = conditional.evaluate(item.rest(), variables)
+
+    def _run_conditionally(self) -> None:
+        cursor, database = self.cursor, self.database
+        if cursor.take("EXECUTE"):
+            word = cursor.next()
+            direct = conditional.evaluate([word], {}) if cursor.done else conditional.Variable((), False, False)
+            variable = database.variables.get(f"{word.name}()", direct)
+            try:
+                statements = conditional.prepared_ddl(variable)
+            except SqlError as error:
+                database.set_aside((*variable.texts, *(each.text for each in self.words)), self.span, error)
+                return
+        elif cursor.take("DO"):
+            statements = list(conditional.statements_in(read_block(routines.quoted_body(cursor.rest()))))
+        else:
+            name = cursor.take("CALL") and cursor.name()
+            if name not in database.routines or len(cursor.rest()) > len("()") or self.script.repeats:
+                raise unsupported(f"the call of '{name}'")
+            statements = list(conditional.statements_in(read_block(database.routines[name])))
+        for words in statements:
+            run(words, replace(self.script, origin=self.span, repeats=True), database)
+
     def _table(self, name: str) -> TableDraft:
         table = self.database.find(name, self.script.service)
         if table is None:
@@ -170,10 +186,13 @@ class _Statement:
     def _create_table(self, optional: bool) -> None:
         cursor, database = self.cursor, self.database
         span, name = self.script.locate(cursor.peek()), cursor.name()
-        table = TableDraft(name, self.script.service, span)
+        table = TableDraft(
+            name, self.script.service, span, [], [], database.defaults.engine, database.defaults.collation
+        )
+        mistakes: list[tuple[Words, SqlError]] = []
         if cursor.take("LIKE"):
             model = deepcopy(self._table(cursor.name()))
-            table.columns = model.columns
+            table.columns, table.engine, table.collation = model.columns, model.engine, model.collation
             table.constraints = [each for each in model.constraints if each.role not in (Role.FOREIGN, Role.TRIGGER)]
         elif cursor.at("PARTITION OF"):
             return
@@ -183,8 +202,15 @@ class _Statement:
             elements = [each for each in split_at_commas(cursor.group()) if each]
             # A constraint may come before the columns that it names.
             for element in sorted(elements, key=lambda each: at_constraint(Cursor(each))):
-                self._definer(table).element(Cursor(element))
-            options = {word.key for _, word in outermost(cursor.rest())}
+                try:
+                    self._definer(table).element(Cursor(element))
+                except SqlError as error:
+                    if not database.lenient:
+                        raise
+                    mistakes.append((element, error))
+            tail = cursor.rest()
+            table_options(table, Cursor(tail))
+            options = {word.key for _, word in outermost(tail)}
             if not options.isdisjoint(("CREATE", "ALTER", "INSERT", "DROP")):
                 raise invalid(f"another statement follows the table '{name}'", "end each statement with a semicolon")
             if not options.isdisjoint(("INHERITS", "SELECT")):
@@ -192,15 +218,17 @@ class _Statement:
         if not table.columns:
             raise invalid(f"the table '{name}' has no columns")
         if earlier := database.own(name, table.service):
-            if optional:
+            if optional or self.script.repeats:
                 return
             message = f"the table '{name}' is also defined at {earlier.span}"
-            if earlier.span.path == span.path:
+            if earlier.span.path == span.path and not database.lenient:
                 raise SqlError("duplicate-table", message, "tables are known by name alone; keep one of them", name)
             hint = 'this later one is used; choose the files to read with "schema" in the manifest'
             database.warnings.append(Diagnostic("duplicate-table", message, span, hint))
             database.drop(earlier)
         database.add(table)
+        for element, mistake in mistakes:
+            database.set_aside((name, *(word.text for word in element)), self.script.locate(element[0]), mistake)
 
     def _create_index(self, role: Role) -> None:
         cursor = self.cursor
@@ -210,12 +238,6 @@ class _Statement:
         cursor.expect("ON")
         cursor.take("ONLY")
         self._definer(self._table(cursor.name())).index(cursor, role, self.span, name)
-
-    def _create_trigger(self, kind: str) -> None:
-        name, before_table = self.cursor.name(), "ON" if kind == "trigger" else "TO"
-        while not self.cursor.take(before_table):
-            self.cursor.next()
-        self._table(self.cursor.name()).add(Constraint(Role.TRIGGER, self.span, names=(name,), unmodelled=f"a {kind}"))
 
     def _create_named(self, kind: str) -> None:
         cursor = self.cursor
@@ -280,6 +302,14 @@ class _Statement:
     def _alter(self, table: TableDraft, cursor: Cursor) -> None:
         if cursor.at(*_HARMLESS_ALTERATIONS):
             return
+        if option := cursor.at(*_TABLE_OPTIONS):
+            for column in table.columns:  # A new default leaves the columns as they are, unless they are converted.
+                if column.collation is not None:
+                    column.collation = (
+                        "" if option == "CONVERT TO" else column.collation or table.collation or "default"
+                    )
+            table_options(table, cursor)
+            return
         verb = cursor.take("ADD", "DROP", "ALTER", "MODIFY", "CHANGE", "RENAME")
         if not verb:
             raise unsupported(f"ALTER TABLE ... {cursor.peek().text}")
@@ -315,7 +345,7 @@ class _Statement:
         ]
         if kind in ("FOREIGN KEY", "INDEX", "KEY"):  # MySQL gives a foreign key and its index one name.
             named = [each for each in named if (each.role is Role.FOREIGN) == (kind == "FOREIGN KEY")]
-        if not named and not optional and kind not in ("INDEX", "KEY"):
+        if not named and not (optional or self.script.repeats) and kind not in ("INDEX", "KEY"):
             raise unsupported(f"dropping '{name}', which is not the name of a constraint of '{table.name}',")
         table.drop_constraints(named[:1])
 
@@ -330,6 +360,7 @@ class _Statement:
             self._rename_column(table, column.name, cursor.name())
         elif cursor.take("TYPE", "SET DATA TYPE"):
             self._definer(table).set_type(column, cursor)
+            column.collation = take_collation(cursor) or column.collation
         elif not cursor.at("SET STATISTICS", "SET STORAGE", "SET GENERATED", "RESTART"):
             raise unsupported(f"ALTER COLUMN ... {cursor.peek().text}")
 

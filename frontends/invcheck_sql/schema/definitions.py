@@ -2,18 +2,21 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import takewhile
 
-from invcheck_ir.schema import Action
+from invcheck_ir.schema import Action, Dialect
 from invcheck_ir.source import Span
 from invcheck_ir.values import Type
 from invcheck_sql.expressions.conversions import EXACT_TYPES, SERIAL_TYPES, type_named
 from invcheck_sql.schema.drafts import ColumnDraft, Constraint, Role, TableDraft, with_name_replaced
 from invcheck_sql.syntax.cursor import Cursor
-from invcheck_sql.syntax.errors import invalid
-from invcheck_sql.syntax.words import Kind, Word, Words, split_at_commas
+from invcheck_sql.syntax.errors import SqlError, invalid
+from invcheck_sql.syntax.words import Kind, Word, Words, split_at_commas, split_words
 
 _MAX_SCALE = 1000
 _TYPE_TAILS = ("PRECISION", "VARYING", "WITH TIME ZONE", "WITHOUT TIME ZONE", "SIGNED", "LARGE OBJECT", "VARCHAR")
+_COLLATED_TYPES = ("char", "character", "varchar", "nchar", "nvarchar", "tinytext", "text", "mediumtext", "longtext")
+_LONG_PREFIX = 100  # A key on so many characters is there for MySQL's limit on a key's size, and means the whole text.
 _AFTER_DEFAULT = (
     *("NOT", "NULL", "PRIMARY", "UNIQUE", "CHECK", "REFERENCES", "CONSTRAINT", "GENERATED", "AUTO_INCREMENT"),
     *("COMMENT", "COLLATE", "ON", "AFTER", "FIRST", "NULL_TO_DEFAULT"),
@@ -56,7 +59,7 @@ class Definer:
             return
         span, name = self.locate(cursor.peek()), cursor.name()
         if self.table.has(name):
-            raise invalid(f"the column '{name}' is defined twice", "remove one of them", name)
+            raise SqlError("duplicate-column", f"the column '{name}' is defined twice", "remove one of them", name)
         self.table.columns.append(ColumnDraft(name, span))
         self.define(self.table.columns[-1], cursor)
 
@@ -84,6 +87,7 @@ class Definer:
                 column.unsigned = True
             else:
                 cursor.take(*_TYPE_TAILS)
+        column.collation = "citext_ci" if name == "citext" else "" if name in _COLLATED_TYPES else None
         if name == "enum":
             column.labels = sizes
         if name == "bit" and sizes not in ([], ["1"]):
@@ -96,23 +100,40 @@ class Definer:
         """The list of an index or key, with the options around it."""
         constraint = Constraint(role, span, names=(name,) if name else ())
         _options(constraint, cursor)
-        words = cursor.group()
-        parts = split_at_commas(words)
-        if all(part and all(word.name for word in part) for part in parts):
-            constraint.columns = tuple(part[0].name for part in parts)
-        elif all(part and part[0].kind is Kind.STRING for part in parts):
-            constraint.columns = tuple(part[0].text.lower() for part in parts)
-        else:
-            constraint.columns = self.table.mentioned(words)
-            constraint.unmodelled = "a unique key on an expression or a prefix"
+        parts = split_at_commas(cursor.group())
+        if role is Role.INDEX:  # It serves look-ups as far as its parts are plain columns.
+            parts = list(takewhile(self._plain_column, parts))
+        constraint.columns = tuple(self._plain_column(part) or self._hidden_column(part, span) for part in parts)
         _options(constraint, cursor)
         if cursor.take("WHERE"):
             constraint.condition = cursor.rest()
         finish(cursor)
         self.table.add(constraint)
 
+    def _plain_column(self, part: Words) -> str:
+        """The column that a part of a key is, or nothing."""
+        if not part:
+            raise invalid("a key has an empty part")
+        prefix = part[2].text if self._is_prefix(part) else ""
+        is_whole = prefix.isdecimal() and int(prefix[:9]) >= _LONG_PREFIX
+        is_name = all(word.name for word in part) or part[0].kind is Kind.STRING
+        return part[0].text.lower() if is_name or is_whole else ""
+
+    def _is_prefix(self, part: Words) -> bool:
+        return len(part) >= 4 and self.table.has(part[0].name) and part[2].kind is Kind.NUMBER and part[1].key == "("
+
+    def _hidden_column(self, part: Words, span: Span) -> str:
+        """A key on an expression is a key on a column that is computed by it."""
+        if self._is_prefix(part):
+            left, opening, comma, closing = split_words("LEFT(,)", Dialect.GENERIC)
+            part = [left, opening, part[0], comma, part[2], closing]
+        while part[-1].kind is Kind.BARE and any(word.key == ")" for word in part):
+            part = part[:-1]  # An order or an operator class.
+        name = "_".join(word.name for word in part if word.name)[:40] + f"_{len(self.table.columns)}"
+        self.table.columns.append(ColumnDraft(name, span, computed=part, hidden=True))
+        return name
+
     def _attribute(self, column: ColumnDraft, cursor: Cursor) -> bool:
-        span = self.locate(cursor.peek())
         if nullity := cursor.take("NOT NULL", "NULL"):
             column.nullable = nullity == "NULL"
         elif cursor.take("DEFAULT"):
@@ -129,8 +150,9 @@ class Definer:
             if cursor.at("("):
                 cursor.group()
         elif cursor.take("GENERATED ALWAYS AS", "AS"):
-            inputs = (column.name, *(word.name for word in cursor.group() if word.name))
-            self.table.add(Constraint(Role.OBSTACLE, span, inputs, unmodelled="a computed column"))
+            column.computed = cursor.group()
+        elif collation := take_collation(cursor):
+            column.collation = None if column.collation is None else collation
         elif cursor.at("FIRST", "AFTER"):
             self.table.columns.remove(column)
             place = (
@@ -199,6 +221,30 @@ def at_constraint(cursor: Cursor) -> bool:
         if cursor.peek(ahead).key == "(":
             return cursor.peek(ahead + 1).kind not in (Kind.NUMBER, Kind.STRING)
     return False
+
+
+def take_collation(cursor: Cursor) -> str:
+    """Move past a collation or a character set, and give the collation that it comes to."""
+    if cursor.take("BINARY"):
+        return "binary"
+    kind = cursor.take("COLLATE", "CHARACTER SET", "CHARSET")
+    if not kind:
+        return ""
+    cursor.take("=")
+    name = cursor.name()
+    if kind == "COLLATE" or name == "binary":
+        return name
+    return take_collation(cursor) or f"{name}_ci"
+
+
+def table_options(table: TableDraft, cursor: Cursor) -> None:
+    while not cursor.done:
+        if cursor.take("ENGINE =", "ENGINE", "TYPE ="):
+            table.engine = cursor.name()
+        elif collation := take_collation(cursor):
+            table.collation = collation
+        else:
+            cursor.item()
 
 
 def finish(cursor: Cursor) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from enum import Enum
 
-from invcheck_ir.schema import Action
+from invcheck_ir.schema import Action, RowEvent
 from invcheck_ir.source import Span
 from invcheck_ir.values import Type
 from invcheck_sql.syntax.errors import unknown
@@ -30,6 +30,9 @@ class ColumnDraft:
     generated: bool = False
     stamped: bool = False  # ON UPDATE CURRENT_TIMESTAMP.
     defaulted: bool = False  # H2's NULL_TO_DEFAULT.
+    computed: Words = ()
+    hidden: bool = False  # It holds the expression of a unique key.
+    collation: str | None = None  # Empty for the table's; None for a type that has none.
 
 
 class Role(Enum):
@@ -44,6 +47,17 @@ class Role(Enum):
     TRIGGER = "trigger"
 
 
+@dataclass(frozen=True)
+class TriggerDraft:
+    name: str
+    before: bool
+    events: tuple[RowEvent, ...]
+    when: Words
+    body: Words  # Empty where it names a function, which may be defined again later.
+    function: str
+    peculiarity: str  # What keeps it from being modelled, unless it does nothing: "FOR EACH STATEMENT".
+
+
 @dataclass(eq=False)
 class Constraint:
     role: Role
@@ -56,6 +70,8 @@ class Constraint:
     parent_columns: tuple[str, ...] = ()
     on_delete: Action = Action.RESTRICT
     on_update: Action = Action.RESTRICT
+    trigger: TriggerDraft | None = None
+    reaches: tuple[str, ...] | None = None  # The tables that DDL which was not read may make it write; None for any.
 
 
 @dataclass(eq=False)
@@ -65,6 +81,8 @@ class TableDraft:
     span: Span
     columns: list[ColumnDraft] = field(default_factory=list)
     constraints: list[Constraint] = field(default_factory=list)
+    engine: str = ""
+    collation: str = ""
 
     def has(self, column: str) -> bool:
         return any(each.name == column for each in self.columns)
@@ -88,6 +106,8 @@ class TableDraft:
 
     def drop_column(self, name: str) -> None:
         self.columns.remove(self.column(name))
+        for each in [each for each in self.columns if name in (word.name for word in each.computed) and each.hidden]:
+            self.drop_column(each.name)
         self.constraints = [
             each
             for each in self.constraints
@@ -96,6 +116,8 @@ class TableDraft:
 
     def rename_column(self, old: str, new: str) -> None:
         self.column(old).name = new
+        for column in self.columns:
+            column.computed = with_name_replaced(column.computed, old, new)
         for each in self.constraints:
             each.columns = renamed(each.columns, old, new)
             each.condition = with_name_replaced(each.condition, old, new)

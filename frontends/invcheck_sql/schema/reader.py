@@ -10,7 +10,8 @@ from invcheck_ir.schema import Dialect
 from invcheck_ir.source import Diagnostic, InputError, Span
 from invcheck_sql.catalog import Catalog, ImpliedTable
 from invcheck_sql.schema import ddl
-from invcheck_sql.schema.ddl import Database, Script
+from invcheck_sql.schema.database import Database, Script
+from invcheck_sql.schema.liquibase import Changelogs
 from invcheck_sql.schema.tables import build_catalog
 from invcheck_sql.syntax.errors import SqlError
 from invcheck_sql.syntax.tree import too_complex
@@ -26,19 +27,18 @@ def read_schema(
     dialect: Dialect,
     owners: Mapping[str, str] = MappingProxyType({}),
     implied: Iterable[ImpliedTable] = (),
+    lenient: bool = False,
 ) -> Catalog:
     """Read the text of each path, or raise `InputError` with every problem.
 
     `owners` has the service of each file that lies in one service's sources. Its tables get that service, and are
     kept apart from those of the same name elsewhere. The `implied` tables are added where the files do not define them.
+    With `lenient`, a problem is a warning that costs only the tables which it concerns.
     """
-    database = Database()
+    database = Database(lenient=lenient)
     problems: list[Diagnostic] = []
     early: list[tuple[Words, Script]] = []  # Their table may be in a file that is still to come.
-    for path in sorted(files, key=_running_order):
-        if _UNDO.fullmatch(PurePosixPath(path).name):
-            continue
-        script = Script(path, files[path], owners.get(path, ""))
+    for script in _scripts(files, owners, dialect, problems):
         # Only MySQL lets a backslash escape a quote, and seed data is full of them.
         spelling = Dialect.MYSQL if dialect is Dialect.GENERIC and _MYSQL_SIGNS.search(script.text) else dialect
         try:
@@ -46,16 +46,34 @@ def read_schema(
                 if _run(words, script, database, problems):
                     early.append((words, script))
         except UnclosedError as error:
-            problems.append(error.at(script.span(error.start, error.start + 1)))
+            place = script.span(error.start, error.start + 1)
+            if lenient:
+                database.set_aside([script.text[error.start :]], place, error)
+            else:
+                problems.append(error.at(place))
     for table in implied:
         _imply(table, dialect, database, problems)
     for words, script in early:
         if missing := _run(words, script, database, problems):
             database.warnings.append(replace(missing, message=f"{missing.message}; the statement is passed over"))
     catalog = build_catalog(database, dialect, problems)
-    if problems:
+    if problems and not lenient:
         raise InputError(*problems)
-    return catalog
+    return replace(catalog, warnings=(*catalog.warnings, *problems))
+
+
+def _scripts(
+    files: Mapping[str, str], owners: Mapping[str, str], dialect: Dialect, problems: list[Diagnostic]
+) -> list[Script]:
+    """Liquibase's in its order, and then the files that no changelog names."""
+    listed, others = [], []
+    for service in dict.fromkeys(owners.get(path, "") for path in sorted(files)):
+        own = {path: text for path, text in files.items() if owners.get(path, "") == service}
+        changelogs = Changelogs(own, service, dialect, problems)
+        listed += changelogs.scripts()
+        plain = [path for path in own if path not in changelogs.used and not _UNDO.fullmatch(PurePosixPath(path).name)]
+        others += map(changelogs.formatted, sorted(plain, key=_running_order))
+    return [*listed, *sorted(others, key=lambda script: _running_order(script.path))]
 
 
 def _imply(table: ImpliedTable, dialect: Dialect, database: Database, problems: list[Diagnostic]) -> None:
@@ -86,8 +104,8 @@ def _run(words: Words, script: Script, database: Database, problems: list[Diagno
         problem = error.at(_place(error, words, script))
         if error.code == "unknown-table":
             return problem
-        if error.code == "unsupported-sql":
-            ddl.set_aside(words, script, database, error)
+        if error.code == "unsupported-sql" or database.lenient or words[0].key in ("DO", "CALL", "EXECUTE", "SET"):
+            database.set_aside((word.text for word in words), script.locate(words[0]), error)
         else:
             problems.append(problem)
     return None

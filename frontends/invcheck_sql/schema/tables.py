@@ -3,22 +3,27 @@
 from collections import Counter
 from dataclasses import replace
 
-from invcheck_ir.build import apply, const, or_
+from invcheck_ir.build import apply, cast, const, or_
 from invcheck_ir.expr import TRUE, ColumnRef, Expr, Op, Source
-from invcheck_ir.schema import Column, Dialect, ForeignKey, Table, Unique
-from invcheck_ir.source import Diagnostic, Span
+from invcheck_ir.schema import Column, Dialect, ForeignKey, Table, Trigger, Unique
+from invcheck_ir.source import Diagnostic
 from invcheck_ir.values import Type
 from invcheck_ir.walk import find, uses
-from invcheck_sql.catalog import Catalog, Obstacle
+from invcheck_sql.catalog import Adjustment, Catalog, Obstacle
 from invcheck_sql.expressions import scalars
 from invcheck_sql.expressions.calls import generates
-from invcheck_sql.expressions.conversions import NUMBERS, ZERO, as_stored
+from invcheck_sql.expressions.conversions import NUMBERS, ZERO, as_condition, as_stored, convert
+from invcheck_sql.expressions.dates import now
 from invcheck_sql.expressions.scope import Context, Relation, Scope
-from invcheck_sql.schema.ddl import Database
+from invcheck_sql.schema.database import Database
 from invcheck_sql.schema.drafts import UNREAD, ColumnDraft, Constraint, Role, TableDraft
+from invcheck_sql.schema.triggers import read_trigger
+from invcheck_sql.statements import reach
 from invcheck_sql.syntax.errors import SqlError, invalid, unknown, unsupported
 from invcheck_sql.syntax.tree import parse, too_complex
 from invcheck_sql.syntax.words import Words
+
+_WITHOUT_TRANSACTIONS = ("myisam", "memory", "heap", "aria", "archive", "csv", "merge", "mrg_myisam")
 
 
 def build_catalog(database: Database, dialect: Dialect, problems: list[Diagnostic]) -> Catalog:
@@ -26,11 +31,10 @@ def build_catalog(database: Database, dialect: Dialect, problems: list[Diagnosti
     builder = _Builder(database, dialect, problems)
     tables = {builder.name_of(draft): builder.table(draft) for draft in database.tables}
     parts = [(builder.name_of(draft), draft) for draft in database.tables]
-    return Catalog(
+    catalog = Catalog(
         tables,
-        (*database.warnings, *builder.warnings),
-        database.views,
-        tuple(builder.obstacles),
+        views=database.views,
+        functions={name: _writes(body, database) for name, body in database.routines.items()},
         key_names={
             (table, name): key.columns
             for table, draft in parts
@@ -41,6 +45,14 @@ def build_catalog(database: Database, dialect: Dialect, problems: list[Diagnosti
         stamped=frozenset((table, column.name) for table, draft in parts for column in draft.columns if column.stamped),
         defaulted=frozenset((table, each.name) for table, draft in parts for each in draft.columns if each.defaulted),
     )
+    catalog = builder.with_triggers(catalog)
+    return replace(catalog, warnings=(*database.warnings, *builder.warnings), obstacles=tuple(builder.obstacles))
+
+
+def _writes(body: Words, database: Database) -> bool:
+    """Whether a routine might write, by itself or through another."""
+    keys = (*reach.WRITES, "EXECUTE", "CALL")
+    return len(body) < 3 or any(word.key in keys or word.name in database.routines for word in body)
 
 
 class _Builder:
@@ -58,25 +70,69 @@ class _Builder:
 
     def table(self, draft: TableDraft) -> Table:
         name, key = self.name_of(draft), _primary_key(draft)
-        columns = tuple(self._column(each, name, in_key=each.name in key) for each in draft.columns)
+        keyed = {column for each in draft.constraints for column in each.columns}
+        drafts = [each for each in draft.columns if not each.hidden or each.name in keyed]
+        columns = tuple(self._column(each, draft, in_key=each.name in key) for each in drafts)
         checks = tuple(check for each in draft.columns for check in _domain_checks(each, name))
-        prefix = name.removesuffix(draft.name)
+        prefix, transactional = name.removesuffix(draft.name), draft.engine not in _WITHOUT_TRANSACTIONS
         table = Table(name, columns, draft.span, checks=checks, service=draft.service, prefix=prefix)
-        for constraint in draft.constraints:
+        table = replace(table, transactional=transactional)
+        for column in (each for each in drafts if each.computed):
+            table = self._computed(table, column)
+        for constraint in (each for each in draft.constraints if not each.trigger):
             try:
                 table = self._constrained(table, draft, constraint)
             except SqlError as error:
                 if error.code == "unknown-table" or constraint.role is Role.INDEX:
                     self.warnings.append(replace(error.at(constraint.span), message=f"{error}; this is passed over"))
-                elif error.code in ("unknown-column", "invalid-sql") and not constraint.condition:
+                elif error.code in ("unknown-column", "invalid-sql") and not (
+                    constraint.condition or self.database.lenient
+                ):
                     self.problems.append(error.at(constraint.span))
                 else:
                     involved = (*constraint.columns, *draft.mentioned(constraint.condition))
-                    self._obstruct(name, f"a constraint that was not read: {error}", constraint.span, involved)
+                    what = f"a constraint that was not read: {error}"
+                    self._obstruct(Obstacle(name, what, constraint.span, frozenset(involved)))
         return table
 
-    def _column(self, draft: ColumnDraft, table: str, *, in_key: bool) -> Column:
+    def with_triggers(self, catalog: Catalog) -> Catalog:
+        """Adjustments change the writes in other triggers' bodies, so those are read again once they are all known."""
+        for final in (False, True):
+            tables, adjustments = dict(catalog.tables), list[Adjustment]()
+            for draft in self.database.tables:
+                table, triggers = tables[self.name_of(draft)], list[Trigger]()
+                drafts = [(each.trigger, each.span) for each in draft.constraints if each.trigger]
+                if self.dialect is not Dialect.MYSQL:
+                    drafts.sort(key=lambda each: each[0].name)  # PostgreSQL runs them by name.
+                for trigger, span in drafts:
+                    body = trigger.body or self.database.routines.get(trigger.function, ())
+                    try:
+                        if not body:
+                            raise unknown("function", trigger.function, self.database.routines)
+                        actions = read_trigger(trigger, body, table, catalog, self.dialect)
+                        triggers += actions.triggers
+                        adjustments += actions.adjustments
+                    except (SqlError, RecursionError) as error:
+                        if final:
+                            what = f"the trigger {trigger.name}, which was not read: {error}"
+                            self._obstruct(
+                                Obstacle(table.name, what, span, writes=self._written_by(body, table, catalog))
+                            )
+                tables[table.name] = replace(table, triggers=tuple(triggers))
+            catalog = replace(catalog, tables=tables, adjustments=tuple(adjustments))
+        return catalog
+
+    def _written_by(self, body: Words, table: Table, catalog: Catalog) -> frozenset[str] | None:
+        """The most that a trigger's body could write: its own row, and the tables that it mentions."""
+        calls_writer = any(word.key in ("EXECUTE", "CALL") or catalog.functions.get(word.name) for word in body)
+        if not body or calls_writer:
+            return None
+        names = {word.name for word in body} if _writes(body, self.database) else set()
+        return frozenset({table.name, *(name for name, each in catalog.tables.items() if each.sql_name in names)})
+
+    def _column(self, draft: ColumnDraft, table: TableDraft, *, in_key: bool) -> Column:
         column = Column(draft.name, draft.type, draft.nullable and not in_key, None, draft.generated, draft.scale)
+        column = replace(column, case_blind=self._ignores_case(draft, table), hidden=draft.hidden)
         if not draft.default:
             return column
         try:
@@ -85,16 +141,61 @@ class _Builder:
                 return replace(column, generated=True)
             return replace(column, default=as_stored(scalars.value(node, scope), column, scope.context))
         except (SqlError, RecursionError) as error:
-            self._obstruct(table, f"a default that was not read: {error}", draft.span, (draft.name,))
-            return column
+            own = frozenset({draft.name})
+            self._obstruct(
+                Obstacle(self.name_of(table), f"a default that was not read: {error}", draft.span, own, fills=own)
+            )
+            return replace(column, default=_some_value(column.type))
+
+    def _ignores_case(self, column: ColumnDraft, table: TableDraft) -> bool:
+        if column.collation is None:
+            return False
+        collation = column.collation or table.collation or "default"
+        return collation.endswith("_ci") or (collation == "default" and self.dialect is Dialect.MYSQL)
+
+    def _computed(self, table: Table, draft: ColumnDraft) -> Table:
+        """A check makes the initial rows agree with what each write stores."""
+        column = table.column(draft.name)
+        try:
+            value = self._row_value(draft.computed, table)
+            inputs = [table.column(each.column) for each in find(value, ColumnRef)]
+            if any(each.generated for each in inputs):
+                raise unsupported("computing from a generated key")
+            if draft.hidden:
+                blind = value.type is Type.TEXT and any(each.case_blind for each in inputs)
+                column = replace(column, type=value.type, case_blind=blind)
+            value = cast(convert(value, column.type, self._scope().context), column.type)
+            agrees = apply(Op.SAME, ColumnRef(table.name, column.name, column.type), value)
+            column, table = replace(column, computed=value), replace(table, checks=(*table.checks, agrees))
+        except SqlError as error:
+            involved = frozenset({draft.name, *(word.name for word in draft.computed if word.name)})
+            what = f"a {'key on an expression' if draft.hidden else 'computed column'} that was not read: {error}"
+            self._obstruct(Obstacle(table.name, what, draft.span, involved))
+            column = replace(column, nullable=True)
+        return replace(table, columns=tuple(column if each.name == column.name else each for each in table.columns))
 
     def _constrained(self, table: Table, draft: TableDraft, constraint: Constraint) -> Table:
         role, columns = constraint.role, constraint.columns
+        parent = self.database.find(constraint.parent, draft.service)
+        if role is Role.FOREIGN and not (
+            table.transactional and (not parent or parent.engine not in _WITHOUT_TRANSACTIONS)
+        ):
+            return replace(table, indexes=(*table.indexes, columns))  # Such an engine parses the key, and ignores it.
         if constraint.unmodelled and role is not Role.INDEX:
-            involved = () if role is Role.TRIGGER else (*columns, *draft.mentioned(constraint.condition))
-            self._obstruct(table.name, constraint.unmodelled, constraint.span, involved, runs_code=role is Role.TRIGGER)
-            if parent := self.database.find(constraint.parent, draft.service):
-                self.obstacles.append(Obstacle(self.name_of(parent), constraint.unmodelled, constraint.span))
+            involved = frozenset(() if role is Role.TRIGGER else (*columns, *draft.mentioned(constraint.condition)))
+            obstacle = Obstacle(table.name, constraint.unmodelled, constraint.span, involved)
+            if role is Role.TRIGGER:
+                reached = [
+                    self.name_of(each) for each in self.database.tables if each.name in (constraint.reaches or ())
+                ]
+                obstacle = replace(obstacle, writes=None if constraint.reaches is None else frozenset(reached))
+            self._obstruct(obstacle)
+            if parent:
+                self.obstacles.append(
+                    Obstacle(
+                        self.name_of(parent), constraint.unmodelled, constraint.span, writes=frozenset({table.name})
+                    )
+                )
             if role is not Role.FOREIGN:
                 return table
         for name in columns:
@@ -130,25 +231,32 @@ class _Builder:
         return ForeignKey(key.columns, self.name_of(parent), targets, key.span, key.on_delete, key.on_update)
 
     def _condition(self, words: Words, table: Table) -> Expr:
-        scope = self._scope().including(Relation.of(table, table.sql_name, table.name))
+        return as_condition(self._row_value(words, table), self._scope().context)
+
+    def _row_value(self, words: Words, table: Table) -> Expr:
+        scope = self._scope()
+        scope = scope.including(Relation.of(table, table.sql_name, table.name, scope.context))
         try:
-            condition = scalars.condition(parse(words, self.dialect), scope)
+            value = scalars.value(parse(words, self.dialect), scope)
         except RecursionError:
             raise too_complex() from None
-        if uses(condition, Op.NOW) or uses(condition, Op.RAISE) or any(find(condition, Source)):
+        if uses(value, Op.NOW) or uses(value, Op.RAISE) or any(find(value, Source)):
             raise unsupported("a constraint that reads the clock or can fail with an error")
-        return condition
+        return value
 
     def _scope(self) -> Scope:
         return Scope(Context(Catalog({}), self.dialect, raises=self.dialect is not Dialect.MYSQL))
 
-    def _obstruct(
-        self, table: str, what: str, span: Span, columns: tuple[str, ...], *, runs_code: bool = False
-    ) -> None:
-        self.obstacles.append(Obstacle(table, what, span, frozenset(columns), runs_code))
-        if what != UNREAD:  # That has had its warning.
-            hint = "code whose writes it can affect is not analyzed; docs/sql.md lists what is modelled"
-            self.warnings.append(Diagnostic("unsupported-table", f"'{table}' has {what}", span, hint))
+    def _obstruct(self, obstacle: Obstacle) -> None:
+        self.obstacles.append(obstacle)
+        if obstacle.what != UNREAD:  # That has had its warning.
+            message = f"'{obstacle.table}' has {obstacle.what}"
+            hint = "no verdict that it could change is clean; docs/sql.md lists what is modelled"
+            self.warnings.append(Diagnostic("unsupported-table", message, obstacle.span, hint))
+
+
+def _some_value(kind: Type) -> Expr:
+    return now(kind) if kind.temporal else const("") if kind is Type.TEXT else cast(ZERO, kind)
 
 
 def _primary_key(draft: TableDraft) -> tuple[str, ...]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from invcheck_ir.build import and_, apply, cast, conjuncts, const, is_null_literal, or_
+from invcheck_ir.build import and_, apply, cast, conjuncts, const, if_, is_null_literal, or_
 from invcheck_ir.expr import TRUE, ColumnRef, Exists, Expr, Op, Output, Source
 from invcheck_ir.schema import Column, Table, references_to
 from invcheck_ir.statements import PROPOSED, Assignment, Insert, OnConflict
@@ -16,7 +16,7 @@ from invcheck_sql.expressions.calls import generates
 from invcheck_sql.expressions.conversions import ZERO
 from invcheck_sql.expressions.scope import Context, Relation, Scope, column_names
 from invcheck_sql.expressions.shapes import ONE_ROW, derive
-from invcheck_sql.statements.writes import Target, assignments, default_of, is_default, returning, stored
+from invcheck_sql.statements.writes import Target, adjusted, assignments, default_of, is_default, returning, stored
 from invcheck_sql.syntax.errors import invalid, unknown, unsupported
 from invcheck_sql.syntax.tree import name_of, only
 
@@ -78,31 +78,53 @@ def _rows(
         rows = []
         for row in node.expressions:
             cells = zip(_columns(given, len(row.expressions), table, context), row.expressions, strict=True)
-            rows.append(_complete({column.name: _cell(cell, column, scope) for column, cell in cells}, table, context))
+            rows.append(
+                _complete({column.name: _cell(cell, table, column, scope) for column, cell in cells}, table, context)
+            )
         return rows, None
-    query = queries.query(node, scope)
+    node = node.copy()
+    if given and isinstance(node, exp.Select) and len(given) == len(node.expressions):
+        left_to_database = [
+            at for at, each in enumerate(node.expressions) if generates(each.unalias()) or is_default(each)
+        ]
+        defaults = {
+            given[at].name: _cell(node.expressions[at].unalias(), table, given[at], scope) for at in left_to_database
+        }
+        for at in left_to_database:
+            node.expressions[at].replace(exp.Null())
+    else:
+        defaults = {}
+    query = queries.query(exp.Paren(this=node), scope)
     source, outputs = derive(query, "selected", context)
     selected = zip(_columns(given, len(outputs), table, context), query.outputs, outputs, strict=True)
     values = {
         column.name: inner.value if is_null_literal(inner.value) else outer.value for column, inner, outer in selected
     }
-    return [_complete(values, table, context)], source
+    return [_complete({**values, **defaults}, table, context)], source
 
 
 def _columns(given: Sequence[Column], count: int, table: Table, context: Context) -> Sequence[Column]:
     """The columns that `count` values go to. Without a list, PostgreSQL lets the last be left out."""
-    columns = given or (table.columns[:count] if context.postgres or not count else table.columns)
+    visible = [each for each in table.columns if not each.hidden]
+    columns = given or (visible[:count] if context.postgres or not count else visible)
     if len(columns) != count:
         raise invalid(f"the INSERT gives {count} values for {len(columns)} columns of '{table.sql_name}'")
     return columns
 
 
-def _cell(node: exp.Expr, column: Column, scope: Scope) -> Expr | None:
+def _cell(node: exp.Expr, table: Table, column: Column, scope: Scope) -> Expr | None:
     """None leaves the value to the database."""
     if generates(node):
         return None
     if is_default(node):
         return None if column.generated else default_of(column)
+    if isinstance(node, exp.Case) and is_default(node.args.get("default") or node) and not column.generated:
+        # No database takes this. It is how a front end writes a column that its INSERT lists on only some paths.
+        arm, *others = node.args["ifs"]
+        if others or node.this:
+            raise invalid("DEFAULT cannot be part of an expression")
+        given = stored(scalars.value(arm.args["true"], scope), table, column, scope.context)
+        return if_(scalars.condition(arm.this, scope), given, default_of(column))
     return scalars.value(node, scope)
 
 
@@ -115,7 +137,7 @@ def _complete(values: Mapping[str, Expr | None], table: Table, context: Context)
         asks_for_key = (is_null_literal(value) and not context.postgres) or (value == ZERO and context.mysql)
         if not (column.generated and column.type is Type.INT and asks_for_key):
             row[column.name] = stored(value, table, column, context)
-    return row
+    return adjusted(row, {}, table, context)
 
 
 def _generated_keys(keys: Sequence[str] | None, target: Target, context: Context) -> tuple[Output, ...]:
@@ -137,12 +159,14 @@ def _on_conflict(node: exp.Insert, target: Target, outer: Scope) -> OnConflict |
     only(clause, "duplicate", "expressions", "action", "conflict_keys", "index_predicate", "constraint", "where")
     if node.args.get("ignore"):
         raise unsupported("INSERT IGNORE with a conflict clause")
-    own = outer.including(target.relation)
-    scope = replace(own, relations=(*own.relations, Relation.of(table, PROPOSED, PROPOSED)))
+    own = outer.including(target.relation(outer.context))
+    scope = replace(own, relations=(*own.relations, Relation.of(table, PROPOSED, PROPOSED, outer.context)))
     if clause.args.get("duplicate"):
         if row_alias := node.expression and node.expression.args.get("alias"):
             only(row_alias, "this")
-            scope = replace(scope, relations=(*scope.relations, Relation.of(table, name_of(row_alias), PROPOSED)))
+            scope = replace(
+                scope, relations=(*scope.relations, Relation.of(table, name_of(row_alias), PROPOSED, outer.context))
+            )
         return OnConflict(every_key, assignments(clause.expressions, target, scope, in_order=True), count=2)
     keys = _arbiters(clause, target, own)
     if not clause.expressions:
@@ -164,15 +188,24 @@ def _arbiters(clause: exp.Expr, target: Target, scope: Scope) -> tuple[tuple[str
             raise unknown("constraint", name_of(constraint), known, table.sql_name)
         return (key_names[table.name, name_of(constraint)],)
     nodes = clause.args.get("conflict_keys") or ()
-    columns = {target.column(each.this if isinstance(each, exp.Ordered) else each).name for each in nodes}
+    indexed = Scope(scope.context).including(Relation.of(table, target.name, table.name, scope.context))
+    columns = {_key_column(each.this if isinstance(each, exp.Ordered) else each, target, indexed) for each in nodes}
     if not columns:
         return ()
-    indexed = Scope(scope.context).including(Relation.of(table, target.name, table.name))
     stated = set(conjuncts(scalars.clause(clause, "index_predicate", indexed)))
     keys = [key.columns for key in table.keys if set(key.columns) == columns and stated >= set(conjuncts(key.where))]
     if not keys:
         raise invalid(f"no unique key of '{table.sql_name}' matches ON CONFLICT ({', '.join(sorted(columns))})")
     return tuple(dict.fromkeys(keys))
+
+
+def _key_column(node: exp.Expr, target: Target, scope: Scope) -> str:
+    """The column that a part of a key names, or the hidden one that holds its expression."""
+    if not isinstance(node, exp.Column | exp.Identifier):
+        value = scalars.value(node, scope)
+        if found := next((each.name for each in target.table.columns if each.hidden and each.computed == value), None):
+            return found
+    return target.column(node).name
 
 
 def _without_nulls(row: Row, table: Table) -> Row:

@@ -1,35 +1,29 @@
 """The statements of an application, as its front end hands them over."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
-from itertools import pairwise, takewhile
+from itertools import pairwise
 
 from sqlglot import exp
 
+from invcheck_ir.expr import Select
 from invcheck_ir.footprint import EXISTENCE, statement_footprint
-from invcheck_ir.schema import Dialect, references_to
-from invcheck_ir.source import Span, UnreadableError
-from invcheck_ir.statements import Delete, Sql, Statement
+from invcheck_ir.gaps import Gap
+from invcheck_ir.schema import Dialect
+from invcheck_ir.source import Diagnostic, Span, UnreadableError
+from invcheck_ir.statements import Approximation, Control, Delete, Sql, Stage, Statement, Token
 from invcheck_ir.values import Type
-from invcheck_sql.catalog import Catalog
+from invcheck_sql.catalog import Catalog, Obstacle
 from invcheck_sql.expressions import queries, sources
-from invcheck_sql.expressions.calls import FUNCTION_NAMES
 from invcheck_sql.expressions.scope import Context, Scope
-from invcheck_sql.statements import inserts, writes
+from invcheck_sql.statements import approximations, commands, inserts, reach, writes
+from invcheck_sql.statements.stages import Stages, has_stages
 from invcheck_sql.syntax.errors import SqlError, invalid, unsupported
 from invcheck_sql.syntax.tree import PARAMETER, parse, too_complex
-from invcheck_sql.syntax.words import Word, Words, count_parameters, split_words
+from invcheck_sql.syntax.words import UnclosedError, Word, Words, count_parameters, outermost, split_words
 
-_QUERIES = ("SELECT", "WITH", "(")
-_WRITES = ("INSERT", "UPDATE", "DELETE", "REPLACE", "MERGE", "TRUNCATE")
-# Words that may stand before a bracket without being a function of the user's, which could write anywhere.
-_HARMLESS = FUNCTION_NAMES.union(
-    """select from join on using where and or not in exists any some all as by having union except intersect distinct
-    case when then else between like limit offset values value set conflict key row filter over group lateral returning
-    interval cast extract position convert decimal numeric char varchar index update rand random row_number rank
-    dense_rank lag lead string_agg group_concat array_agg date_format to_char to_date str_to_date ltrim rtrim lpad rpad
-    md5 sqrt exp ln log age last_insert_id currval lastval match against json_extract rollup cube""".split()  # noqa: SIM905
-)
+_SPELT_AS = {"REPLACE": "INSERT", "DO": "SELECT", "CALL": "SELECT"}
 
 
 class Reader:
@@ -51,90 +45,123 @@ class Reader:
     ) -> Sql:
         request = (text, tuple(parameters), service, None if keys is None else tuple(keys))
         if request not in self._prepared:
-            words: Words = ()
-            try:
+            with self._reading(text, span):
                 words = split_words(text, self._dialect)
-                statement = self._read(words, parameters, service, keys)
-            except (SqlError, RecursionError) as error:
-                problem = error if isinstance(error, SqlError) else too_complex()
-                raise UnreadableError(problem.at(span), self._might_write(words)) from None
-            self._check_obstacles(statement, span)
+                statement = read_statement(words, self._scope(words, parameters, service), keys)
             self._prepared[request] = Sql(statement, _fragments(text, words))
-        return self._prepared[request]
+        sql = self._prepared[request]
+        return replace(sql, gaps=self._gaps(sql.statement, span)) if self._catalog.obstacles else sql
+
+    def stages(
+        self,
+        text: str,
+        parameters: Sequence[Type | None],
+        span: Span,
+        service: str | None,
+        width: Callable[[Statement], int],
+    ) -> Sequence[Stage]:
+        words = self._words(text)
+        if not words or words[0].key not in ("MERGE", "WITH"):
+            return ()
+        with self._reading(text, span):
+            node = parse(words, self._dialect)
+            context = self._scope(words, parameters, service).context
+            stages = Stages(context, _read_node, width).of(node) if has_stages(node) else ()
+        return [replace(each, gaps=self._gaps(each.statement, span)) for each in stages]
+
+    def approximate(self, text: str, parameters: Sequence[Type | None], service: str | None) -> Approximation:
+        words = self._words(text)
+
+        def read(node: exp.Expr) -> Select:
+            return queries.query(node, self._scope(words, parameters, service))
+
+        with suppress(SqlError, RecursionError):
+            if found := approximations.without_unread_columns(parse(words, self._dialect), read):
+                return Approximation(Sql(found[0], _fragments(text, words)), found[1])
+        query, labels = approximations.any_rows(words, self._catalog, service)
+        return Approximation(Sql(query, _fragments(text, words)), frozenset(), labels)
+
+    def control(self, text: str) -> Control | None:
+        return commands.control(self._words(text))
+
+    def might_write(self, text: str) -> frozenset[str] | None:
+        return reach.might_write(self._words(text), self._catalog)
+
+    def tokens(self, text: str) -> Sequence[Token]:
+        words = self._words(text)
+        outside = {at for at, _ in outermost(words)}
+        return [Token(word.key, word.text, word.start, word.end, at in outside) for at, word in enumerate(words)]
 
     def count_parameters(self, text: str) -> int:
         return count_parameters(text, self._dialect)
 
-    def _read(
-        self, words: Words, parameters: Sequence[Type | None], service: str | None, keys: Sequence[str] | None
-    ) -> Statement:
-        if not words or words[0].key not in (*_QUERIES, "INSERT", "REPLACE", "UPDATE", "DELETE"):
-            raise unsupported(f"a statement that starts with '{words[0].text}'" if words else "an empty statement")
+    def _words(self, text: str) -> Words:
+        try:
+            return split_words(text, self._dialect)
+        except UnclosedError:
+            return ()  # Reading the statement reports the cause.
+
+    @contextmanager
+    def _reading(self, text: str, span: Span) -> Iterator[None]:
+        try:
+            yield
+        except (SqlError, RecursionError) as error:
+            problem = error if isinstance(error, SqlError) else too_complex()
+            raise UnreadableError(problem.at(span), self.might_write(text)) from None
+
+    def _scope(self, words: Words, parameters: Sequence[Type | None], service: str | None) -> Scope:
         if len(_marks(words)) != len(parameters):
             raise invalid(f"the statement has {len(_marks(words))} parameters, and {len(parameters)} are bound")
-        replaces = words[0].key == "REPLACE"
-        node = parse([replace(words[0], text="INSERT"), *words[1:]] if replaces else words, self._dialect)
         # MySQL gives NULL for a division by zero in a query; its strict mode fails only a write.
-        raises = self._dialect is not Dialect.MYSQL or not isinstance(node, exp.Query)
-        scope = Scope(Context(self._catalog, self._dialect, parameters, service, raises))
-        match node:
-            case exp.Insert():
-                insert = inserts.insert(node, sources.with_definitions(node, scope), keys)
-                return inserts.replacing(insert, scope.context) if replaces else insert
-            case exp.Update():
-                return writes.update(node, sources.with_definitions(node, scope))
-            case exp.Delete():
-                return writes.delete(node, sources.with_definitions(node, scope))
-            case _:
-                return queries.query(node, scope)
+        raises = self._dialect is not Dialect.MYSQL or any(word.key in reach.WRITES for word in words[:1])
+        return Scope(Context(self._catalog, self._dialect, parameters, service, raises))
 
-    def _check_obstacles(self, statement: Statement, span: Span) -> None:
-        if not self._catalog.obstacles:
-            return
+    def _gaps(self, statement: Statement, span: Span) -> tuple[Gap, ...]:
+        """What the schema holds that is not modelled, and that this statement could set off."""
         written = statement_footprint(statement, self._catalog.tables).writes
+        own = {table for table, _ in written}
+        fired = (reach.with_triggered(own, self._catalog) or own) - own if own else set()
+        met = []
         for obstacle in self._catalog.obstacles:
             columns = {column for table, column in written if table == obstacle.table}
             inserts_rows = EXISTENCE in columns and not isinstance(statement, Delete)
-            if columns and (not obstacle.columns or inserts_rows or columns & obstacle.columns):
-                message = f"the statement writes '{obstacle.table}', which has {obstacle.what} ({obstacle.span})"
-                problem = SqlError("unsupported-table", message, "this is not modelled; docs/sql.md lists what is")
-                raise UnreadableError(problem.at(span), self._unless_code_runs({table for table, _ in written}))
+            touched = columns and (not obstacle.columns or inserts_rows or columns & obstacle.columns)
+            if touched or obstacle.table in fired:
+                met.append(self._gap(obstacle, span))
+        return tuple(met)
 
-    def _might_write(self, words: Words) -> frozenset[str] | None:
-        """What a statement that was not read might write, going by its words alone."""
-        if not words or any(word.key == ";" for word in words[:-1]):
-            return None
-        head = list(takewhile(lambda word: word.key not in ("SET", "VALUES", "SELECT", "WHERE", "("), words))
-        writing = words[0].key in _WRITES
-        # The last word of an INSERT's head is its table, before the list of columns.
-        rest = words[len(head) :] if writing else words
-        if any(word.name and word.name not in _HARMLESS and after.key == "(" for word, after in pairwise(rest)):
-            return None
-        if not writing:
-            return frozenset() if words[0].key in _QUERIES and not _hides_write(words) else None
-        # After a derived table, a joined write may name more tables.
-        joins_more = words[0].key in ("UPDATE", "DELETE") and bool(rest) and rest[0].key == "("
-        names = {word.name for word in (words if joins_more else head)}
-        if not names.isdisjoint(self._catalog.views) or any(word.key == "CASCADE" for word in words):
-            return None
-        return self._unless_code_runs({name for name, table in self._catalog.tables.items() if table.sql_name in names})
-
-    def _unless_code_runs(self, tables: set[str]) -> frozenset[str] | None:
-        """`tables`, or None if a write to them might set off a trigger, even by a cascade."""
-        reached, pending = set(tables), list(tables)
-        while pending:
-            children = {child.name for child, _ in references_to(self._catalog.tables, pending.pop())} - reached
-            reached |= children
-            pending += children
-        triggered = any(each.runs_code and each.table in reached for each in self._catalog.obstacles)
-        return None if triggered else frozenset(tables)
+    def _gap(self, obstacle: Obstacle, span: Span) -> Gap:
+        message = f"the statement writes '{obstacle.table}', which has {obstacle.what} ({obstacle.span})"
+        problem = Diagnostic("unsupported-table", message, span, "docs/sql.md lists what is modelled")
+        if obstacle.fills:
+            columns = frozenset((obstacle.table, name) for name in obstacle.fills)
+            return Gap(problem, frozenset(), steers=False, columns=columns)
+        return Gap(problem, obstacle.writes and reach.with_triggered(set(obstacle.writes), self._catalog))
 
 
-def _hides_write(words: Words) -> bool:
-    return any(
-        word.key in ("INSERT", "DELETE", "MERGE", "INTO") or (word.key == "UPDATE" and before.key not in ("FOR", "KEY"))
-        for before, word in pairwise(words)
-    )
+def read_statement(words: Words, scope: Scope, keys: Sequence[str] | None = None) -> Statement:
+    verb, context = words[0].key if words else "", scope.context
+    if verb in ("LOCK", "UNLOCK"):
+        return commands.table_lock(words, context)
+    asks_sequence = verb == "CALL" and any(word.key == "NEXT" for word in words[1:2])
+    if verb not in (*reach.QUERIES, "INSERT", "REPLACE", "UPDATE", "DELETE", "DO") and not asks_sequence:
+        raise unsupported(f"a statement that starts with '{words[0].text}'" if words else "an empty statement")
+    node = parse([replace(words[0], text=_SPELT_AS.get(verb, words[0].text)), *words[1:]], context.dialect)
+    if verb == "REPLACE" and isinstance(node, exp.Insert):
+        return inserts.replacing(inserts.insert(node, scope, keys), context)
+    return _read_node(node, scope, keys)
+
+
+def _read_node(node: exp.Expr, scope: Scope, keys: Sequence[str] | None = None) -> Statement:
+    match node:
+        case exp.Insert():
+            return inserts.insert(node, sources.with_definitions(node, scope), keys)
+        case exp.Update():
+            return writes.update(node, sources.with_definitions(node, scope))
+        case exp.Delete():
+            return writes.delete(node, sources.with_definitions(node, scope))
+        case _:
+            return queries.query(node, scope)
 
 
 def _marks(words: Words) -> list[Word]:

@@ -1,16 +1,17 @@
 """UPDATE and DELETE. The IR's have one table, so joins and limits become subqueries."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
-from invcheck_ir.build import and_, apply, if_, null
+from invcheck_ir.build import and_, apply, cast, if_, null
 from invcheck_ir.expr import TRUE, ColumnRef, Exists, Expr, Lock, LockMode, Op, Output, Scalar, Select, Source
-from invcheck_ir.schema import Column, Table
+from invcheck_ir.schema import Column, RowEvent, Table
 from invcheck_ir.statements import Assignment, Delete, Update
 from invcheck_ir.values import Type
-from invcheck_ir.walk import outer_aliases, rewrite
+from invcheck_ir.walk import find, outer_aliases, rewrite
+from invcheck_sql.catalog import NEW, OLD
 from invcheck_sql.expressions import queries, scalars, sources
 from invcheck_sql.expressions.comparisons import any_row
 from invcheck_sql.expressions.conversions import ONE, as_stored
@@ -31,9 +32,8 @@ class Target:
     name: str  # As the SQL calls it.
     alias: str
 
-    @property
-    def relation(self) -> Relation:
-        return Relation.of(self.table, self.name, self.alias)
+    def relation(self, context: Context) -> Relation:
+        return Relation.of(self.table, self.name, self.alias, context)
 
     def column(self, node: exp.Expr) -> Column:
         if not isinstance(node, exp.Column | exp.Identifier):
@@ -88,7 +88,7 @@ def returning(node: exp.Expr, target: Target, scope: Scope) -> tuple[Output, ...
     only(clause, "expressions")
     if (node.args.get("from_") or node.args.get("using")) and any(each.is_star for each in clause.expressions):
         raise unsupported("RETURNING * in a write with a join")
-    return queries.outputs(clause.expressions, scope.including(target.relation))
+    return queries.outputs(clause.expressions, scope.including(target.relation(scope.context)))
 
 
 def assignments(nodes: Sequence[exp.Expr], target: Target, scope: Scope, *, in_order: bool) -> tuple[Assignment, ...]:
@@ -111,7 +111,43 @@ def assignments(nodes: Sequence[exp.Expr], target: Target, scope: Scope, *, in_o
     for column in target.table.columns:
         if (target.table.name, column.name) in scope.context.catalog.stamped and column.name not in values:
             values[column.name] = if_(unchanged, target.read(column.name), now(Type.TIMESTAMP))
+    old = {column.name: target.read(column.name) for column in target.table.columns}
+    values = adjusted(values, old, target.table, scope.context)
     return tuple(Assignment(name, value) for name, value in values.items())
+
+
+def adjusted(given: Mapping[str, Expr], old: Mapping[str, Expr], table: Table, context: Context) -> dict[str, Expr]:
+    """The values of a write, after its triggers and with the computed columns. An INSERT has no `old` row."""
+    values, event = dict(given), RowEvent.UPDATE if old else RowEvent.INSERT
+
+    def current(node: object) -> Expr | None:
+        if not isinstance(node, ColumnRef) or node.alias not in (NEW, OLD):
+            return None
+        value = old[node.column] if node.alias == OLD else values.get(node.column, old.get(node.column))
+        return null(node.type) if value is None else cast(value, node.type)  # No key has been generated yet.
+
+    for each in context.catalog.adjustments:
+        if (each.table, each.on) == (table.name, event):
+            aliases = {source.alias: context.fresh_alias(f"{source.alias}_t") for source in find(each.value, Source)}
+            values[each.column] = rewrite(_with_aliases(each.value, aliases), current)
+    for column in table.columns:
+        inputs = {each.column for each in find(column.computed, ColumnRef)}
+        if column.computed and (not old or not inputs.isdisjoint(values)):
+            values[column.name] = rewrite(_with_aliases(column.computed, {table.name: NEW}), current)
+    return values
+
+
+def _with_aliases(value: Expr, aliases: Mapping[str, str]) -> Expr:
+    def renamed(node: object) -> object | None:
+        if isinstance(node, Source) and node.alias in aliases:
+            return rewrite(replace(node, alias=aliases[node.alias]), renamed)
+        if isinstance(node, Lock):
+            return replace(node, aliases=tuple(aliases.get(each, each) for each in node.aliases))
+        return (
+            replace(node, alias=aliases[node.alias]) if isinstance(node, ColumnRef) and node.alias in aliases else None
+        )
+
+    return rewrite(value, renamed)
 
 
 def stored(value: Expr, table: Table, column: Column, context: Context) -> Expr:

@@ -78,6 +78,8 @@ _SPELLINGS = {  # Of the start of a comment, and of a string with escapes.
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "0": "\0", "%": "\\%", "_": "\\_"}
 _CLIENT_LINE = re.compile(r"(?:delimiter[ \t]+(?P<delimiter>\S+)|\\|go[ \t]*$).*", re.IGNORECASE | re.MULTILINE)
 _CHANGESET = re.compile(r"--\s*changeset\s", re.IGNORECASE)
+_PROGRAMS = ("TRIGGER", "PROCEDURE", "FUNCTION", "EVENT")
+_BLOCK_WORDS = ("BEGIN", "CASE", "END", "IF", "LOOP", "WHILE", "REPEAT")
 _END_OF_COPY = re.compile(r"^\\\.|\Z", re.MULTILINE)
 
 
@@ -94,25 +96,38 @@ def count_parameters(text: str, dialect: Dialect) -> int:
 
 def split_script(text: str, dialect: Dialect) -> Iterator[Words]:
     """The statements of a file, without what is meant for the command-line client or for Liquibase."""
-    delimiter, position = ";", 0
+    delimiter, position, depth = ";", 0, 0
     words: list[Word] = []
     while match := _pattern(dialect).match(text, position):
         if not words and (line := _CLIENT_LINE.match(text, position)):
             delimiter, position = line["delimiter"] or delimiter, line.end()
-        elif text.startswith(delimiter, position) or _CHANGESET.match(text, position):
-            position = position + len(delimiter) if text.startswith(delimiter, position) else match.end()
+        elif (ends := text.startswith(delimiter, position) and (delimiter != ";" or depth <= 0)) or _CHANGESET.match(
+            text, position
+        ):
+            position = position + len(delimiter) if ends else match.end()
             if words:
                 yield words
                 copies = words[0].key == "COPY" and any(word.key == "STDIN" for word in words)
                 if copies and (end := _END_OF_COPY.search(text, position)):
                     position = end.end()
-            words = []
+            words, depth = [], 0
         else:
             position = match.end()
             if word := _word(match):
                 words.append(word)
+                depth += _nesting(words) if words[0].key == "CREATE" else 0
     if words:
         yield words
+
+
+def _nesting(words: Words) -> int:
+    """How the last word changes the number of open blocks. A semicolon in a stored program's block does not end it."""
+    key, before = words[-1].key, words[-2].key if len(words) > 1 else ""
+    if key not in _BLOCK_WORDS or before == "." or not any(word.key in _PROGRAMS for word in words[:12]):
+        return 0
+    if before == "END" and key != "END":  # Only END CASE closes something that was counted.
+        return int(key != "CASE")
+    return {"BEGIN": 1, "CASE": 1, "END": -1}.get(key, 0)
 
 
 def outermost(words: Words) -> Iterator[tuple[int, Word]]:

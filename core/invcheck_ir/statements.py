@@ -168,8 +168,11 @@ class SqlReader(Protocol):
         """Read a statement that takes several of the IR's. Gives none for any other, which `prepare` reads."""
         ...
 
-    def approximate(self, text: str, parameters: Sequence[Type | None], service: str | None) -> Approximation:
-        """A stand-in for a query that `prepare` has refused, and that writes nothing."""
+    def approximate(self, text: str, parameters: Sequence[Type | None] | None, service: str | None) -> Approximation:
+        """A stand-in for a query that `prepare` has refused, and that writes nothing.
+
+        Without `parameters`, the text is only a likeness of the query, and gives no more than its labels.
+        """
         ...
 
     def control(self, text: str) -> Control | None:

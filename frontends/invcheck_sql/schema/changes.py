@@ -79,10 +79,8 @@ def as_sql(change: Node, dialect: Dialect) -> list[str]:
         case tag if tag in _TEMPLATES:
             return [_TEMPLATES[tag].format_map(names)]
         case "createTable":
-            parts = [*(_column(each, dialect) for each in columns), *_constraints(columns)]
-            return [
-                f"CREATE TABLE {'IF NOT EXISTS' * change.flag('ifNotExists')} {names['tableName']} ({', '.join(parts)})"
-            ]
+            parts = ", ".join([*(_column(each, dialect) for each in columns), *_constraints(columns)])
+            return [f"CREATE TABLE {'IF NOT EXISTS' * change.flag('ifNotExists')} {names['tableName']} ({parts})"]
         case "addColumn":
             return [f"{alter} ADD {part}" for part in (*(_column(c, dialect) for c in columns), *_constraints(columns))]
         case "dropColumn":
@@ -102,14 +100,12 @@ def as_sql(change: Node, dialect: Dialect) -> list[str]:
             return [f"{alter} ADD {constraint}CHECK ({change.text or change.get('constraintBody')})"]
         case "addForeignKeyConstraint":
             parent = f"{names['referencedTableName']} ({names['referencedColumnNames']})"
-            return [
-                f"{alter} ADD {constraint}FOREIGN KEY ({names['baseColumnNames']}) REFERENCES {parent}{_actions(change)}"
-            ]
+            key = f"FOREIGN KEY ({names['baseColumnNames']}) REFERENCES {parent}"
+            return [f"{alter} ADD {constraint}{key}{_actions(change)}"]
         case "createIndex":
             keys = ", ".join(_index_key(each) for each in columns)
-            return [
-                f"CREATE {'UNIQUE ' * change.flag('unique')}INDEX {names['indexName']} ON {names['tableName']} ({keys})"
-            ]
+            unique = "UNIQUE " * change.flag("unique")
+            return [f"CREATE {unique}INDEX {names['indexName']} ON {names['tableName']} ({keys})"]
         case "createView":
             query = change.text or change.get("selectQuery")
             return [query if change.flag("fullDefinition") else f"CREATE VIEW {names['viewName']} AS {query}"]

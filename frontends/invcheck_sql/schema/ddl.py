@@ -118,11 +118,7 @@ class _Statement:
             case "CREATE", "INDEX":
                 self._create_index(Role.UNIQUE if "UNIQUE" in modifiers else Role.INDEX)
             case "CREATE", "TRIGGER" | "RULE":
-                table, trigger = routines.trigger_of(cursor, self.span, kind, "CONSTRAINT" in modifiers)
-                self._table(table).drop_constraints(
-                    e for e in self._table(table).constraints if e.trigger and e.names == trigger.names
-                )
-                self._table(table).add(trigger)
+                self._create_trigger(kind, deferrable="CONSTRAINT" in modifiers)
             case "CREATE", "VIEW" | "TYPE" | "DOMAIN":
                 self._create_named(kind)
             case "ALTER", "TABLE":
@@ -238,6 +234,12 @@ class _Statement:
         cursor.expect("ON")
         cursor.take("ONLY")
         self._definer(self._table(cursor.name())).index(cursor, role, self.span, name)
+
+    def _create_trigger(self, kind: str, deferrable: bool) -> None:
+        name, trigger = routines.trigger_of(self.cursor, self.span, kind, deferrable)
+        table = self._table(name)
+        table.drop_constraints(each for each in table.constraints if each.trigger and each.names == trigger.names)
+        table.add(trigger)
 
     def _create_named(self, kind: str) -> None:
         cursor = self.cursor

@@ -66,7 +66,7 @@ def _scripts(
     files: Mapping[str, str], owners: Mapping[str, str], dialect: Dialect, problems: list[Diagnostic]
 ) -> list[Script]:
     """Liquibase's in its order, and then the files that no changelog names."""
-    listed, others = [], []
+    listed, others = list[Script](), list[Script]()
     for service in dict.fromkeys(owners.get(path, "") for path in sorted(files)):
         own = {path: text for path, text in files.items() if owners.get(path, "") == service}
         changelogs = Changelogs(own, service, dialect, problems)

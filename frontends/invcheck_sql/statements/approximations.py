@@ -6,6 +6,7 @@ order becomes any order. If the rest cannot be read either, the query returns an
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import pairwise
 
 from sqlglot import exp
 
@@ -49,7 +50,7 @@ def without_unread_columns(node: exp.Expr, read: Callable[[exp.Expr], Select]) -
         return None
     query = attempt(unread, ordered=True) or attempt(unread, ordered=False)
     wanted = {labels[at].lower() for at in unread}
-    return query and (query, frozenset(at for at, each in enumerate(query.outputs) if each.name in wanted))
+    return (query, frozenset(at for at, each in enumerate(query.outputs) if each.name in wanted)) if query else None
 
 
 def _blank(output: exp.Expr, label: str) -> exp.Expr:
@@ -63,7 +64,7 @@ def _blank(output: exp.Expr, label: str) -> exp.Expr:
 def _groups_by(node: exp.Select, positions: set[int], labels: list[str]) -> bool:
     group = node.args.get("group")
     names = {name for at in positions for name in (str(at + 1), labels[at].lower())}
-    return bool(group) and any(each.name.lower() in names for each in group.find_all(exp.Column, exp.Literal))
+    return group is not None and any(each.name.lower() in names for each in group.find_all(exp.Column, exp.Literal))
 
 
 def any_rows(words: Words, catalog: Catalog, service: str | None) -> tuple[Select, tuple[str, ...]]:
@@ -71,6 +72,7 @@ def any_rows(words: Words, catalog: Catalog, service: str | None) -> tuple[Selec
     named = [each for word in words for each in by_sql_name(catalog.tables).get(word.name, ())]
     tables = [each for each in named if each.name not in catalog.unowned and service in (None, each.service)]
     everything = [name for table in dict.fromkeys(tables) for name in column_names(table)]
+    everything += [word.name for before, word in pairwise(words) if before.key == "AS"]
     labels = [name for item in _select_list(words) for name in (everything if item[-1].key == "*" else [item[-1].name])]
     sources = tuple(Source(each.name, each.name) for each in tables[:1])
     return replace(Select((Output("unread", ONE),), sources), where=FALSE), tuple(labels)

@@ -2,9 +2,9 @@
 
 from itertools import takewhile
 
+from invcheck_ir.expr import Select
 from invcheck_ir.passes import named_locks
 from invcheck_ir.schema import Action, references_to
-from invcheck_ir.statements import Select
 from invcheck_sql.catalog import Catalog
 from invcheck_sql.expressions.calls import FUNCTION_NAMES
 from invcheck_sql.syntax.words import Words

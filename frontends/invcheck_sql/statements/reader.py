@@ -69,14 +69,15 @@ class Reader:
             stages = Stages(context, _read_node, width).of(node) if has_stages(node) else ()
         return [replace(each, gaps=self._gaps(each.statement, span)) for each in stages]
 
-    def approximate(self, text: str, parameters: Sequence[Type | None], service: str | None) -> Approximation:
+    def approximate(self, text: str, parameters: Sequence[Type | None] | None, service: str | None) -> Approximation:
         words = self._words(text)
 
         def read(node: exp.Expr) -> Select:
-            return queries.query(node, self._scope(words, parameters, service))
+            return queries.query(node, self._scope(words, parameters or (), service))
 
         with suppress(SqlError, RecursionError):
-            if found := approximations.without_unread_columns(parse(words, self._dialect), read):
+            node = None if parameters is None else parse(words, self._dialect)
+            if found := node and approximations.without_unread_columns(node, read):
                 return Approximation(Sql(found[0], _fragments(text, words)), found[1])
         query, labels = approximations.any_rows(words, self._catalog, service)
         return Approximation(Sql(query, _fragments(text, words)), frozenset(), labels)

@@ -43,13 +43,13 @@ class Stages:
             self._writes_in_with(node.copy())
         return self._stages
 
-    def _add(self, node: exp.Expr, counts: bool) -> list[exp.Select]:
+    def _add(self, node: exp.Expr, counts: bool) -> list[exp.Query]:
         """Add a stage, and give a query for each row that it may return."""
         context = replace(self._context, parameters=tuple(self._parameters), aliases=set(), collations={})
         statement = self._read(node, Scope(context))
         outputs = outputs_of(statement)
         self._stages.append(Stage(statement, counts))
-        count, rows = self._parameter(Type.INT), []
+        count, rows = self._parameter(Type.INT), list[exp.Query]()
         for row in range(self._width(statement) if outputs else 0):
             cells = [exp.Alias(this=self._parameter(each.value.type), alias=_name(each.name)) for each in outputs]
             present = exp.GT(this=count.copy(), expression=exp.Literal.number(row))
@@ -132,7 +132,9 @@ def _as_query(source: exp.Expr) -> exp.Expr:
     values = source.this if isinstance(source, exp.Subquery) else source
     if not isinstance(values, exp.Values):
         return source
-    rows = [exp.Select(expressions=[each.copy() for each in row.expressions]) for row in values.expressions]
+    rows: list[exp.Query] = [
+        exp.Select(expressions=[each.copy() for each in row.expressions]) for row in values.expressions
+    ]
     return exp.Subquery(this=reduce(_union, rows), alias=source.args.get("alias"))
 
 

@@ -111,7 +111,7 @@ def test_names_that_are_keywords_somewhere(name):
         ("SELECT " + "ABS(" * 25 + "qty" + ")" * 25 + " FROM stock", "too long", ()),
         ("SELECT restock(1)", "RESTOCK", None),
         ("SELECT 1; DELETE FROM stock", "several statements", None),
-        ("WITH d AS (DELETE FROM stock RETURNING id) SELECT * FROM d", "inside WITH", None),
+        ("WITH d AS (DELETE FROM stock RETURNING id) SELECT * FROM d", "inside WITH", ("stock",)),
         ("CALL restock()", "CALL", None),
         ("INSERT INTO shelf VALUES (1)", "1 values for 2", ("shelf",)),
         ("REPLACE INTO parent (id) VALUES (1)", "a foreign key refers to", None),
@@ -121,8 +121,6 @@ def test_names_that_are_keywords_somewhere(name):
         ("INSERT INTO shelf VALUES (1, 1) ON CONFLICT (stock_id) DO NOTHING", "no unique key", ("shelf",)),
         ("UPDATE stock, (SELECT 1) x, shelf SET qty = 1, shelf.id = 2", "writing to", ("stock", "shelf")),
         ("UPDATE in_stock SET id = 1", "view", None),
-        ("DELETE FROM parent", "a trigger", None),
-        ("UPDATE person SET mail = 'x'", "constraint that was not read", ("person",)),
     ],
     ids=lambda value: str(value)[:40],
 )
@@ -133,6 +131,16 @@ def test_what_is_not_read_says_why_and_what_it_might_write(text, said, writes):
     assert said in f"{problem.message} {problem.hint}"
     assert problem.span == Span("A.java", 3)
     assert caught.value.writes == (None if writes is None else frozenset(writes))
+
+
+@pytest.mark.parametrize(
+    ("text", "said", "writes"),
+    [("DELETE FROM parent", "the trigger log", None), ("UPDATE person SET mail = 'x'", "a constraint", frozenset())],
+)
+def test_a_write_that_meets_unread_ddl_runs_with_a_gap(text, said, writes):
+    (gap,) = prepare(text).gaps
+    assert (said in gap.problem.message, gap.writes, gap.steers) == (True, writes, True)
+    assert not prepare("UPDATE person SET age = 1").gaps
 
 
 def test_damaged_statements_are_read_or_refused():

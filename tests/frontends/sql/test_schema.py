@@ -136,13 +136,13 @@ def test_types_that_restrict_values():
 @pytest.mark.parametrize(
     "more",
     [
-        "CREATE UNIQUE INDEX i ON shop (lower(name))",
+        "CREATE UNIQUE INDEX i ON shop (soundex(name))",
         "ALTER TABLE shop ADD twice INT GENERATED ALWAYS AS (id * 2) STORED",
         "ALTER TABLE shop ADD EXCLUDE USING gist (name WITH =)",
         "ALTER TABLE shop ADD UNIQUE (id, name) DEFERRABLE INITIALLY DEFERRED",
         "ALTER TABLE shop ADD luck INT DEFAULT lucky()",
         "ALTER TABLE shop DROP CONSTRAINT unheard_of",
-        "DO $$ BEGIN ALTER TABLE shop ADD x INT; END $$",
+        "DO $$ BEGIN IF now() > '2020-01-01' THEN ALTER TABLE shop ADD x INT; END IF; END $$",
         "DELIMITER ;;\n/*!50003 CREATE*/ /*!50003 TRIGGER g BEFORE INSERT ON shop FOR EACH ROW BEGIN DO 1; END */;;",
     ],
 )

@@ -1,7 +1,5 @@
 """JDBC connections and their transactions."""
 
-import re
-
 from invcheck_ir.build import const
 from invcheck_ir.expr import FALSE, TRUE, Expr, Op
 from invcheck_ir.program import Isolation
@@ -20,13 +18,6 @@ _LEVELS = {2: Isolation.READ_COMMITTED, 4: Isolation.REPEATABLE_READ, 8: Isolati
 _LEVEL_NAMES = {"NONE": 0, "READ_UNCOMMITTED": 1} | {level.name: code for code, level in _LEVELS.items()}
 MODELS.constants |= {("Connection", f"TRANSACTION_{name}"): integer(code) for name, code in _LEVEL_NAMES.items()}
 _SERVICE_LEVEL = -1
-_CONTROL = re.compile(
-    r"(?P<end>COMMIT|ROLLBACK)( WORK)?|((?P<begin>BEGIN( WORK| TRANSACTION)?|START TRANSACTION)"
-    r"|SET (?P<session>SESSION (CHARACTERISTICS AS )?)?TRANSACTION)"
-    r"( ISOLATION LEVEL (?P<level>READ COMMITTED|REPEATABLE READ|SERIALIZABLE))?(,? READ WRITE)?"
-    # Time-outs never expire, and every time zone is UTC.
-    r"|SET (LOCAL |SESSION )?(\w+_TIMEOUT|NAMES|TIME[ _]?ZONE|APPLICATION_NAME)\b[^,;]*"
-)
 
 
 class DataSource(Object):
@@ -41,7 +32,7 @@ class Connection(Object):
     def __init__(self, m: Machine, number: int, borrowed: bool) -> None:
         self.number = number
         self.borrowed = borrowed  # The request opened it, and closing it gives it back.
-        self.autocommit = Cell(boolean(const(m.settings.autocommit)))
+        self.autocommit = Cell(boolean(const(_commits_by_itself(m, borrowed))))
         self.manual = Cell(boolean(FALSE))  # The code has taken charge with `setAutoCommit(false)`.
         self.level = Cell(integer(_SERVICE_LEVEL))
         self.begun = Cell(boolean(FALSE))  # SQL's BEGIN has suspended auto-commit.
@@ -55,7 +46,10 @@ class Connection(Object):
             m.terms.if_(m.terms.apply(Op.EQ, for_now, const(_SERVICE_LEVEL)), _term(m, self.level), for_now)
         )
         if not cases or any(code not in (*_LEVELS, _SERVICE_LEVEL) for _, code in cases):
-            m.unreadable("this isolation level is not modelled", "use a constant level of READ_COMMITTED or above")
+            m.unreadable(
+                "this isolation level is not modelled",
+                "the levels from READ_COMMITTED up are, where the level is a constant",
+            )
         return [(when, _LEVELS.get(code)) for when, code in cases]
 
     def after_statement(self, m: Machine) -> None:
@@ -70,16 +64,23 @@ class Connection(Object):
 
     def control(self, m: Machine, text: str) -> bool:
         """Run a statement if it begins or ends a transaction, or sets its level."""
-        match = _CONTROL.fullmatch(" ".join(text.upper().rstrip("; \n").split()))
-        if match and match["end"]:
-            self.end(m, match["end"] == "COMMIT", reason="ROLLBACK" * (match["end"] == "ROLLBACK"))
-        if match and match["begin"]:
+        control = m.environment.reader.control(text)
+        if control is None:
+            return False
+        if control.commits is not None:
+            self.end(m, control.commits, reason="" if control.commits else "ROLLBACK")
+        if control.begins:
             java.end_transaction(m, self.number, True, const(m.settings.dialect is Dialect.MYSQL))
             m.write(self.begun, boolean(TRUE))
-        if match and match["level"]:
-            level = integer(_LEVEL_NAMES[match["level"].replace(" ", "_")])
-            m.write(self.level if match["session"] else self.level_for_now, level)
-        return match is not None
+        if control.level:
+            level = integer(_LEVEL_NAMES[Isolation(control.level).name])
+            m.write(self.level if control.lasting else self.level_for_now, level)
+        return True
+
+
+def _commits_by_itself(m: Machine, opened: bool) -> bool:
+    """Where the manifest is silent, a connection that the request has opened does, as JDBC specifies."""
+    return opened if m.settings.autocommit is None else m.settings.autocommit
 
 
 def _term(m: Machine, cell: Cell) -> Expr:
@@ -108,7 +109,7 @@ def _open(call: Call) -> Value:
     m = call.m
     if m.setting_up:
         return ambient_connection(m)
-    # Without `autocommit`, code that leaves transactions alone is one local transaction, however it gets connections.
+    # With `autocommit` off, code that leaves transactions alone is one local transaction, however it gets connections.
     busy = {
         each.number
         for each in _held(m)
@@ -121,7 +122,7 @@ def _open(call: Call) -> Value:
 
 
 def _apart(m: Machine, connection: Connection) -> Expr:
-    return TRUE if m.settings.autocommit else _term(m, connection.manual)
+    return TRUE if _commits_by_itself(m, True) else _term(m, connection.manual)
 
 
 @MODELS.method("DataSource Unknown", "getConnection")

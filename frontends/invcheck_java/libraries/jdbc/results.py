@@ -1,12 +1,12 @@
 """JDBC result sets."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 
 from invcheck_ir.build import const
 from invcheck_ir.expr import FALSE, TRUE, Aggregate, Apply, ColumnRef, Const, Expr, Fold, Op, Select
-from invcheck_ir.program import Execute
+from invcheck_ir.program import Execute, Origin
 from invcheck_ir.schema import Dialect, Schema
 from invcheck_ir.statements import Statement, outputs_of
 from invcheck_ir.values import Type
@@ -45,6 +45,7 @@ ACCESSORS = {name.capitalize(): name for name in BOXES if name != "char"} | {
     "Time": "Time",
     "Timestamp": "Timestamp",
 }
+_MOST_COLUMNS = 4096  # As in MySQL.
 _OBJECTS = {
     Type.BOOL: "Boolean",
     Type.INT: "Integer",
@@ -64,6 +65,8 @@ class ResultSet(Object):
         self.execute, self.generated_keys = execute, generated_keys
         self.statement: Value = NULL
         self.labels = [output.name for output in outputs_of(execute.sql.statement)]
+        self.width = execute.width
+        self.unknown: Collection[int] = ()  # The columns that were not read.
         self.rounds = m.rounds
         self.position = Cell(integer(0))  # Counted from 1.
         self.was_null, self.closed = Cell(boolean(FALSE)), Cell(boolean(FALSE))
@@ -75,8 +78,11 @@ class ResultSet(Object):
         elif m.terms.values(execute.count, TRUE) is None:
             m.terms.declare(execute.count, range(execute.width + 1))
 
-    def cell(self, m: Machine, row: int, column: int) -> Scalar:
+    def cell(self, m: Machine, row: int, column: int) -> Value:
         """A value, as `getObject` gives it."""
+        if column in self.unknown:
+            label = f"the column {self.labels[column] or column + 1}"
+            return m.shared((self, row, column), lambda: Unknown(label, self.execute.span))
         statement, term = self.execute.sql.statement, self.execute.cell(row, column)
         certain = _never_null(outputs_of(statement)[column].value, statement, m.environment.schema)
         null = FALSE if certain else m.terms.apply(Op.IS_NULL, term)
@@ -96,6 +102,25 @@ class ResultSet(Object):
 
     def on_row(self, m: Machine, position: Expr) -> Expr:
         return m.terms.and_(m.terms.apply(Op.GE, position, ONE), m.terms.apply(Op.GE, self.size, position))
+
+
+class AnyRows(ResultSet):
+    """The result of a query that was not read. It has a column for any label that the code asks for."""
+
+    def __init__(self, m: Machine, execute: Execute, labels: Sequence[str]) -> None:
+        super().__init__(m, execute)
+        self.labels, self.unknown, self.width = list(labels), range(_MOST_COLUMNS), max(m.settings.loop, 1)
+        there = [
+            m.terms.truth(m.choose(Type.BOOL, Origin.UNKNOWN, "the query finds a row", TRUE)) for _ in range(self.width)
+        ]
+        self.size = m.terms.count(m.terms.and_(*there[: at + 1]) for at in range(self.width))
+
+    def index(self, key: str | int) -> int:
+        if isinstance(key, int):
+            self.labels += [""] * (min(key, _MOST_COLUMNS) - len(self.labels))
+            return min(max(key, 1), _MOST_COLUMNS) - 1
+        self.labels += [key.lower()] * (key.lower() not in self.labels)
+        return self.labels.index(key.lower())
 
 
 def _has_one_row(statement: Statement) -> bool:
@@ -152,7 +177,7 @@ def _move(call: Call, rows: ResultSet) -> Value:
     later_rounds = [each for each in m.rounds if each not in rows.rounds]
     if reached != [1] or call.name not in ("next", "first") or later_rounds:
         m.first_row_only.discard(rows.execute.name)
-    left = max(reached, default=0) if call.name == "previous" else rows.execute.width - min(reached, default=0)
+    left = max(reached, default=0) if call.name == "previous" else rows.width - min(reached, default=0)
     java.measure(m, rows, left)
     for each in later_rounds:
         each.rows_left[rows] = left
@@ -188,11 +213,11 @@ def _get(call: Call, rows: ResultSet) -> Value:
 
 def _read(m: Machine, rows: ResultSet, position: Expr, key: str | int, kind: str | None) -> Value:
     column = _column_index(m, rows, key)
-    numbers = [(m.terms.apply(Op.EQ, position, const(row + 1)), row) for row in range(rows.execute.width)]
+    numbers = [(m.terms.apply(Op.EQ, position, const(row + 1)), row) for row in range(rows.width)]
     value = m.merge([(when, rows.cell(m, row, column)) for when, row in numbers])
     m.write(rows.was_null, boolean(m.is_null(value)))
     if not isinstance(value, Scalar):
-        return value
+        return java.coerce(m, value, TypeName(kind), m.context) if kind and column in rows.unknown else value
     if kind is None:
         return replace(value, kind="Number") if value.kind == "Integer" else value
     converted = m.terms.cast(value.term, SCALARS[kind])
@@ -221,6 +246,8 @@ def _labelled(m: Machine, rows: ResultSet, key: str) -> int | None:
 
 
 def _column_index(m: Machine, rows: ResultSet, key: str | int) -> int:
+    if isinstance(rows, AnyRows):
+        return rows.index(key)
     labels: Sequence[str] = rows.labels
     if isinstance(key, int) and 1 <= key <= len(labels):
         return key - 1
@@ -314,7 +341,6 @@ def _batch_keys(call: Call, keys: BatchKeys) -> Value:
     java.measure(
         m,
         keys,
-        sum(rows.execute.width for _, rows in keys.parts_run)
-        - min((at for _, at in m.cases(position) or ()), default=0),
+        sum(rows.width for _, rows in keys.parts_run) - min((at for _, at in m.cases(position) or ()), default=0),
     )
     return boolean(m.terms.not_(m.is_null(m.read(keys.current))))

@@ -10,14 +10,16 @@ from itertools import groupby, islice
 
 from invcheck_ir.build import const
 from invcheck_ir.expr import FALSE, TRUE, Apply, Const, Expr, Op
+from invcheck_ir.source import Diagnostic
+from invcheck_ir.statements import Token
 from invcheck_ir.values import Type
 from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.limits import MOST_SPELLINGS
 
 _HOLE = "\0"
-_STRING_OR_HOLE = re.compile(r"--[^\n]*|/\*.*?\*/|'(?:[^']|'')*'|\0", re.DOTALL)
 # What may come before a spliced text for it to be a value, and not a piece of SQL such as a table's name.
-_BEFORE_VALUE = re.compile(r"([=<>+\-*/]|\b(?:like|limit|offset|between))\s*$|\bvalues\s*\([^()]*$", re.IGNORECASE)
+_BEFORE_VALUE = ("=", "<", ">", "+", "-", "*", "/", "LIKE", "LIMIT", "OFFSET", "BETWEEN")
+_HINT = "docs/sql.md lists the SQL that is read"
 _Pieces = tuple[str | Expr, ...]
 
 
@@ -26,6 +28,7 @@ class Spelling:
     condition: Expr
     text: str  # With a `?` for each spliced value.
     spliced: dict[int, Expr]  # By position among all the `?`, counted from 0.
+    unread: Diagnostic | None = None  # Why the text is only a likeness of what runs.
 
 
 def spellings(m: Machine, text: Expr) -> list[Spelling]:
@@ -39,7 +42,7 @@ def spellings(m: Machine, text: Expr) -> list[Spelling]:
     found = list(islice(_unfold(m, (text,), TRUE, ()), MOST_SPELLINGS + 1))
     if len(found) > MOST_SPELLINGS:
         message = f"this SQL has more than {MOST_SPELLINGS} possible texts"
-        m.unreadable(message, "bind values with `?`, or lower --loop", "dynamic-sql")
+        m.unreadable(message, "lower --loop", "dynamic-sql")
     conditions: dict[_Pieces, Expr] = {}
     for condition, pieces in found:
         joined = tuple(
@@ -83,29 +86,34 @@ def _in_quotes(pieces: _Pieces) -> bool:
 
 
 def _in_name(pieces: _Pieces) -> bool:
-    return bool(pieces) and isinstance(pieces[-1], str) and bool(re.search(r"\w$", pieces[-1]))
+    return bool(pieces) and isinstance(pieces[-1], str) and (pieces[-1][-1:].isalnum() or pieces[-1].endswith("_"))
 
 
 def _parameterize(m: Machine, condition: Expr, pieces: Sequence[str | Expr]) -> Spelling:
     values = iter([piece for piece in pieces if not isinstance(piece, str)])
     template = "".join(piece if isinstance(piece, str) else _HOLE for piece in pieces)
-    text, end, spliced = "", 0, {}
-    for match in _STRING_OR_HOLE.finditer(template):
-        if _HOLE not in match[0]:
+    words = m.environment.reader.tokens(template)
+    text, end, spliced, unread = "", 0, {}, None
+    for at, word in enumerate(words):
+        for _ in range(template.count(_HOLE, words[at - 1].end if at else 0, word.start)):
+            next(values)  # It is in a comment.
+        if _HOLE not in word.text:
             continue
-        text, end = text + template[end : match.start()], match.end()
-        if match[0] == _HOLE:
-            value = next(values)
-            if value.type is Type.TEXT and not _BEFORE_VALUE.search(text):
-                m.unreadable("part of this SQL is not known until run time", "bind values with `?`", "dynamic-sql")
-        else:
-            value = _quoted(m, match[0][1:-1].replace("''", "'"), values)
-        if match[0][0] in ("'", _HOLE):
-            spliced[m.environment.reader.count_parameters(text)] = value
-            text += "?"
-        if value.type is Type.TEXT:
+        value = next(values) if word.key else _quoted(m, word.text, values)
+        if word.key and value.type is Type.TEXT and not _expects_value(words[:at]):
+            unread = Diagnostic("dynamic-sql", "part of this SQL is not known until run time", m.span, _HINT)
+        elif value.type is Type.TEXT:
             m.note("spliced-sql", "text that is spliced into SQL is taken as one value", "bind it with `?`")
-    return Spelling(condition, text + template[end:], spliced)
+        text, end = text + template[end : word.start], word.end
+        spliced[m.environment.reader.count_parameters(text)] = value
+        text += "?"
+    return Spelling(condition, text + template[end:], spliced, unread)
+
+
+def _expects_value(before: Sequence[Token]) -> bool:
+    keys = [word.key for word in before]
+    row = keys[keys.index("VALUES") + 1 :] if "VALUES" in keys else []
+    return bool(keys) and (keys[-1] in _BEFORE_VALUE or (row[:1] == ["("] and row.count("(") > row.count(")")))
 
 
 def _quoted(m: Machine, content: str, values: Iterator[Expr]) -> Expr:

@@ -7,7 +7,7 @@ from functools import partial
 from invcheck_ir.build import const
 from invcheck_ir.expr import FALSE, TRUE, Expr, Op
 from invcheck_ir.schema import Dialect
-from invcheck_ir.source import Span, UnreadableError
+from invcheck_ir.source import Diagnostic, Span, UnreadableError
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.arrays import Array
 from invcheck_java.interpreter.program.terms import ZERO
@@ -40,6 +40,7 @@ class Statement(Object):
         self.kind = "PreparedStatement" if text else "Statement"
         self.connection, self.text, self.keys = connection, text, keys
         self.parameters: dict[int, Cell] = {}
+        self.unread: Diagnostic | None = None  # Why its text is only a likeness of what runs.
         self.batch = Slot[tuple[tuple[Expr, Command], ...]](())
         self.outcome = Cell(Outcome(integer(-1)))
         self.most_rows, self.closed = Cell(integer(0)), Cell(boolean(FALSE))
@@ -53,7 +54,8 @@ class Statement(Object):
     def command(self, call: Call) -> Command:
         if call.arguments or self.text is None:
             return Command(call.text(0), {}, _keys(call))
-        return Command(self.text, {index: call.m.read(cell) for index, cell in self.parameters.items()}, self.keys)
+        values = {index: call.m.read(cell) for index, cell in self.parameters.items()}
+        return Command(self.text, values, self.keys, self.unread)
 
 
 def _keys(call: Call) -> Sequence[str] | None:
@@ -130,7 +132,7 @@ def _execute(call: Call, statement: Statement) -> Value:
     def result(one: Outcome) -> Value:
         if isinstance(one.rows, ResultSet):
             one.rows.statement = statement
-        if isinstance(one.rows, ResultSet) and one.rows.execute.width and one.count == integer(-1):
+        if isinstance(one.rows, ResultSet) and one.rows.width and one.count == integer(-1):
             m.first_row_only.add(one.rows.execute.name)  # Until the code moves further.
             most = java.as_scalar(m, m.read(statement.most_rows)).term
             capped = m.terms.and_(m.terms.apply(Op.GT, most, ZERO), m.terms.apply(Op.GT, one.rows.size, most))

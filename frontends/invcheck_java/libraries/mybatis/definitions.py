@@ -1,72 +1,146 @@
 """Finds a mapper's statements and result maps. Those in annotations are turned into the XML that means the same."""
 
 import re
-from functools import cached_property
+from functools import cached_property, lru_cache
+from pathlib import PurePosixPath
 from xml.etree.ElementTree import Element, ParseError, SubElement, fromstring
 
+from invcheck_ir.schema import Dialect
 from invcheck_ir.source import Diagnostic, Span, UnreadableError
 from invcheck_java.index.annotations import constants, elements, text
 from invcheck_java.index.classes import Classes, JavaClass, Method
+from invcheck_java.libraries.spring.context.application import application
 from invcheck_java.syntax import tree
 
+Found = tuple[Element, str]  # With the namespace that it is in.
 STATEMENTS = ("select", "insert", "update", "delete")
+PLACEHOLDER = re.compile(r"([#$])\{([^}]*)\}")
 _NAMESPACE = re.compile(r"""<mapper\s[^>]*?namespace\s*=\s*["']([^"']+)""")
-_UNDERSCORES = re.compile(r"map[-_]?underscore[-_]?to[-_]?camel[-_]?case\W+(value\W+)?true", re.IGNORECASE)
-_GENERATED_KEYS = re.compile(r"""use-generated-keys\W+true|name\W+useGeneratedKeys\W+value\W+true""")
+_PREFIXES = ("mybatis", "mybatis-plus")
+_VENDORS = {Dialect.MYSQL: ("mysql", "mariadb"), Dialect.POSTGRES: ("postgres", "pg")}
+
+
+@lru_cache(maxsize=64)
+def definitions_of(classes: Classes, service: str | None) -> "Definitions":
+    return Definitions(classes, service)
 
 
 class Definitions:
     """Those of one service."""
 
     def __init__(self, classes: Classes, service: str | None) -> None:
-        self._classes = classes
+        self.classes, self.application = classes, application(classes, service)
         self._files = {
             path: text for path, text in classes.files.items() if {None, service} & {*classes.services_of(path)}
         }
         self._roots: dict[str, list[Element]] = {}
 
+    def setting(self, name: str) -> str:
+        """One of MyBatis's settings, from the properties, the configuration's XML or a setter's call; in lower case."""
+        values = [self.application.properties.get(f"{prefix}.configuration.{name}") for prefix in _PREFIXES]
+        values += [each.get("value") for each in self.configured("setting") if each.get("name") == name]
+        setter = f"set{name[0].upper()}{name[1:]}"
+        for call in (each for cls in self.naming(setter) for each in tree.find(cls.written, tree.Invoke)):
+            if call.name == setter and call.arguments:
+                given = call.arguments[0]
+                named = given.type.name if isinstance(given, tree.ClassLiteral) else tree.dotted(given)
+                values.append(str(given.value) if isinstance(given, tree.Literal) else named)
+        return next(filter(None, values), "").rpartition(".")[2].lower()
+
+    def configured(self, tag: str) -> list[Element]:
+        """The elements with this tag in MyBatis's own configuration file."""
+        return [each for root in self._configurations for each in root.iter(tag)]
+
+    def mentions(self, *words: str) -> bool:
+        """Whether any file of the service holds one of these texts."""
+        return any(word in text for text in self._files.values() for word in words)
+
+    def naming(self, *words: str) -> list[JavaClass]:
+        """The service's classes whose files hold one of these words."""
+        return [cls for cls in self.classes.naming(*words) if cls.file.path in self._files]
+
+    @cached_property
+    def _configurations(self) -> list[Element]:
+        documents = ((path, text) for path, text in self._files.items() if path.endswith(".xml"))
+        marks = ("mybatis-3-config", "<settings>", "<typeHandlers>", "<typeAliases>")
+        return [
+            _parse(path, text, 1)
+            for path, text in documents
+            if "<configuration" in text and any(each in text for each in marks)
+        ]
+
+    @cached_property
+    def uses_plus(self) -> bool:
+        return self.mentions("com.baomidou.mybatisplus")
+
     @cached_property
     def maps_underscores(self) -> bool:
-        return any(_UNDERSCORES.search(each) for each in self._files.values())
+        return (self.setting("mapUnderscoreToCamelCase") or str(self.uses_plus).lower()) == "true"
 
     @cached_property
     def generates_keys(self) -> bool:
-        return any(_GENERATED_KEYS.search(each) for each in self._files.values())
+        return self.setting("useGeneratedKeys") == "true"
 
     @cached_property
-    def _has_annotations(self) -> bool:
-        return any(self._classes.mentioning(r"\bibatis\.annotations\b"))
+    def caches_in_session(self) -> bool:
+        return self.setting("localCacheScope") != "statement"
+
+    @cached_property
+    def _documents(self) -> dict[str, list[str]]:
+        """The paths of the XML files of each namespace."""
+        paths: dict[str, list[str]] = {}
+        for path, document in self._files.items():
+            for namespace in _NAMESPACE.findall(document)[:1] if path.endswith(".xml") else ():
+                paths.setdefault(namespace, []).append(path)
+        return paths
+
+    @cached_property
+    def _classes_by_alias(self) -> dict[str, str]:
+        """The simple name behind each alias."""
+        stems = (PurePosixPath(path).stem for path in self._files if path.endswith(".java"))
+        aliases = {stem.lower(): stem for stem in stems}
+        for each in self.configured("typeAlias"):
+            aliases[each.get("alias", "").lower()] = each.get("type", "").rpartition(".")[2]
+        for cls in self.naming("Alias"):
+            if mark := cls.written.modifiers.annotation("Alias"):
+                aliases[(text(mark, cls) or "").lower()] = cls.name
+        return aliases
 
     def roots(self, namespace: str) -> list[Element]:
         """A `<mapper>` for each XML file of a namespace, and one for the annotations of its interface."""
         if namespace not in self._roots:
-            documents = (item for item in self._files.items() if item[0].endswith(".xml"))
-            roots = [_parse(*each, 1) for each in documents if namespace in _NAMESPACE.findall(each[1])]
-            interface = self.class_named(namespace) if self._has_annotations else None
+            roots = [_parse(path, self._files[path], 1) for path in self._documents.get(namespace, ())]
+            interface = self.class_named(namespace) if namespace else None
             self._roots[namespace] = [*roots, *([_from_annotations(interface)] if interface else [])]
         return self._roots[namespace]
 
-    def find(self, namespace: str, reference: str, *tags: str) -> tuple[Element, str] | None:
-        """An element by its id, which may start with another namespace; and the namespace that it is in."""
+    def find(self, namespace: str, reference: str, *tags: str, dialect: Dialect = Dialect.GENERIC) -> Found | None:
+        """An element by its id, which may start with another namespace. One for this database comes first."""
         for space, name in ((namespace, reference), reference.rpartition(".")[::2]):
-            for element in (each for root in self.roots(space) for each in root):
-                if element.tag in tags and element.get("id") == name:
-                    return element, space
+            named = [e for root in self.roots(space) for e in root if e.tag in tags and e.get("id") == name]
+            ours = [each for each in named if each.get("databaseId", "").lower().startswith(_VENDORS.get(dialect, ()))]
+            if found := ours or [each for each in named if not each.get("databaseId")] or named:
+                return found[0], space
         return None
 
+    def statement(self, mapper: JavaClass, name: str, dialect: Dialect = Dialect.GENERIC) -> Found | None:
+        """The statement behind a method of an interface."""
+        if mapper.kind != "interface":
+            return None
+        found = (self.find(each.qualified, name, *STATEMENTS, dialect=dialect) for each in mapper.lineage)
+        return next(filter(None, found), None)
+
     def class_named(self, name: str) -> JavaClass | None:
-        """By its qualified name, or by the alias that is its simple name in any letter case."""
+        """By its qualified name, or by an alias in any letter case."""
         name = name.replace("$", ".")
-        candidates = self._classes.mentioning(
-            rf"(?i)\b(class|interface|record|enum)\s+{re.escape(name.rpartition('.')[2])}\b"
-        )
-        visible = (cls for cls in candidates if cls.file.path in self._files)
-        return next((cls for cls in visible if name.lower() in (cls.qualified.lower(), cls.name.lower())), None)
+        simple = name.rpartition(".")[2] if "." in name else self._classes_by_alias.get(name.lower(), name)
+        visible = (cls for cls in self.classes.declared_as([simple]) if cls.file.path in self._files)
+        return next((cls for cls in visible if "." not in name or cls.qualified == name), None)
 
 
 def _parse(path: str, document: str, line: int) -> Element:
     try:
-        return fromstring(document.lstrip("\ufeff"))
+        return fromstring(document.lstrip("\ufeff \t\r\n"))
     except ParseError as error:
         span = Span(path, line + error.position[0] - 1)
         message = f"this mapper is not well-formed XML: {str(error).partition(':')[0]}"

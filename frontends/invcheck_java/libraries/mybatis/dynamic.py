@@ -17,8 +17,6 @@ from invcheck_java.libraries.mybatis.ognl import Names
 from invcheck_java.libraries.spring_jdbc.scripts import Bound, Part, Script, Spliced, Trim, When
 
 _PLACEHOLDER = re.compile(r"([#$])\{([^}]*)\}")
-_ASSIGNED = re.compile(r"\s*,?\s*([\w.`\"]+)\s*=\s*$")
-_MOST_SEPARATE_ASSIGNMENTS = 2
 
 
 @dataclass(frozen=True)
@@ -76,7 +74,7 @@ class Template:
             case "where":
                 return [Trim(self.script(element), "WHERE", leading=("AND", "OR"))]
             case "set":
-                return [Trim(self._assignments(self.script(element)), "SET", "", [","], [","], needed=True)]
+                return [Trim(self.script(element), "SET", "", [","], [","], needed=True)]
             case "trim":
                 leading, trailing = ([*filter(None, get(f"{end}Overrides").split("|"))] for end in ("prefix", "suffix"))
                 return [Trim(self.script(element), get("prefix"), get("suffix"), leading, trailing, needed=True)]
@@ -99,33 +97,6 @@ class Template:
             condition = self.names.truth(m.when(taken, lambda: boolean(FALSE), test))
             taken = m.terms.or_(taken, condition)
             yield self._when(condition, arm)
-
-    def _assignments(self, script: Script) -> Script:
-        """Where many are optional, each keeps its column as it is instead, so that one text stands for all."""
-        terms, guard = self.m.terms, self.m.guard
-        optional = [
-            each
-            for each in script
-            if isinstance(each, When)
-            and terms.possible(guard, each.condition)
-            and not terms.implies(guard, each.condition)
-        ]
-
-        def merged(part: Part) -> Script:
-            match part:
-                case When(condition, [str(before), Bound() as value, str(after)]) if part in optional:
-                    if (column := _ASSIGNED.fullmatch(before)) and after.strip() in ("", ","):
-                        return [
-                            f"{before} CASE WHEN ",
-                            Bound(boolean(condition)),
-                            " THEN ",
-                            value,
-                            f" ELSE {column[1]} END{after}",
-                        ]
-            return [part]
-
-        many = len(optional) > _MOST_SEPARATE_ASSIGNMENTS
-        return [each for part in script for each in merged(part)] if many else script
 
     def _for_each(self, element: Element) -> Trim:
         m, get = self.m, partial(self._attribute, element)

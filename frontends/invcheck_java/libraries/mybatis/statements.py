@@ -21,13 +21,13 @@ from invcheck_java.libraries.jdk.maps import Map, MapEntry
 from invcheck_java.libraries.jdk.streams import Optional
 from invcheck_java.libraries.mapping.properties import Typed
 from invcheck_java.libraries.mybatis import results
-from invcheck_java.libraries.mybatis.definitions import STATEMENTS, Definitions
+from invcheck_java.libraries.mybatis.definitions import Definitions, definitions_of
 from invcheck_java.libraries.mybatis.dynamic import Template
 from invcheck_java.libraries.mybatis.ognl import Names, members, read_property
 from invcheck_java.libraries.spring.tx import transactions
 from invcheck_java.libraries.spring.tx.errors import translating
 from invcheck_java.libraries.spring_jdbc import operations, rows
-from invcheck_java.libraries.spring_jdbc.scripts import each_statement
+from invcheck_java.libraries.spring_jdbc.running import each_statement
 
 _LAST_KEY = re.compile(r"last_insert_id|lastval|currval|identity", re.IGNORECASE)
 
@@ -38,10 +38,8 @@ def run(call: Call) -> Value | None:
     if not isinstance(mapper, JavaClass) or mapper.kind != "interface":
         return None
     method = overloads.pick(m, mapper.methods_named(call.name), call.arguments)
-    definitions = m.shared(("mybatis", m.service), lambda: Definitions(m.environment.classes, m.service))
-    found = next(
-        filter(None, (definitions.find(each.qualified, call.name, *STATEMENTS) for each in mapper.lineage)), None
-    )
+    definitions = definitions_of(m.environment.classes, m.service)
+    found = definitions.statement(mapper, call.name, m.settings.dialect)
     if method is None or found is None:
         return None
     element, namespace = found

@@ -14,7 +14,7 @@ from invcheck_java.libraries.jdk.maps import Map
 from invcheck_java.libraries.jdk.streams import Optional
 from invcheck_java.libraries.spring_jdbc import operations, rows
 from invcheck_java.libraries.spring_jdbc.parameters import each_named
-from invcheck_java.libraries.spring_jdbc.scripts import prepared
+from invcheck_java.libraries.spring_jdbc.running import prepared
 
 MODELS = Models()
 

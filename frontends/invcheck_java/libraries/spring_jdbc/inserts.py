@@ -6,6 +6,7 @@ from functools import partial
 
 from invcheck_ir.build import const
 from invcheck_ir.statements import outputs_of
+from invcheck_java.accounting.effects import NOTHING, UNREAD, Effects, Site
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.interpreter.state.models import Call, Models
@@ -16,7 +17,8 @@ from invcheck_java.libraries.jdk.maps import Map
 from invcheck_java.libraries.spring_jdbc import operations
 from invcheck_java.libraries.spring_jdbc.parameters import lookup
 from invcheck_java.libraries.spring_jdbc.rows import KeyHolder
-from invcheck_java.libraries.spring_jdbc.scripts import prepared
+from invcheck_java.libraries.spring_jdbc.running import prepared
+from invcheck_java.syntax import tree
 from invcheck_java.syntax.tree import TypeName
 
 MODELS = Models()
@@ -84,3 +86,16 @@ def _execute_batch(call: Call, insert: _Insert) -> Value:
     sources = Collection("ArrayList", listed(m, call.arguments))
     java.iterate(m, sources, lambda each: java.invoke(m, counts, "add", m.each(each, partial(insert.run, m, NULL))))
     return to_array(m, java.entries_of(m, counts), TypeName("int"))
+
+
+def effects(site: Site) -> Effects | None:
+    """An insert goes to one of the tables that its class names."""
+    if site.receiver != "SimpleJdbcInsert":
+        return None
+    if not site.name.startswith("execute"):
+        return NOTHING
+    calls = [each for cls in site.caller.lineage for each in tree.find(cls.written, tree.Invoke)]
+    named = [each.arguments[0] for each in calls if _SETTINGS.get(each.name) == "table" and each.arguments]
+    if not named or not all(isinstance(each, tree.Literal) for each in named):
+        return UNREAD
+    return Effects(frozenset(str(each.value).lower() for each in named if isinstance(each, tree.Literal)), throws=True)

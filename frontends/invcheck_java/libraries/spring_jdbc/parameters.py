@@ -1,10 +1,10 @@
 """Named parameters, and the objects that give their values."""
 
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from invcheck_ir.expr import FALSE, TRUE, Expr
+from invcheck_ir.source import UnreadableError
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.arrays import Array
 from invcheck_java.interpreter.state.machine import Machine
@@ -15,13 +15,13 @@ from invcheck_java.libraries.jdbc.statements import Statement
 from invcheck_java.libraries.jdk.collections import Collection, by_position, to_array
 from invcheck_java.libraries.jdk.maps import Map
 from invcheck_java.libraries.mapping import properties
-from invcheck_java.libraries.spring_jdbc.scripts import Bound, Script, Trim, When, each_statement
+from invcheck_java.libraries.spring_jdbc.running import each_statement
+from invcheck_java.libraries.spring_jdbc.scripts import Bound, Script, Trim, When
 
 MODELS = Models()
 MODELS.extends("Object", "SqlParameterSource")
 MODELS.extends("SqlParameterSource", "MapSqlParameterSource")
 MODELS.constants["EmptySqlParameterSource", "INSTANCE"] = Map("HashMap", frozen=True)
-_TOKEN = re.compile(r"""('[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|::|\?|:[A-Za-z_][\w.]*)""", re.DOTALL)
 
 
 class _BeanSource(Object):
@@ -85,19 +85,38 @@ def each_named(
     def run(spelling: Spelling, one: Single) -> Value:
         spliced = iter(spelling.spliced.values())
         script: list[str | Bound | Trim] = []
-        for token in _TOKEN.split(spelling.text):
-            if token == "?" and (term := next(spliced, None)):
-                script.append(Bound(Scalar(term, "Object")))
-            elif token.startswith(":") and token[1:2].isidentifier():
-                found, value = lookup(m, one, token[1:])
+        if spelling.unread:
+            raise UnreadableError(spelling.unread, m.environment.reader.might_write(spelling.text) or None)
+        position = 0
+        for name, start, end in _marks(m, spelling.text):
+            script.append(spelling.text[position:start])
+            position = end
+            if name:
+                found, value = lookup(m, one, name)
                 m.fail("InvalidDataAccessApiUsageException", m.terms.not_(found))
                 script.append(_expanded(m, value))
             else:
-                script.append(token)
+                script.append(Bound(Scalar(term, "Object")) if (term := next(spliced, None)) else "?")
+        script.append(spelling.text[position:])
         return each_statement(m, script, keys, use)
 
     with java.where_written(m, text):
         return m.branch((each.condition, partial(m.each, source, partial(run, each))) for each in spellings(m, text))
+
+
+def _marks(m: Machine, text: str) -> Iterator[tuple[str, int, int]]:
+    """Each `:name` and each `?`, which has no name, with its start and end."""
+    words = m.environment.reader.tokens(text)
+    for at, word in enumerate(words):
+        if word.key == "?":
+            yield "", word.start, word.end
+        elif word.key == ":" and text[word.end : word.end + 1].isidentifier():
+            end = word.end
+            for part in words[at + 1 :]:
+                if part.start != end or not (part.key == "." or part.key.isidentifier()):
+                    break
+                end = part.end
+            yield text[word.end : end], word.start, end
 
 
 def _expanded(m: Machine, value: Value) -> Bound | Trim:

@@ -40,7 +40,7 @@ def collect(m: Machine, rows: ResultSet, read: RowReader) -> Collection:
     def add(number: int) -> None:
         result.add(m, read(rows, number))
 
-    for number in range(rows.execute.width):
+    for number in range(rows.width):
         with java.new_round(m):
             m.when(java.as_condition(m, java.invoke(m, rows, "next")), partial(add, number))
     return result

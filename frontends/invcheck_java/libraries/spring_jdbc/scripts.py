@@ -2,21 +2,15 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import islice
 
-from invcheck_ir.build import const
-from invcheck_ir.expr import TRUE, Expr
-from invcheck_ir.source import UnreadableError
+from invcheck_ir.expr import Expr
+from invcheck_ir.statements import Token
+from invcheck_java.interpreter import java
 from invcheck_java.interpreter.state.machine import Machine
-from invcheck_java.interpreter.state.values import Cell, Value
-from invcheck_java.libraries.jdbc.statements import Statement
-from invcheck_java.libraries.jdk.strings import concat
-from invcheck_java.libraries.spring.tx import transactions
-from invcheck_java.limits import MOST_SPELLINGS
+from invcheck_java.interpreter.state.values import Entries, Object, Value
+from invcheck_java.libraries.jdk.collections import by_position
 
 
 @dataclass(frozen=True)
@@ -52,111 +46,103 @@ class Trim:
 
 
 @dataclass(frozen=True)
-class _Missing:
+class Missing:
     """Stands where a needed `Trim` came out blank."""
 
 
 Part = str | Bound | Spliced | When | Trim
 Script = Sequence[Part]
-_Flat = tuple[str | Bound | Spliced | _Missing, ...]
+Flat = tuple[str | Bound | Spliced | Missing, ...]  # One spelling of a script.
 
 
-def prepared(m: Machine, text: Expr, values: Sequence[Value] = (), keys: Sequence[str] | None = None) -> Statement:
-    """A JDBC statement in Spring's current transaction."""
-    statement = Statement(transactions.connection(m), text, keys)
-    statement.parameters = {index: Cell(value) for index, value in enumerate(values, 1)}
-    return statement
+class Fragment(Object):
+    """A piece of SQL with its values, which the application can hold and hand on."""
+
+    def __init__(self, script: Script) -> None:
+        self.script = script
 
 
-def each_statement(m: Machine, script: Script, keys: Sequence[str] | None, use: Callable[[Statement], Value]) -> Value:
-    """Run an action on whichever statement a script comes to."""
-    found = list(islice(_spell(m, script, TRUE), MOST_SPELLINGS + 1))
-    if len(found) > MOST_SPELLINGS:
-        m.unreadable(f"this SQL has more than {MOST_SPELLINGS} possible texts", "use fewer conditions", "dynamic-sql")
-
-    def run_all(flat: _Flat) -> Value:
-        results = [run(each) for each in _separated(flat)]
-        return results[0]  # That is what the drivers give.
-
-    def run(flat: _Flat) -> Value:
-        pieces = [_text(each) for each in flat]
-        text = concat(m, *pieces) if any(isinstance(each, Spliced) for each in flat) else const(_tidy(_plain(flat)))
-        values = [each.value for each in flat if isinstance(each, Bound)]
-        if _Missing() in flat and _is_malformed(m, _plain(flat), len(values)):
-            m.fail("BadSqlGrammarException")
-        return use(prepared(m, text, values, keys))
-
-    return m.branch((when, partial(run_all, flat)) for when, flat in found)
+def spliced(m: Machine, value: Value) -> Script:
+    """A value as a piece of the text."""
+    if isinstance(value, Fragment):
+        return value.script
+    text = java.text_of(m, value)
+    cases = m.cases(text)
+    return [When(when, [each]) for when, each in cases] if cases else [Spliced(text)]
 
 
-def _separated(flat: _Flat) -> list[_Flat]:
-    """The statements between its semicolons, as a `<foreach>` around an UPDATE makes them."""
-    statements: list[list[str | Bound | Spliced | _Missing]] = [[]]
+def joined(scripts: Sequence[Script], separator: str = ", ") -> Script:
+    return [part for at, script in enumerate(scripts) for part in (separator * bool(at), *script)]
+
+
+def value_list(m: Machine, entries: Entries) -> Script:
+    """What follows IN. An element that is absent repeats the first, so that one text stands for lists of any size."""
+    placed = by_position(m, entries)
+    values = [[Bound(m.select(present, value, placed[0][1]))] for present, value in placed]
+    return [Trim([When(placed[0][0], joined(values))] if placed else [], "(", ")", needed=True)]
+
+
+def plain(flat: Flat) -> str:
+    """The text, with a `?` for each value and each spliced text."""
+    return "".join(each if isinstance(each, str) else "?" * (not isinstance(each, Missing)) for each in flat)
+
+
+def tokens(m: Machine, flat: Flat) -> Sequence[Token]:
+    return m.environment.reader.tokens(plain(flat))
+
+
+def cut(flat: Flat, start: int, end: int) -> Flat:
+    """The parts between two places in the `plain` text."""
+    pieces: list[str | Bound | Spliced | Missing] = []
+    position = 0
     for part in flat:
-        pieces = re.findall(r"(?s);|(?:'[^']*'|--[^\n]*|/\*.*?\*/|[^;])+", part) if isinstance(part, str) else [part]
-        for piece in pieces:
-            if piece == ";":
-                statements.append([])
-            else:
-                statements[-1].append(piece)
-    return [tuple(each) for each in statements if _plain(tuple(each)).strip()] or [flat]
+        if isinstance(part, str):
+            pieces.append(part[max(start - position, 0) : max(end - position, 0)])
+        elif start <= position < end + isinstance(part, Missing):
+            pieces.append(part)
+        position += len(plain((part,)))
+    return tuple(each for each in pieces if each != "")
 
 
-def _text(part: str | Bound | Spliced | _Missing) -> Expr:
-    return part.text if isinstance(part, Spliced) else const(_plain((part,)))
-
-
-def _plain(flat: _Flat) -> str:
-    return "".join(each if isinstance(each, str) else "?" * isinstance(each, Bound) for each in flat)
-
-
-def _tidy(text: str) -> str:
-    """On one line, unless it has a comment that ends with its line."""
-    return text if "--" in text else re.sub(r"('[^']*')|\s+", lambda match: match[1] or " ", text).strip()
-
-
-def _is_malformed(m: Machine, text: str, count: int) -> bool:
-    try:
-        m.environment.reader.prepare(text, [None] * count, m.span, service=m.service)
-    except UnreadableError:
-        return True
-    return False
-
-
-def _spell(m: Machine, script: Script, given: Expr) -> Iterator[tuple[Expr, _Flat]]:
+def spell(m: Machine, script: Script, given: Expr) -> Iterator[tuple[Expr, Flat]]:
+    """Each spelling that a script may have where a condition holds, with the condition for it."""
     if not m.terms.possible(m.guard, given):
         return
-    if not script:
-        yield given, ()
+    fixed = next((at for at, part in enumerate(script) if isinstance(part, When | Trim)), len(script))
+    start = tuple(part for part in script[:fixed] if not isinstance(part, When | Trim))
+    if fixed == len(script):
+        yield given, start
         return
-    for when, head in _spell_part(m, script[0], given):
-        yield from ((whole, (*head, *tail)) for whole, tail in _spell(m, script[1:], when))
+    for when, middle in _spell_part(m, script[fixed], given):
+        yield from ((whole, (*start, *middle, *end)) for whole, end in spell(m, script[fixed + 1 :], when))
 
 
-def _spell_part(m: Machine, part: Part, given: Expr) -> Iterator[tuple[Expr, _Flat]]:
-    if isinstance(part, When):
-        yield from _spell(m, part.parts, m.terms.and_(given, part.condition))
+def _spell_part(m: Machine, part: Part, given: Expr) -> Iterator[tuple[Expr, Flat]]:
+    if isinstance(part, Trim):
+        yield from ((when, _trimmed(part, flat)) for when, flat in spell(m, part.parts, given))
+    elif isinstance(part, When) and m.terms.implies(m.guard, part.condition):
+        yield from spell(m, part.parts, given)
+    elif isinstance(part, When):
+        yield from spell(m, part.parts, m.terms.and_(given, part.condition))
         yield m.terms.and_(given, m.terms.not_(part.condition)), ()
-    elif isinstance(part, Trim):
-        yield from ((when, _trimmed(part, flat)) for when, flat in _spell(m, part.parts, given))
-    else:
-        yield given, (part,)
 
 
-def _trimmed(trim: Trim, flat: _Flat) -> _Flat:
-    parts = list(flat)
-    solid = [
-        at for at, each in enumerate(parts) if each != _Missing() and not (isinstance(each, str) and not each.strip())
-    ]
-    if not solid:
-        return (_Missing(),) * trim.needed
-    for at, words, pattern in ((solid[0], trim.leading, r"^\s*(?:{})"), (solid[-1], trim.trailing, r"(?:{})\s*$")):
-        if words and isinstance(text := parts[at], str):
-            parts[at] = re.sub(pattern.format("|".join(map(_word, words))), "", text, count=1, flags=re.IGNORECASE)
-    return (f" {trim.prefix} ", *parts, f" {trim.suffix} ")
+def _trimmed(trim: Trim, flat: Flat) -> Flat:
+    text = plain(flat)
+    if not text.strip():
+        return (Missing(),) * trim.needed
+    start, end = len(text) - len(text.lstrip()), len(text.rstrip())
+    start += next((len(word) for word in _words(trim.leading) if _starts_with(text[start:], word)), 0)
+    end -= next((len(word) for word in _words(trim.trailing) if _starts_with(text[:end][::-1], word[::-1])), 0)
+    missing = (Missing(),) * (Missing() in flat)
+    return (f" {trim.prefix} ", *cut(flat, start, end), *missing, f" {trim.suffix} ")
 
 
-def _word(text: str) -> str:
-    """A pattern for a separator that takes OR, but not the start of ORDER."""
-    text = text.strip()
-    return rf"\b{re.escape(text)}\b" if text.isalpha() else re.escape(text)
+def _words(separators: Sequence[str]) -> list[str]:
+    return [each.strip() for each in separators if each.strip()]
+
+
+def _starts_with(text: str, word: str) -> bool:
+    """A separator such as OR is not the start of ORDER."""
+    after = text[len(word) : len(word) + 1]
+    return text[: len(word)].upper() == word.upper() and not (word.isalpha() and (after.isalnum() or after == "_"))

@@ -30,7 +30,7 @@ from invcheck_java.libraries.spring.tx.errors import translating
 from invcheck_java.libraries.spring_jdbc import operations, rows
 from invcheck_java.libraries.spring_jdbc.operations import Prepare, Use, call_back
 from invcheck_java.libraries.spring_jdbc.parameters import each_named
-from invcheck_java.libraries.spring_jdbc.scripts import prepared
+from invcheck_java.libraries.spring_jdbc.running import prepared
 from invcheck_java.syntax.tree import TypeName
 
 MODELS = Models()

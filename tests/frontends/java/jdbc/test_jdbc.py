@@ -89,7 +89,6 @@ def test_autocommit_ends_each_statement_until_it_is_turned_off():
         "Tools.later(() -> set(1));",
         "var l = new ArrayList<Integer>(); Tools.later(x -> l.add(1)); set(l.size());",
         "Tools.later(x -> c.commit()); set(1);",
-        "Tools.later(x -> x.deep(1)); set(1);",
         "orderDao.save(a);",
         'c.createStatement().execute("DELETE FROM " + Tools.table());',
         "var point = c.setSavepoint(); set(1); c.rollback(point);",

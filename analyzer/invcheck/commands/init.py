@@ -25,7 +25,7 @@ def summary_lines(draft: Draft) -> Iterator[Line]:
     else:
         yield ['The code suggests no invariant. Add yours to "invariants": docs/manifest.md has examples.']
     for each in draft.proposals:
-        yield ["  ", Styled(each.name, Tone.STRONG), f"  {each.kind.value}, {each.pattern.value}"]
+        yield ["  ", Styled(each.name, Tone.STRONG), f"  {each.kind.value}, {each.pattern.label}"]
         yield [f"    {each.rule}"]
         yield [Styled(f"    {each.evidence}", Tone.FAINT)]
 

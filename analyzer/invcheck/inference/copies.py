@@ -1,80 +1,108 @@
-"""Columns that repeat a value of the row that they refer to."""
+"""Columns that repeat what other rows say: a value of the row that they refer to, or the total of their lines."""
 
 import re
 from collections.abc import Iterator, Sequence
 
-from invcheck.inference.flows import Access, Evidence, Verb
-from invcheck.inference.proposal import Pattern, Proposal, is_record, spell, title
-from invcheck.inference.references import Reference
-from invcheck.inference.sums import overlap
+from invcheck.inference.flows import Access, Evidence, Verb, bare, equated
+from invcheck.inference.proposal import NUMBERS, Pattern, Proposal, is_record, names_of, spell, spell_over, title
+from invcheck.inference.references import Reference, link
+from invcheck.inference.sums import Stored, Sum, overlap
+from invcheck_ir.build import conjuncts
+from invcheck_ir.expr import Aggregate, ColumnRef, Expr, Fold, Var
 from invcheck_ir.schema import Column
 from invcheck_ir.system import Kind
-from invcheck_ir.values import Type
+from invcheck_ir.walk import find
 
-# These keep a name or an address as it was at the time, on purpose.
-_DOCUMENTS = re.compile(r"order|invoice|receipt|payment|shipment|purchase|sale|transaction|line")
-_STAMPS = re.compile(r"(created|updated|modified|changed)(_|$)")
+_STAMPS = re.compile(r"(created?|updated?|modified|changed)(_|$)")
 
 
 def propose_copies(evidence: Evidence, references: Sequence[Reference]) -> Iterator[Proposal]:
+    """Only where code that changes the original goes on to change the copy. A copy taken once is meant to stay."""
     for reference in references:
         child, parent = reference.child, reference.parent
-        if child is parent or is_record(child) or all(key.columns != reference.targets for key in parent.keys):
+        if child is parent or is_record(child):
             continue
-        pairs = [
-            (copy, source)
-            for copy in evidence.accesses(child, Verb.UPDATE, Verb.INSERT)
-            for source in copy.flow.accesses
-            if source.table is parent and source.verb is not Verb.DELETE and reference.joins(copy, source)
-        ]
-        for column in child.columns:
-            if column.name in reference.columns or _STAMPS.search(column.name):
-                continue
-            if found := _kept_in_step(pairs, column, reference) or _taken_once(pairs, column, reference):
-                original, reason = found
+        for copy in evidence.accesses(child, Verb.UPDATE):
+            for source in copy.flow.on(parent, Verb.UPDATE):
+                if reference.joins(copy, source):
+                    yield from _copied(evidence, reference, copy, source)
+
+
+def _copied(evidence: Evidence, reference: Reference, copy: Access, source: Access) -> Iterator[Proposal]:
+    child, parent = reference.child, reference.parent
+    if set(copy.picked) != set(reference.columns):
+        return  # Only some of the rows get the value.
+    columns = [child.column(name) for name in copy.written if copy.changes(name) and not _STAMPS.search(name)]
+    originals = [parent.column(name) for name in source.written if source.changes(name)]
+    for column in columns:
+        for original in originals:
+            if column.type is original.type and overlap(copy.stores(column.name), source.stores(original.name)):
                 equals = "IS NOT DISTINCT FROM" if column.nullable or original.nullable else "="
                 rule = (
                     f"FOR {spell(child.name)} c, {spell(parent.name)} p WHERE {reference.condition('c', 'p')} "
                     f"THEN {spell('c', column.name)} {equals} {spell('p', original.name)}"
                 )
-                yield Proposal(Pattern.COPY, title(child.name, column.name, "is-current"), Kind.EVENTUAL, rule, reason)
-
-
-def _kept_in_step(
-    pairs: Sequence[tuple[Access, Access]], column: Column, reference: Reference
-) -> tuple[Column, str] | None:
-    """Code that changes the original goes on to change the copy."""
-    for copy, source in pairs:
-        if copy.verb is Verb.UPDATE and copy.changes(column.name):
-            for original in _originals(reference, column):
-                passed_on = source.changes(original.name) or reference.columns != copy.table.primary_key
-                if passed_on and overlap(copy.stores(column.name), source.holds(original.name)):
-                    return original, (
-                        f"{copy.flow.name} sets {copy.table.name}.{column.name} ({copy.span}) "
-                        f"to the value of {source.table.name}.{original.name} ({source.span})"
-                    )
-    return None
-
-
-def _taken_once(
-    pairs: Sequence[tuple[Access, Access]], column: Column, reference: Reference
-) -> tuple[Column, str] | None:
-    """A label that another service owns. Prices, dates and states are left out, since they are meant to stay."""
-    child, parent = reference.child, reference.parent
-    if column.type is not Type.TEXT or child.service == parent.service or _DOCUMENTS.search(child.sql_name):
-        return None
-    role = reference.columns[0].removesuffix("id").rstrip("_")
-    for original in _originals(reference, column):
-        for copy, source in pairs:
-            if column.name.endswith(original.name) and overlap(copy.stores(column.name), source.holds(original.name)):
-                return original, (
-                    f"{copy.flow.name} fills {child.name}.{column.name} ({copy.span}) "
-                    f"from {parent.name}.{original.name} ({source.span})"
+                seen_in = (
+                    f"{copy.flow.name} sets {child.name}.{column.name} ({copy.span}) "
+                    f"to the value of {parent.name}.{original.name} ({source.span})"
                 )
-        if column.name == f"{role}_{original.name}":
-            return original, f"{child.name}.{column.name} is named after {parent.name}.{original.name} ({child.span})"
-    return None
+                writes = (*evidence.accesses(child, Verb.INSERT), *evidence.changing(child, column.name))
+                own = Sum.of(Stored(parent.name, original.name))
+                unrelated = [each for each in writes if own not in map(each.flow.by_column, each.stores(column.name))]
+                name, exempt = title(child.name, column.name, "is-current"), names_of(unrelated, but=[copy.flow])
+                yield Proposal(Pattern.COPY, name, Kind.EVENTUAL, rule, seen_in, exempt)
 
 
-def _originals(reference: Reference, copy: Column) -> list[Column]:
-    return [each for each in reference.parent.columns if each.type is copy.type and each.name not in reference.targets]
+def propose_totals(evidence: Evidence, references: Sequence[Reference]) -> Iterator[Proposal]:
+    """A number that the code works out afresh from the rows that refer to its row."""
+    for table in evidence.schema.values():
+        for column in (each for each in table.columns if each.type in NUMBERS):
+            updates = evidence.changing(table, column.name)
+            found = {update: total for update in updates for total in _totals(update, column, references)}
+            for update, (lines, total) in list(found.items())[:1]:
+                careful = [each.flow for each, (_, other) in found.items() if other == total]
+                summed = [each.name for each in lines.table.columns if spell("c", each.name) in total]
+                opening = [
+                    each for each in evidence.accesses(table, Verb.INSERT) if each.stores(column.name) != (Sum(),)
+                ]
+                writes = (
+                    *evidence.accesses(lines.table, Verb.INSERT, Verb.DELETE),
+                    *evidence.changing(lines.table, *summed),
+                )
+                exempt = names_of((*updates, *opening, *writes), but=careful)
+                rule = f"FOR {spell(table.name)} p {spell('p', column.name)} = {total}"
+                seen_in = (
+                    f"{update.flow.name} adds up rows of {lines.table.name} ({lines.span}) "
+                    f"and stores that in {table.name}.{column.name} ({update.span})"
+                )
+                name = title(table.name, column.name, "is-the-total")
+                yield Proposal(Pattern.TOTAL, name, Kind.EVENTUAL, rule, seen_in, exempt)
+
+
+def _totals(update: Access, column: Column, references: Sequence[Reference]) -> Iterator[tuple[Access, str]]:
+    """Each query whose rows the update stores the count or sum of, with that as a subquery."""
+    flow, stored = update.flow, update.stores(column.name)
+    folded = [(query, _folded(fold)) for cell, (fold, query) in flow.folds.items() if Sum.of(cell) in stored]
+    for query in (each for each in flow.before(update) if each.verb is Verb.SELECT):
+        for name, cells in query.returned.items():
+            if len(cells) > 1 and sum(cells, Sum()) in stored:  # A loop adds the rows up.
+                folded.append((query, f"COALESCE(SUM({spell('c', name)}), 0)"))
+    for query, total in folded:
+        reference = link(query, update, references)
+        tests = [each for each in conjuncts(query.where) if not reference or not _pins(each, query, reference)]
+        if total and reference and not any(find(tuple(tests), Var)):
+            where = " AND ".join((reference.condition("c", "p"), *(spell_over("c", each) for each in tests)))
+            yield query, f"(SELECT {total} FROM {spell(query.table.name)} c WHERE {where})"
+
+
+def _folded(fold: Aggregate) -> str | None:
+    if fold.distinct or any(find(fold.operand, Var)):
+        return None
+    if fold.fold is Fold.COUNT:
+        return f"COUNT({spell_over('c', fold.operand)})" if isinstance(bare(fold.operand), ColumnRef) else "COUNT(*)"
+    return f"COALESCE(SUM({spell_over('c', fold.operand)}), 0)" if fold.fold is Fold.SUM else None
+
+
+def _pins(test: Expr, query: Access, reference: Reference) -> bool:
+    pair = equated(test, query.alias)
+    return pair is not None and pair[0] in reference.columns

@@ -54,6 +54,7 @@ def draft_manifest(app: Path, progress: Callable[[str], None] = lambda _: None) 
         manifest["services"] = {package.rpartition(".")[2]: {"packages": [package]} for package in modules}
     manifest["invariants"] = [
         {"name": each.name, "kind": each.kind.value, "rule": each.rule, "description": each.description}
+        | ({"except": list(each.exempt)} if each.exempt else {})
         for each in inferred.proposals
     ]
     if inferred.facts:

@@ -1,20 +1,24 @@
 """Gathers what is proposed for an application into rules that the search can take."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from invcheck.inference.copies import propose_copies
-from invcheck.inference.counters import propose_counters
+from invcheck.inference.copies import propose_copies, propose_totals
+from invcheck.inference.counters import propose_counters, propose_transfers
+from invcheck.inference.facts import column_facts, reference_facts
 from invcheck.inference.flows import Evidence
+from invcheck.inference.lookups import propose_checks
 from invcheck.inference.proposal import Proposal
 from invcheck.inference.quantities import propose_quantities
-from invcheck.inference.references import find_references, propose_references
-from invcheck.inference.uniqueness import propose_uniqueness
+from invcheck.inference.references import Reference, find_references, propose_references
+from invcheck.inference.seeds import Seeds
+from invcheck.inference.states import Machine, find_machines, propose_once, propose_states
 from invcheck.project.inputs import Inputs
 from invcheck_ir.program import Functionality
 from invcheck_ir.source import Diagnostic, InputError, Span
 from invcheck_ir.system import Invariant, Rule, System
+from invcheck_ir.walk import tables_in
 from invcheck_sql import read_rule
 
 
@@ -23,31 +27,64 @@ class Inferred:
     proposals: tuple[Proposal, ...]  # The likeliest first.
     invariants: tuple[Invariant, ...]  # One for each proposal.
     weights: Mapping[str, float]  # How likely a developer is to agree with each invariant, from 0 to 1.
-    facts: tuple[Rule, ...]  # What is true of every initial database that the application can have made.
+    facts: tuple[Rule, ...]  # What the initial rows are taken to satisfy.
     notes: tuple[Diagnostic, ...]
 
 
 def infer(inputs: Inputs, functionalities: Iterable[Functionality], *, complete: bool = True) -> Inferred:
     """`complete` says that no entry point that writes is missing from `functionalities`."""
     system = inputs.system
-    evidence = Evidence(system.schema, tuple(functionalities))
+    evidence = Evidence(system.schema, functionalities)
+    references, machines = find_references(evidence, inputs.declared), find_machines(evidence)
     proposals, invariants = [], []
-    for each in _distinct(_propose(evidence, inputs)):
+    for each in _distinct(sorted(_propose(evidence, references, machines), key=lambda each: -each.pattern.weight)):
         if rule := _read(each.rule, system):
             proposals.append(each)
-            invariants.append(Invariant(each.name, each.kind, rule, each.description))
-    assumed = dict.fromkeys(text for each in proposals for text in each.assumptions)
-    facts = tuple(filter(None, (_read(text, system) for text in assumed)))
-    return Inferred(tuple(proposals), tuple(invariants), {each.name: 0.5 for each in proposals}, facts, ())
+            invariants.append(Invariant(each.name, each.kind, rule, each.description, frozenset(each.exempt)))
+
+    gaps = [gap for flow in evidence.flows for gap in flow.functionality.gaps]
+    unread = {name for gap in gaps for name in (*(gap.writes or ()), *(table for table, _ in gap.columns))}
+    unread |= {obstacle.table for obstacle in inputs.catalog.obstacles}
+    sure = complete and not any(gap.steers or gap.writes is None for gap in gaps)
+    seeds = Seeds(inputs.scripts, system.schema, system.dialect)
+    joined = [set(tables_in(each.rule)) for each in invariants]
+    # A fact over two tables draws both into every question about either, so a rule must need it.
+    needed = [each for each in references if any({each.child.name, each.parent.name} <= tables for tables in joined)]
+    shown = [
+        *column_facts(evidence, seeds, machines, unread, sure=sure),
+        *reference_facts(evidence, needed, seeds, unread),
+    ]
+    implied = {part for text in shown for part in text.split(" AND ")}
+    granted = dict.fromkeys(text for each in proposals for text in each.assumptions)
+    granted = {text: None for text in granted if implied.isdisjoint((text, text.replace(">=", ">")))}
+    facts = tuple(filter(None, (_read(text, system) for text in (*shown, *granted))))
+    weights = {each.name: each.pattern.weight for each in proposals}
+    return Inferred(tuple(proposals), tuple(invariants), weights, facts, tuple(_notes(shown, granted, sure=sure)))
 
 
-def _propose(evidence: Evidence, inputs: Inputs) -> Iterator[Proposal]:
-    references = find_references(evidence, inputs.declared)
+def _notes(shown: Sequence[str], granted: Collection[str], *, sure: bool) -> Iterator[Diagnostic]:
+    hint = 'to change them, run `invcheck init` and edit "assume" in the manifest that it writes'
+    if shown:
+        keepers = (
+            "every functionality keeps" if sure else "the code that was read keeps; the rest is taken to keep them too"
+        )
+        message = f"the initial rows satisfy the inferred facts, which the seed data satisfies and {keepers}"
+        yield Diagnostic("inferred-facts", message, Span("."), hint)
+    if granted:
+        message = f"the initial rows satisfy these too, though the code does not make sure of it: {'; '.join(granted)}"
+        yield Diagnostic("granted-facts", message, Span("."), hint)
+
+
+def _propose(evidence: Evidence, references: Sequence[Reference], machines: Sequence[Machine]) -> Iterator[Proposal]:
+    yield from propose_transfers(evidence)
+    yield from propose_checks(evidence, references)
+    yield from propose_states(evidence, machines)
+    yield from propose_counters(evidence, references, machines)
+    yield from propose_totals(evidence, references)
+    yield from propose_once(evidence, machines, references)
     yield from propose_quantities(evidence)
-    yield from propose_uniqueness(evidence)
-    yield from propose_counters(evidence, references)
     yield from propose_copies(evidence, references)
-    yield from propose_references(references)
+    yield from propose_references(evidence, references)
 
 
 def _read(text: str, system: System) -> Rule | None:

@@ -1,23 +1,45 @@
 """A proposed invariant, and the spelling of names in its rule."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
 
+from invcheck.inference.flows import Access, Flow
+from invcheck_ir.expr import ColumnRef, Expr, Var
 from invcheck_ir.schema import Table
+from invcheck_ir.show import show
 from invcheck_ir.system import Kind
+from invcheck_ir.values import Type
+from invcheck_ir.walk import rewrite
 from invcheck_sql import quote_name
+
+NUMBERS = (Type.INT, Type.DECIMAL)
+SEQUENCES = re.compile(r"(^|_)(version|revision|rev|seq|sequence|next\w*)(_|$)")  # Neither amounts nor states.
 
 # Rows that record what happened, and so stay as they are when what they mention changes or goes.
 _RECORDS = re.compile(r"(^|_)(logs?|audits?|history|histories|events?|outbox|inbox|archives?|snapshots?)(_|$)")
 
 
 class Pattern(Enum):
-    REFERENCE = "reference"
-    COPY = "copied column"
-    QUANTITY = "guarded quantity"
-    UNIQUENESS = "checked uniqueness"
-    COUNTER = "counter"
+    """Each kind of rule, with how likely a developer is to agree with one of that kind."""
+
+    TRANSFER = "conserved total", 0.95
+    UNIQUENESS = "checked uniqueness", 0.9
+    OVERLAP = "check for overlaps", 0.9
+    LIMIT = "checked limit", 0.9
+    STATES = "checked change of state", 0.9
+    COUNTER = "counter", 0.85
+    TOTAL = "total of lines", 0.85
+    ONCE = "step that happens once", 0.8
+    QUANTITY = "guarded quantity", 0.7
+    FLAG = "one-way change", 0.6
+    COPY = "copied column", 0.5
+    STOCK = "stock level", 0.4
+    REFERENCE = "reference", 0.3
+
+    def __init__(self, label: str, weight: float) -> None:
+        self.label, self.weight = label, weight
 
 
 @dataclass(frozen=True)
@@ -27,11 +49,18 @@ class Proposal:
     kind: Kind
     rule: str
     evidence: str
-    assumptions: tuple[str, ...] = ()  # They keep out initial rows that the application would not have made.
+    exempt: tuple[str, ...] = ()  # The functionalities that are meant to do what it forbids, as restocking is.
+    assumptions: tuple[str, ...] = ()  # They keep out initial rows that only bad input could have made.
 
     @property
     def description(self) -> str:
-        return f"Proposed as a {self.pattern.value}: {self.evidence}."
+        return f"Proposed as a {self.pattern.label}: {self.evidence}."
+
+
+def names_of(culprits: Iterable[Access | Flow], but: Iterable[Flow] = ()) -> tuple[str, ...]:
+    """The names of these functionalities, or of those that make these accesses."""
+    flows = {each.flow if isinstance(each, Access) else each for each in culprits}
+    return tuple(sorted(flow.name for flow in flows.difference(but)))
 
 
 def is_record(table: Table) -> bool:
@@ -43,6 +72,15 @@ def spell(*names: str) -> str:
     parts = (*names[0].split("."), *names[1:])
     # Beside a dot, a keyword is a name.
     return ".".join(part if len(parts) > 1 and part.isidentifier() else quote_name(part) for part in parts)
+
+
+def spell_over(alias: str, value: Expr) -> str:
+    """An expression over the columns of one row, which gets this alias."""
+
+    def named(node: object) -> Expr | None:
+        return Var(spell(alias, node.column), node.type) if isinstance(node, ColumnRef) else None
+
+    return show(rewrite(value, named), within=2)
 
 
 def title(*words: str) -> str:

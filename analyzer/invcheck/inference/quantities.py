@@ -1,46 +1,68 @@
 """Numbers that the code compares with a limit before it moves them towards that limit."""
 
+import re
 from collections.abc import Iterator
 from itertools import product
 
+from invcheck.inference.counters import quantities
 from invcheck.inference.flows import Access, Evidence, Verb
-from invcheck.inference.proposal import Pattern, Proposal, spell, title
+from invcheck.inference.lookups import ORDERS
+from invcheck.inference.proposal import Pattern, Proposal, names_of, spell, title
 from invcheck.inference.sums import Stored, Sum
 from invcheck_ir.expr import Apply, Op
 from invcheck_ir.schema import Column, Table
+from invcheck_ir.source import Span
 from invcheck_ir.system import Kind
-from invcheck_ir.values import Type, show_value
+from invcheck_ir.values import show_value
 
-_ORDERS = (Op.LT, Op.LE, Op.GT, Op.GE)
+_STOCK = re.compile(r"stock|inventory")
+_FAR = 1000  # A distance beyond a limit at which any check of it must refuse.
 
 
 def propose_quantities(evidence: Evidence) -> Iterator[Proposal]:
-    for table in evidence.schema.values():
-        updates = evidence.accesses(table, Verb.UPDATE)
-        for column in table.columns:
-            if column.type in (Type.INT, Type.DECIMAL):
-                yield from _propose(column, [each for each in updates if each.steps(column.name)])
+    for table, column, updates in quantities(evidence):
+        subject, own = f"{table.name}.{column.name}", spell(table.name, column.name)
+        stepping = [each for each in updates if each.steps(column.name)]
+        # Whoever fills in a form may enter any number.
+        opening = [
+            each for each in evidence.accesses(table, Verb.INSERT) if any(v.varies for v in each.stores(column.name))
+        ]
+        setting = [each for each in updates if len(each.steps(column.name)) < len(each.changes(column.name))]
+        assumed = _amounts_not_negative(column, stepping)
+        found: dict[bool, tuple[Access, Span, Sum]] = {}
+        for update in stepping:
+            for falling, limit, span in _checked_limits(update, column):
+                found.setdefault(falling, (update, span, limit))
+        for falling, (update, span, limit) in found.items():
+            limits = evidence.changing(table, *(each.column for each, _ in limit.terms if isinstance(each, Stored)))
+            exempt = names_of((*opening, *setting, *limits), but=[update.flow])
+            ending = "within-limit" if not falling else "not-negative" if limit == Sum() else "above-limit"
+            rule = f"{own} {'>=' if falling else '<='} {_spell_limit(limit, table, column)}"
+            seen_in = f"{update.flow.name} checks {subject} ({span}) before it {'lowers' if falling else 'raises'} it"
+            yield Proposal(Pattern.QUANTITY, title(subject, ending), Kind.ABSOLUTE, rule, seen_in, exempt, assumed)
+        taking = [each for each in stepping if any(_falls(step) for step in each.steps(column.name))]
+        if taking and not found and _STOCK.search(subject) and not re.search("lock|reserv|frozen", column.name):
+            seen_in = f"{taking[0].flow.name} takes from {subject} ({taking[0].span}), which is named as stock is"
+            name, exempt = title(subject, "not-negative"), names_of((*opening, *setting), but=[taking[0].flow])
+            yield Proposal(Pattern.STOCK, name, Kind.ABSOLUTE, f"{own} >= 0", seen_in, exempt, assumed)
 
 
-def _propose(column: Column, updates: list[Access]) -> Iterator[Proposal]:
-    seen = set()
-    for update in updates:
-        table = update.table
-        for test, span in update.flow.tests(update, column.name):
-            for falling, limit in _limits(update, column, test) if test.op in _ORDERS else ():
-                if falling in seen or not (bound := _spell_limit(limit, table, column)):
-                    continue
-                seen.add(falling)
-                subject = f"{table.name}.{column.name}"
-                ending = "within-limit" if not falling else "not-negative" if limit == Sum() else "above-limit"
-                yield Proposal(
-                    Pattern.QUANTITY,
-                    title(subject, ending),
-                    Kind.ABSOLUTE,
-                    f"{spell(table.name, column.name)} {'>=' if falling else '<='} {bound}",
-                    f"{update.flow.name} checks {subject} ({span}) before it {'lowers' if falling else 'raises'} it",
-                    _amounts_not_negative(column, updates),
-                )
+def _falls(step: Sum) -> bool:
+    return all(factor < 0 for _, factor in step.terms) if step.terms else step.constant < 0
+
+
+def _checked_limits(update: Access, column: Column) -> Iterator[tuple[bool, Sum, Span]]:
+    """Whether the column falls, its limit, and the place of the check."""
+    flow, table = update.flow, update.table
+    for test, span in flow.tests(update.guard, update.where, update.written[column.name]):
+        for falling, limit in _limits(update, column, test) if test.op in ORDERS else ():
+            if not _spell_limit(limit, table, column):
+                continue
+            if not limit.terms and not any(step.terms for step in update.steps(column.name)):
+                world = flow.where_all(table, column.name, limit.constant + (-_FAR if falling else _FAR))
+                if world.allows(update.guard, update.where):
+                    continue  # The comparison is about something else.
+            yield falling, limit, span or update.span
 
 
 def _limits(update: Access, column: Column, test: Apply) -> Iterator[tuple[bool, Sum]]:
@@ -60,7 +82,7 @@ def _limits(update: Access, column: Column, test: Apply) -> Iterator[tuple[bool,
             limit += Sum(constant=1 if falling else -1)
         if falling and difference in (Sum.of(own), Sum.of(own) - Sum(constant=1)):
             yield True, Sum()  # It asks whether any is left.
-        elif limit.terms or (limit.constant <= 0 if falling else limit.constant > 0):
+        elif limit.terms or (limit.constant <= 0 if falling else limit.constant > 1):
             yield falling, limit
 
 

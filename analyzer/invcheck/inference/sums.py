@@ -1,12 +1,13 @@
 """Values as sums of unknowns, so that `qty - n` is recognized however the code spells it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import islice, product
 
 from invcheck_ir.expr import Apply, ColumnRef, Const, Expr, Op, Var
+from invcheck_ir.values import Value
 
 _MOST_CHOICES = 24  # Of one value. Branches multiply them, and the first few are evidence enough.
 
@@ -48,6 +49,8 @@ class Sum:
         return dict(self.terms).get(unknown, 0)
 
     def renamed(self, names: Mapping[Unknown, Stored]) -> "Sum":
+        if not any(unknown in names for unknown, _ in self.terms):
+            return self
         parts = (Sum.of(names.get(unknown, unknown)) * factor for unknown, factor in self.terms)
         return sum(parts, Sum(constant=self.constant))
 
@@ -56,9 +59,9 @@ class Sum:
         return any(not isinstance(unknown, Const) for unknown, _ in self.terms)
 
     @property
-    def literal(self) -> Const | None:
-        """The text or truth value that it is."""
-        return next((unknown for unknown, _ in self.terms if isinstance(unknown, Const)), None)
+    def value(self) -> Value:
+        """The number, text or truth value that it is, given that it does not vary."""
+        return next((unknown.value for unknown, _ in self.terms if isinstance(unknown, Const)), self.constant)
 
 
 Choices = tuple[Sum, ...]  # What a value may be, on one path or another. NULL is left out.
@@ -75,7 +78,7 @@ def choices(value: Expr, leaf: Callable[[Var | ColumnRef], Choices]) -> Choices:
             return (Sum(constant=number),)
         case Var() | ColumnRef():
             return leaf(value)
-        case Apply(Op.CAST | Op.COALESCE, (first, *_)):
+        case Apply(Op.CAST | Op.COALESCE | Op.TRIM, (first, *_)):
             return of(first)
         case Apply(Op.IF, (_, then, otherwise)):
             found = [*of(then), *of(otherwise)]
@@ -90,6 +93,6 @@ def choices(value: Expr, leaf: Callable[[Var | ColumnRef], Choices]) -> Choices:
     return tuple(islice(dict.fromkeys(found), _MOST_CHOICES))
 
 
-def overlap(some: Choices, others: Choices) -> bool:
+def overlap(some: Iterable[Sum], others: Iterable[Sum]) -> bool:
     """Whether two values can come from one source. Equal constants show nothing."""
-    return any(each.varies and each in others for each in some)
+    return any(each.varies for each in frozenset(some).intersection(others))

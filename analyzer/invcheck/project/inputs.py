@@ -4,6 +4,7 @@ With no manifest, one is worked out from the folder, and all that follows is the
 """
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
@@ -24,6 +25,8 @@ from invcheck_ir.system import Bounds, Fault, Service, System
 from invcheck_java import Settings
 from invcheck_java.libraries.jpa import EntityTable
 from invcheck_sql import Catalog, rule_warnings, suggest
+
+_TEXT = re.compile(r"'((?:[^']|'')*)'")
 
 
 @dataclass(frozen=True)
@@ -161,6 +164,8 @@ def _services(
 
 
 def _settings(manifest: Manifest, system: System, folders: Folders) -> Settings:
+    conditions = (each.assume or "" for each in (manifest.functionalities or {}).values())
+    rules = (*(each.rule for each in manifest.invariants), *manifest.assume, *conditions)
     return Settings(
         loop=system.bounds.loop,
         autocommit=bool(manifest.autocommit),
@@ -169,6 +174,7 @@ def _settings(manifest: Manifest, system: System, folders: Folders) -> Settings:
         links={name: tuple(handlers) for name, handlers in manifest.links.items()},
         harmless=frozenset(manifest.harmless),
         faults=system.faults,
+        rule_texts=frozenset(text.replace("''", "'") for rule in rules for text in _TEXT.findall(rule)),
     )
 
 

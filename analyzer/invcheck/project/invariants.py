@@ -49,7 +49,7 @@ def read_rules(
             problems.append(Diagnostic("duplicate-invariant", message, span, "give each its own name"))
         names.add(spec.name)
         if rule := read(spec.rule, document.value("invariants", index, "rule"), _MOMENTS[spec.kind]):
-            invariants.append(Invariant(spec.name, spec.kind, rule, spec.description))
+            invariants.append(Invariant(spec.name, spec.kind, rule, spec.description, frozenset(spec.exempt)))
     assumed = (read(text, document.value("assume", index), frozenset()) for index, text in enumerate(manifest.assume))
     return (*invariants, *derived), tuple(rule for rule in assumed if rule)
 

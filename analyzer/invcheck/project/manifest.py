@@ -32,7 +32,7 @@ BOUND_LIMITS = {"requests": (1, 8), "rows": (0, 16), "loop": (0, 32)}  # The lea
 MAX_RULE_LENGTH = 5_000
 
 _SYNONYMS = {"postgresql": "postgres", "mariadb": "mysql"}
-_DISPENSABLE = ("isolation", "autocommit", "faults", "bounds", "links", "harmless", "timing")
+_DISPENSABLE = ("isolation", "autocommit", "faults", "bounds", "links", "harmless", "cuts", "timing")
 
 
 def _usual_spelling(word: object) -> object:
@@ -77,6 +77,7 @@ class InvariantSpec(_Part):
     kind: Annotated[Kind, _ANY_SPELLING]
     rule: RuleText
     description: str = ""
+    exempt: list[Name] = Field([], alias="except")  # The functionalities that it does not bind.
 
 
 class FunctionalitySpec(_Part):
@@ -88,6 +89,19 @@ class BoundsSpec(_Part):
     requests: StrictInt = _bound("requests")
     rows: StrictInt = _bound("rows")
     loop: StrictInt = _bound("loop")
+
+
+class CutSpec(_Part):
+    functionality: Name
+    service: Name
+    by: Annotated[Literal["call", "message", "outbox", "saga"], _ANY_SPELLING]
+    compensation: Name | None = None  # As Class.method.
+
+    @model_validator(mode="after")
+    def _compensates_a_saga(self) -> Self:
+        if (self.by == "saga") != (self.compensation is not None):
+            raise ValueError("must name a 'compensation' if it is by 'saga', and only then")
+        return self
 
 
 class ServiceTime(_Part):
@@ -122,6 +136,7 @@ class Manifest(_Part):
     autocommit: StrictBool = False  # Where it is not given, it depends on how the code gets its connection.
     faults: list[Annotated[Fault, _ANY_SPELLING]] = []
     bounds: BoundsSpec = BoundsSpec()
+    cuts: list[CutSpec] = []
     timing: Timing = Timing()
 
     def written(self) -> dict[str, Any]:
@@ -160,6 +175,8 @@ def _set_aside(mistake: ErrorDetails, data: Any) -> None:
             del reduce(getitem, path, data)[key]
         case (key, *_) if key in _DISPENSABLE:
             data.pop(key, None)
+        case ("invariants", index, "except", *_):
+            data["invariants"][index].pop("except", None)
         case ("invariants", index, key):
             data["invariants"][index][key] = {"kind": "absolute", "rule": "TRUE"}.get(str(key), f"#{index}")
         case _:

@@ -46,7 +46,7 @@ def draft(tmp_path):
         drafted = draft_manifest(tmp_path)
         assert [gap for each in drafted.functionalities for gap in each.gaps] == []
         (tmp_path / "invcheck.json").write_text(drafted.text)
-        return [each.rule for each in drafted.proposals]
+        return [" except ".join((each.rule, *each.exempt)) for each in drafted.proposals]
 
     return write
 
@@ -127,7 +127,7 @@ def conserved(level):
     ("bodies", "rules"),
     [
         ([TAKE + SELL], [conserved(LEVEL % "")]),
-        ([TAKE + SELL, CANCEL + GIVE], [conserved(LEVEL % " AND c.state IS DISTINCT FROM 'VOID'")]),
+        ([TAKE + SELL, CANCEL + GIVE], [conserved(LEVEL % " AND NOT COALESCE(c.state = 'VOID', FALSE)")]),
         (
             [
                 'update("UPDATE item SET qty = qty + 1 WHERE id = ?", id);' + SELL,
@@ -135,8 +135,9 @@ def conserved(level):
             ],
             ["FOR item p p.qty = (SELECT COUNT(*) FROM sale c WHERE c.item_id = p.id)"],
         ),
-        ([TAKE + SELL, GIVE], []),  # Restocking leaves no row.
-        ([TAKE + SELL, 'update("DELETE FROM sale WHERE id = ?", id);'], []),  # Nor does purging give stock back.
+        ([TAKE + SELL, GIVE], [conserved(LEVEL % "") + " except f1"]),  # Restocking leaves no row.
+        ([TAKE + SELL, 'update("DELETE FROM sale WHERE id = ?", id);'], [conserved(LEVEL % "") + " except f1"]),
+        ([TAKE, SELL], []),
     ],
 )
 def test_counters_beside_their_rows(draft, bodies, rules):
@@ -165,20 +166,117 @@ def test_copied_columns(draft, value, rules):
     assert draft(MEMBER % "" + POST, body) == rules
 
 
+NOTE = 'update("INSERT INTO note (thing) VALUES (?)", id);'
+THERE = 'exists("SELECT 1 FROM item WHERE id = ?", id)'
+DROP = 'update("DELETE FROM item WHERE id = ?", id);'
+DROP_NOTES = 'update("DELETE FROM note WHERE thing = ?", id);'
+
+
 @pytest.mark.parametrize(
-    ("table", "column", "proposed"),
+    ("key", "bodies", "proposed"),
     [
-        ("note", "item_id INT NOT NULL", True),
-        ("note", "thing INT NOT NULL", True),  # Only the code shows it.
-        ("note", "item_id INT NOT NULL REFERENCES item", False),
-        ("audit_log", "item_id INT NOT NULL", False),
+        ("", [f"if ({THERE}) {NOTE}", DROP_NOTES + DROP], True),
+        ("", [f"if ({THERE}) {NOTE}", f'if (!exists("SELECT 1 FROM note WHERE thing = ?", id)) {DROP}'], True),
+        ("REFERENCES item", [f"if ({THERE}) {NOTE}", DROP_NOTES + DROP], False),
+        ("", [f"if ({THERE}) {NOTE}", DROP], False),
+        ("", [f"{THERE}; {NOTE}", DROP_NOTES + DROP], False),
     ],
 )
-def test_references_with_no_foreign_key(draft, table, column, proposed):
-    name = column.split()[0]
-    body = f'{QTY}; update("INSERT INTO {table} ({name}) VALUES (?)", id);'
-    rules = draft(f"{ITEM} CREATE TABLE {table} (id SERIAL PRIMARY KEY, {column});", body)
-    assert rules == [f"FOR note c EXISTS (SELECT 1 FROM item p WHERE c.{name} = p.id)"] * proposed
+def test_references_that_only_the_code_guards(draft, tmp_path, key, bodies, proposed):
+    rules = draft(f"{ITEM} CREATE TABLE note (id SERIAL PRIMARY KEY, thing INT NOT NULL {key});", *bodies)
+    assert rules == ["FOR note c EXISTS (SELECT 1 FROM item p WHERE c.thing = p.id)"] * proposed
+    assert broken_by(tmp_path) == [[("f0", "f1")]] * proposed
+
+
+def lock(body):
+    """The fixed twin, in which a request first locks every item."""
+    return 'exists("SELECT 1 FROM item FOR UPDATE"); ' + body
+
+
+def assign(column, value, key="id"):
+    return f'update("UPDATE item SET {column} = ? WHERE id = ?", {value}, {key});'
+
+
+def named(app):
+    return {
+        each["name"]: each.get("except", []) for each in json.loads((app / "invcheck.json").read_text())["invariants"]
+    }
+
+
+OTHER_QTY = 'number("SELECT qty FROM item WHERE id = ?", n)'
+MOVE = assign("qty", f"{QTY} - s.length()") + assign("qty", f"{OTHER_QTY} + s.length()", "n")
+STATE = 'number("SELECT most FROM item WHERE id = ?", id)'
+SOLD = 'number("SELECT %s FROM sale WHERE item_id = ?", id)'
+STAY = """CREATE TABLE stay (
+    id SERIAL PRIMARY KEY, item_id INT NOT NULL REFERENCES item, starts INT NOT NULL, ends INT NOT NULL);"""
+BOOK = """if (!exists("SELECT 1 FROM stay WHERE item_id = ? AND starts < ? AND ends > ?", id, s.length(), n))
+    update("INSERT INTO stay (item_id, starts, ends) VALUES (?, ?, ?)", id, n, s.length());"""
+CANCEL_OPEN = f"if ({STATE} != 0) return; {assign('most', 9)}"
+SHIP_OPEN = f"if ({STATE} == 0) {assign('most', 1)}"
+TWICE, BOTH = [("f0", "f0")], [("f0", "f1")]
+
+
+@pytest.mark.parametrize(
+    ("name", "bodies", "sets"),
+    [
+        ("item-qty-is-conserved", [MOVE], TWICE),
+        ("item-most-is-final", [CANCEL_OPEN, SHIP_OPEN], BOTH),
+        ("one-sale-for-each-item", [f"{CANCEL_OPEN} {SELL}"], TWICE),
+        ("sale-item-id-within-limit", [f"if ({SOLD % 'COUNT(*)'} < {STATE}) {SELL}"], TWICE),
+        ("sale-item-id-within-limit", [f"if ({SOLD % 'COUNT(*)'} >= 2) return; {SELL}"], TWICE),
+        ("sale-item-id-within-limit", [f"if ({SOLD % 'COALESCE(SUM(n), 0)'} + n <= {STATE}) {SELL}"], TWICE),
+        ("item-qty-is-the-total", [SELL + assign("qty", SOLD % "SUM(n)")], TWICE),
+        ("stay-item-id-no-overlap", [BOOK], TWICE),
+    ],
+)
+def test_rules_that_each_request_keeps_and_two_break(draft, tmp_path, name, bodies, sets):
+    for twin, expected in ((bodies, sets), (map(lock, bodies), [])):
+        draft(ITEM + SALE + STAY, *twin)
+        assert (named(tmp_path), broken_by(tmp_path)) == ({name: []}, [expected])
+
+
+def test_stock_comes_back_once_when_the_order_of_its_line_is_cancelled(draft, tmp_path):
+    schema = f"""{ITEM} CREATE TABLE cart (id SERIAL PRIMARY KEY, state INT NOT NULL);
+        CREATE TABLE line (cart_id INT PRIMARY KEY REFERENCES cart, item_id INT NOT NULL, n INT NOT NULL);"""
+    cancel = f"""if (number("SELECT state FROM cart WHERE id = ?", id) != 0) return;
+        update("UPDATE cart SET state = 2 WHERE id = ?", id);
+        ResultSet line = bind("SELECT item_id, n FROM line WHERE cart_id = ?", id).executeQuery();
+        if (!line.next()) return;
+        id = line.getInt(1); n = line.getInt(2); {GIVE}"""
+    draft(schema, cancel, GIVE)
+    assert named(tmp_path) == {"item-qty-adds-up": ["f1"]}
+    assert broken_by(tmp_path) == [TWICE]
+
+
+def test_a_form_that_sets_any_state_is_exempt_and_a_state_that_nothing_checks_gets_no_rule(draft, tmp_path):
+    draft(ITEM, CANCEL_OPEN, SHIP_OPEN, assign("most", "n"))
+    assert (named(tmp_path), broken_by(tmp_path)) == ({"item-most-is-final": ["f2"]}, [BOTH])
+    assert draft(ITEM, assign("most", 1), assign("most", 9)) == []
+
+
+LOOSE = "CREATE TABLE item (id SERIAL PRIMARY KEY, qty INT, most INT);"
+ADD = 'update("INSERT INTO item (qty, most) VALUES (?, 0)", n);'
+PRESENT, ABOVE = "item.qty IS NOT NULL", "item.qty IS NOT NULL AND item.qty > 0"
+
+
+@pytest.mark.parametrize(
+    ("seed", "bodies", "facts"),
+    [
+        ("", [f"if (n > 0) {ADD}"], [ABOVE]),
+        ("", [f"if (n < 1) throw new IllegalStateException(); {ADD}", f"if (n >= 0) {GIVE}"], [ABOVE]),
+        ("", [ADD], [PRESENT]),
+        ("", [f"if (n > 0) {ADD}", assign("qty", f"{QTY} * n")], [PRESENT]),
+        ("", [f"if (n > 0) {ADD}", 'update("UPDATE item SET qty = NULL");'], ["item.qty > 0"]),
+        ("", [f"if (n > 0) {ADD}", 'update("UPDATE item SET qty = most");'], [f"{PRESENT} AND item.qty >= 0"]),
+        ("INSERT INTO item VALUES (1, 5, 5), (2, -1, 5);", [f"if (n > 0) {ADD}"], [PRESENT]),
+        ("INSERT INTO item (most) VALUES (5);", [f"if (n > 0) {ADD}"], ["item.qty > 0"]),
+        ("INSERT INTO item SELECT 1, 2, 3;", [f"if (n > 0) {ADD}"], []),
+        ("", [], []),  # Nothing shows where the rows come from.
+    ],
+)
+def test_a_fact_is_kept_if_the_seed_data_and_every_write_keep_it(draft, tmp_path, seed, bodies, facts):
+    draft(LOOSE + seed, f'if ({QTY} > 7) update("DELETE FROM item");', *bodies)
+    assert json.loads((tmp_path / "invcheck.json").read_text()).get("assume", []) == facts
 
 
 def test_a_large_application_keeps_the_usual_bounds(draft, tmp_path):

@@ -71,7 +71,8 @@ def regrouped(manifest: Json, system: System, groups: Groups) -> Json:
             "sources": not services and folders,
         }
         services[name] = {key: value for key, value in service.items() if value}
-    return {**manifest, "services": services}
+    kept = {key: value for key, value in manifest.items() if key != "cuts"}  # They name the old services.
+    return {**kept, "services": services}
 
 
 def monolith_of(manifest: Json, system: System) -> Json:

@@ -45,15 +45,17 @@ Instant = Callable[[Point], Term]  # A moment in the run, known by which points 
 
 
 class Order:
-    def __init__(self, terms: Terms) -> None:
+    def __init__(self, terms: Terms, whole_lane: int | None = None) -> None:
         self.terms = terms
+        self._whole_lane = whole_lane  # All its points have one time.
         self.times: list[Term] = []
         self.rules: list[Term] = []
         self.unbroken: list[Term] = []  # Each says that nobody runs between two points of a lane.
 
     def extend(self, lane: Lane, glued: Term) -> Point:
         """The lane's next point. Where `glued` holds, nothing comes between it and the one before."""
-        point = Point(lane, len(lane.points), self.terms.var(f"time {lane.rank}.{len(lane.points)}", Sort.INT))
+        moment = 0 if lane.rank == self._whole_lane else len(lane.points)
+        point = Point(lane, len(lane.points), self.terms.var(f"time {lane.rank}.{moment}", Sort.INT))
         if lane.points:
             last = lane.points[-1].time
             self.rules += [last.le(point.time), glued.implies(point.time.le(last))]

@@ -47,7 +47,8 @@ class Strand:
 
 
 class Plan:
-    def __init__(self, system: System, functionalities: Sequence[Functionality]) -> None:
+    def __init__(self, system: System, functionalities: Sequence[Functionality], whole: int | None = None) -> None:
+        """With `whole`, only the simplest schedules are encoded: nothing interrupts that request, and nobody waits."""
         self._system = system
         self.strands: list[Strand] = []
         self.changes: list[set[Place]] = []  # For each lane, what it can change in rows that are already there.
@@ -58,6 +59,8 @@ class Plan:
             if functionality.redeliverable and Fault.DUPLICATE in system.faults:
                 again = Delivery("", duplicate=True)
                 root.deliveries[again] = self._strand(Thread(request, (again,)), functionality.body, None)
+        self.whole_lane = None if whole is None else self.roots[whole].lane
+        self.may_wait = whole is None and len(self.changes) > 1
         self.locking = interleaved_services(system, functionalities)
         # Where weaker transactions, or steps outside SQL, can come inside a serializable transaction.
         self.porous = {service for each in functionalities for service in _made_porous_by(each, system)}

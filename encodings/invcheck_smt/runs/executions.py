@@ -165,7 +165,7 @@ class StatementEncoder:
         # A serializable transaction that is atomic and has not yielded is simply run later, as a retry would be.
         service = system.service_of(execute)
         atomic = serializable and not (service and service.name in self.stage.plan.porous)
-        may_wait = self.terms.const(locks and len(self.stage.plan.changes) > 1) & (
+        may_wait = self.terms.const(locks and self.stage.plan.may_wait) & (
             connection.yielded if atomic else self.terms.true
         )
         start = self._course.point()

@@ -26,7 +26,7 @@ class Stage:
         self.terms = initial.terms
         self.system: System = initial.system
         self.plan = plan
-        self.order = Order(self.terms)
+        self.order = Order(self.terms, plan.whole_lane)
         self.history = History(initial, plan)
         self.locks = Locks(self.terms)
         self.exclusion = Exclusion(self.terms)

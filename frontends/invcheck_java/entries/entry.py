@@ -8,7 +8,7 @@ from invcheck_ir.source import Diagnostic, Span
 from invcheck_java.index.classes import Classes, JavaClass, Method
 from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.interpreter.state.models import Extension
-from invcheck_java.interpreter.state.values import Value
+from invcheck_java.interpreter.state.values import NULL, Value
 from invcheck_java.interpreter.symbols import Request, Symbols
 from invcheck_java.syntax import tree
 
@@ -25,6 +25,11 @@ def bound_input(m: Machine, parameter: tree.Variable, symbols: Symbols) -> Value
     assert symbols.context
     provided = (extension.provide(m, parameter, symbols.context) for extension in m.environment.extensions)
     return next(filter(None, provided), None) or replace(symbols, nulls=True).optional(parameter.type)
+
+
+def made_later(m: Machine, parameter: tree.Variable, symbols: Symbols) -> Value:
+    """For an entry whose `run` makes the arguments itself."""
+    return NULL
 
 
 def request_of(m: Machine) -> Request:

@@ -31,11 +31,11 @@ _HOMES = {
 
 def qualified_name(annotation: tree.Annotation, owner: JavaClass) -> str | None:
     """None if the file has no import of it by name, and the application does not declare it."""
-    written = f"{annotation.qualifier}.{annotation.name}".lstrip(".")
+    written = annotation.written
     with suppress(UnreadableError):
         if isinstance(kind := owner.resolve(written), JavaClass) and kind.kind == "interface":
             return kind.qualified
-    if annotation.qualifier:
+    if "." in written:
         return written
     return next((each for each in owner.file.imports if each.endswith(f".{annotation.name}")), None)
 
@@ -53,6 +53,11 @@ def _is_namesake(annotation: tree.Annotation, owner: JavaClass) -> bool:
 def find(modifiers: tree.Modifiers, owner: JavaClass, *names: str) -> tree.Annotation | None:
     found = _find(modifiers, owner, names)
     return found[0] if found else None
+
+
+def spelt(modifiers: tree.Modifiers, simple_name: str) -> tree.Annotation | None:
+    """The annotation that is written with a simple name, whichever package it comes from."""
+    return next((each for each in modifiers.annotations if each.name.rpartition(".")[2] == simple_name), None)
 
 
 def on_class(cls: JavaClass, *names: str) -> Found | None:

@@ -184,7 +184,14 @@ class Symbols:
             variable = held.declaration
             place = replace(self, context=held.owner, within=(*self.within, cls)).at(variable.name)
             refuses_null = variable.modifiers.annotation("NonNull")  # Lombok's setters and constructors do.
-            return (place.value if refuses_null else place.part)(variable.type.substituted(bound))
+            make = (
+                place.value
+                if refuses_null
+                else place.optional
+                if variable.modifiers.annotation("Nullable")
+                else place.part
+            )
+            return make(variable.type.substituted(bound))
 
         fields = {each: value_of(each) for each in cls.instance_fields}
         instance = Instance(cls, shared=False)

@@ -1,8 +1,6 @@
 """Hands a message to the listeners of its destination."""
 
-import re
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 
 from invcheck_ir.build import const, null
@@ -10,26 +8,23 @@ from invcheck_ir.expr import FALSE, TRUE, Apply, Expr, Op, Var
 from invcheck_ir.program import Cut, Origin
 from invcheck_ir.source import UnreadableError
 from invcheck_ir.values import Type
+from invcheck_java.entries.entry import request_of
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import Method
 from invcheck_java.interpreter import java, links
 from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.interpreter.state.values import NULL, Scalar, Slot, Unknown, Value, string
+from invcheck_java.interpreter.symbols import Symbols
 from invcheck_java.libraries.jackson import documents
-from invcheck_java.libraries.messaging import envelopes, tasks
+from invcheck_java.libraries.messaging import containers, envelopes, exchanges, tasks
 from invcheck_java.libraries.messaging.consumers import other_consumers
 from invcheck_java.libraries.messaging.envelopes import Envelope
-from invcheck_java.libraries.messaging.listeners import TOPICS, Listener, is_known, listeners, settings
-from invcheck_java.libraries.messaging.places import at
+from invcheck_java.libraries.messaging.listeners import RABBIT, TOPICS, Listener, is_known, listeners, settings
+from invcheck_java.libraries.messaging.places import at, listening
 from invcheck_java.libraries.spring.aop import advice
 from invcheck_java.libraries.spring.context import beans
+from invcheck_java.libraries.spring.context.settings import remember_if_configured
 from invcheck_java.libraries.spring.tx.transactions import new_thread
-
-_USUAL_ATTEMPTS = 3
-_BEAN_PROPERTY = re.compile(r"#\{\s*@?(\w+)\.(\w+(?:\(\))?)\s*\}")
-_MAY_LISTEN = (
-    r"@(?!Event|TransactionalEvent)\w+Listener\b|\b(Binding|StreamsBuilder)\b|@Bean\b[^;]*\b(Consumer|Function)<"
-)
 
 
 def may_crash(m: Machine) -> None:
@@ -70,31 +65,6 @@ def publish(m: Machine, broker: str, destination: Value, message: Envelope) -> N
     each_name(m, destination, known, lambda name: deliver(m, broker, name, sealed))
 
 
-def listening(m: Machine, broker: str) -> list[Listener]:
-    """With the destinations that only their beans know."""
-    m.environment.classes.require_readable(_MAY_LISTEN)
-    found = (each for each in listeners(m.environment.classes) if each.broker == broker)
-    return m.shared(("listeners", broker), lambda: [_evaluated(m, each) for each in found])
-
-
-def _evaluated(m: Machine, listener: Listener) -> Listener:
-    def evaluate(destination: str) -> str:
-        reference = _BEAN_PROPERTY.fullmatch(destination)
-        if not reference:
-            return destination
-        bean, member = reference.groups()
-        owners = [each for each in beans.all_candidates(listener.application) if bean in each.names]
-        if not owners and bean != "__listener":
-            return destination
-        getter = member.removesuffix("()") if "(" in member else f"get{member[0].upper()}{member[1:]}"
-        with at(m, listener.application, listener.method):
-            name = java.invoke(m, owners[0].value(m) if owners else beans.bean(m, listener.bean), getter)
-        return name.constant if isinstance(name, Scalar) and isinstance(name.constant, str) else destination
-
-    with m.under(TRUE):
-        return replace(listener, destinations=tuple(map(evaluate, listener.destinations)))
-
-
 def _linked_listeners(m: Machine, destination: str | None) -> list[Listener] | None:
     names = links.linked(m) if destination is None else m.settings.links.get(destination)
     found = [each for each in listeners(m.environment.classes) if any(_is_named(each, name) for name in names or ())]
@@ -117,7 +87,7 @@ def deliver(m: Machine, broker: str, destination: str | None, message: Envelope)
         label = f"the {broker} {destination}" if destination else f"another {broker}"
         m.note("outside-listener", f"nothing in the sources listens to {label}", "add the sources of its listeners")
     groups: dict[object, list[Listener]] = {}
-    for listener in receivers:
+    for listener in (each for each in receivers if message.committed in (None, containers.reads_committed(m, each))):
         groups.setdefault(listener.group, []).append(listener)
     for members in groups.values():
         rivals = list({each.name: each for each in members if _handles(each, members, message)}.values())
@@ -139,12 +109,12 @@ def ask(m: Machine, broker: str, destinations: Sequence[str], message: Envelope)
         m.note("outside-listener", "nothing in the sources answers this message", "add the sources of its listener")
         return Unknown("the reply to a message", m.span)
     if len(receivers) > 1:
-        m.unreadable("a request that has several listeners is not modelled", "use a plain send", "unresolved-message")
+        m.unreadable("a request that has several listeners is not modelled", links.link_hint(m), "unresolved-message")
     (listener,) = receivers.values()
 
     def answer() -> Value:
         with new_thread(m, listener.application.service), at(m, listener.application, listener.method):
-            return documents.write(m, listen(listener, m, _arguments(m, listener.method, message)))
+            return documents.write(m, _call(m, listener, _arguments(m, listener.method, message)))
 
     span = m.span
     m.terms.body.append(Cut(m.guard, span))
@@ -208,62 +178,69 @@ def _start(m: Machine, listener: Listener, message: Envelope, channel: str) -> N
         method = listener.method
         with at(m, listener.application, method):
             try:
-                listen(listener, m, _arguments(m, method, message))
+                _consume(m, listener, message, partial(_arguments, m, method, message))
             except UnreadableError as error:
                 m.gap(error)
 
-    key = _key(m, message) if channel else None
-    java.send(m, listener.name, run, channel=f"{channel} by {key.type.name}" if key else "", key=key)
+    placed = m.is_null(message.header(m, envelopes.PARTITION)) != TRUE  # A given partition wins over the key.
+    key = _key(m, message.header(m, envelopes.PARTITION if placed else envelopes.KEY)) if channel else None
+    ordered = f"{channel} by {'partition' if placed else key.type.name}" if key else ""
+    java.send(m, listener.name, run, channel=ordered, key=key)
 
 
-def _key(m: Machine, message: Envelope) -> Expr | None:
+def _key(m: Machine, key: Value) -> Expr | None:
     """Keys are compared as they are serialized. An object's key orders nothing here."""
-    key = message.header(m, envelopes.KEY)
     if isinstance(key, Unknown):
         key = java.as_scalar(m, key, "String")
     return m.terms.if_(key.null, null(key.term.type), key.term) if isinstance(key, Scalar) else None
 
 
-def listen(listener: Listener, m: Machine, arguments: Sequence[Value]) -> Value:
-    """Call a listener, and forward what it returns to the destination of its @SendTo."""
-    with beans.on_behalf_of(m, listener.application.service):
-        advice.check_service(m, listener.application)
-        result = _with_retries(m, listener, arguments)
+def listen(listener: Listener, m: Machine, _: Sequence[Value]) -> Value:
+    """Give a listener a message from outside. Each further attempt gets new objects, made of the same inputs."""
+    method, m.serving = listener.method, listener.application.service
+
+    def make_arguments() -> list[Value]:
+        parameters = method.declaration.parameters
+        places = [Symbols(m, method.owner, (each.name,), request_of(m)) for each in parameters]
+        return [envelopes.input_argument(m, *each) for each in zip(parameters, places, strict=True)]
+
+    arguments = make_arguments()
+    unused = [arguments]
+    carrier = envelopes.payload_parameter(listener)
+    payload = arguments[method.declaration.parameters.index(carrier)] if carrier else NULL
+    message = payload if isinstance(payload, Envelope) else Envelope(payload)
+    return _consume(m, listener, message, lambda: unused.pop() if unused else make_arguments())
+
+
+def _consume(m: Machine, listener: Listener, message: Envelope, arguments: Callable[[], list[Value]]) -> Value:
+    """Run a listener as its container does."""
+
+    def set_aside(topic: Value | None) -> None:
+        """Send a message that has failed for good to a topic, or else to its queue's dead-letter exchange."""
+        sealed = Envelope(message.sealed(m).payload, message.headers.content)
+        if topic:
+            publish(m, TOPICS, topic, sealed)
+        for queue in exchanges.dead_letter_queues(m, listener) if topic is None else ():
+            deliver(m, RABBIT, queue, sealed)
+
+    def handle_dead_letter(handler: Method) -> None:
+        java.call_method(m, handler, beans.bean(m, listener.bean), _arguments(m, handler, message.sealed(m)))
+
+    consumption = containers.Consumption(
+        listener, message, lambda: _call(m, listener, arguments()), set_aside, handle_dead_letter
+    )
+    return containers.consume(m, consumption)
+
+
+def _call(m: Machine, listener: Listener, arguments: Sequence[Value]) -> Value:
+    """Call a listener once, and forward what it returns to the destination of its @SendTo."""
+    advice.check_service(m, listener.application)
+    result = java.call_method(m, listener.method, beans.bean(m, listener.bean), arguments)
     mark = listener.method.declaration.modifiers.annotation("SendTo")
     for name in settings(listener.application, mark, listener.method.owner) if mark else ():
         if not is_known(name) or "!{" in name or (listener.broker != TOPICS and "/" in name):
-            m.unreadable(f"the destination {name} is not known", "send the reply with a template", "unresolved-message")
+            m.unreadable("the destination of this @SendTo is not known", links.link_hint(m), "unresolved-message")
+        remember_if_configured(m, listener.application, name)
         forward = partial(publish, m, listener.broker, string(name))
         m.when(m.terms.not_(m.is_null(result)), partial(envelopes.each_envelope, m, result, forward))
     return result
-
-
-def _with_retries(m: Machine, listener: Listener, arguments: Sequence[Value]) -> Value:
-    """With @RetryableTopic a message comes again after a failure, and in the end goes to the @DltHandler."""
-    bean, method = beans.bean(m, listener.bean), listener.method
-    mark = method.declaration.modifiers.annotation("RetryableTopic")
-    if mark is None:
-        return java.call_method(m, method, bean, arguments)
-    given = next(iter(settings(listener.application, mark, method.owner, "attempts")), "")
-    attempts, most = int(given) if given.isdecimal() else _USUAL_ATTEMPTS, max(m.settings.loop, 1)
-    if attempts > most:
-        m.note("loop-bound", f"{listener.name} is tried at most {most} times", "raise the bound with --loop")
-    carrier = envelopes.payload_parameter(listener)
-    payload = next(
-        (value for each, value in zip(method.declaration.parameters, arguments, strict=True) if each is carrier), NULL
-    )
-    message = (payload if isinstance(payload, Envelope) else Envelope(payload)).sealed(m)
-
-    def call(handler: Method) -> Value:
-        return java.call_method(m, handler, bean, _arguments(m, handler, message))
-
-    def after_failure(left: int, error: Value) -> Value | None:
-        if left:
-            return m.catching(partial(call, method), partial(after_failure, left - 1))
-        for handler in (each for each in listener.bean.methods if each.declaration.modifiers.annotation("DltHandler")):
-            call(handler)
-        return None
-
-    return m.catching(
-        partial(partial(java.call_method, m), method, bean, arguments), partial(after_failure, min(attempts, most) - 1)
-    )

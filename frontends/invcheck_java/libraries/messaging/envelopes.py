@@ -4,23 +4,22 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from invcheck_ir.expr import TRUE, Expr
+from invcheck_ir.expr import FALSE, TRUE, Expr
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import JavaClass
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.state.machine import Machine
-from invcheck_java.interpreter.state.models import Call, Models
-from invcheck_java.interpreter.state.values import NULL, Object, Scalar, Slot, Unknown, Value, string
+from invcheck_java.interpreter.state.models import Call, Models, UnmodelledError
+from invcheck_java.interpreter.state.values import NULL, Cell, Object, Scalar, Slot, Unknown, Value, boolean, string
 from invcheck_java.interpreter.symbols import Symbols
 from invcheck_java.libraries.jackson import documents
 from invcheck_java.libraries.jdk.collections import Collection
-from invcheck_java.libraries.jdk.lang import Silent
 from invcheck_java.libraries.messaging.listeners import Listener
 from invcheck_java.syntax import tree
 
 MODELS = Models()
-TOPIC, KEY = "kafka_topic", "kafka_messageKey"
-_NAMES = {"TOPIC": TOPIC, "RECEIVED_TOPIC": TOPIC}
+TOPIC, KEY, PARTITION = "kafka_topic", "kafka_messageKey", "kafka_partitionId"
+_NAMES = {"TOPIC": TOPIC, "RECEIVED_TOPIC": TOPIC, "PARTITION": PARTITION, "PARTITION_ID": PARTITION}
 _NAMES |= dict.fromkeys(("KEY", "MESSAGE_KEY", "RECEIVED_KEY", "RECEIVED_MESSAGE_KEY"), KEY)
 MODELS.constants |= {("KafkaHeaders", constant): string(name) for constant, name in _NAMES.items()}
 _WRAPPERS = ("Message", "GenericMessage", "ConsumerRecord")
@@ -34,8 +33,10 @@ class Envelope(Object):
 
     kind = "Message"
 
-    def __init__(self, payload: Value, headers: Headers = ()) -> None:
+    def __init__(self, payload: Value, headers: Headers = (), committed: bool | None = None) -> None:
         self.payload, self.headers = payload, Slot(headers)
+        # A record in a Kafka transaction reaches some consumers when it is written, and others once it is committed.
+        self.committed = committed
 
     def parts(self) -> Iterable[Value]:
         return (self.payload,)
@@ -51,11 +52,12 @@ class Envelope(Object):
 
     def sealed(self, m: Machine) -> "Envelope":
         """As it goes over the wire."""
-        return Envelope(documents.write(m, self.payload), self.headers.content)
+        return Envelope(documents.write(m, self.payload), self.headers.content, self.committed)
 
 
-def addressed(payload: Value, topic: Value, key: Value = NULL) -> Envelope:
-    return Envelope(payload, ((TRUE, TOPIC, topic), (TRUE, KEY, key)))
+def addressed(payload: Value, topic: Value, key: Value = NULL, partition: Value = NULL) -> Envelope:
+    placed = () if partition is NULL else ((TRUE, PARTITION, partition),)
+    return Envelope(payload, ((TRUE, TOPIC, topic), (TRUE, KEY, key), *placed))
 
 
 def each_envelope(m: Machine, message: Value, action: Callable[[Envelope], Value | None]) -> Value:
@@ -67,7 +69,7 @@ def each_envelope(m: Machine, message: Value, action: Callable[[Envelope], Value
 @MODELS.static("GenericMessage Message", "new")
 def _new_message(call: Call) -> Value:
     if call.name != "withPayload" and call.kind != "Message" and call.arguments[1:]:
-        call.m.unreadable("these headers are not modelled", "set each with MessageBuilder.setHeader")
+        call.m.unreadable("these headers are not modelled", "a header may decide where it goes", "unresolved-message")
     return Envelope(call[0])
 
 
@@ -77,7 +79,7 @@ def _new_record(call: Call) -> Value:
     topic, *rest = call.arguments
     if len(rest) > 3 and isinstance(rest[-1], Collection | Unknown):
         rest.pop()  # Its headers.
-    return addressed(rest[-1], topic, rest[-2] if rest[1:] else NULL)
+    return addressed(rest[-1], topic, rest[-2] if rest[1:] else NULL, rest[0] if rest[2:] else NULL)
 
 
 @MODELS.method("Message", "*")
@@ -95,6 +97,33 @@ def _use_message(call: Call, message: Envelope) -> Value:
 
 
 # A listener's parameters.
+
+
+class Control(Object):
+    """An acknowledgment, a channel or a consumer: the means by which a listener hands its message back."""
+
+    kind = "ListenerControl"
+
+    def __init__(self) -> None:
+        self.requeued, self.rejected = Cell(boolean(FALSE)), Cell(boolean(FALSE))
+
+
+def control(m: Machine) -> Control:
+    return m.local("listener control", Control)
+
+
+@MODELS.method("ListenerControl", "*")
+def _answer_broker(call: Call, given: Control) -> Value:
+    m = call.m
+    if call.name in ("nack", "seek", "recover", "basicRecover"):
+        m.write(given.requeued, boolean(TRUE))
+    elif call.name in ("basicNack", "basicReject"):
+        requeue = java.as_condition(m, call[-1])
+        m.write(given.requeued, boolean(requeue))
+        m.write(given.rejected, boolean(m.terms.not_(requeue)))
+    elif call.name == "basicPublish":
+        raise UnmodelledError
+    return Unknown(f"{call.name}() of a listener's container", m.span, nullable=False)
 
 
 @dataclass(frozen=True)
@@ -161,7 +190,7 @@ def argument(m: Machine, parameter: tree.Variable, owner: JavaClass, message: En
     if name := _header_name(parameter, owner):
         return documents.read(m, message.received(m, name), documents.qualified(parameter.type, owner), owner)
     if not _carries_payload(parameter):
-        return Silent() if parameter.type.simple in _CONTROLS else message
+        return control(m) if parameter.type.simple in _CONTROLS else message
 
     payload = partial(read_payload, m, message.payload, owner=owner)
     single = type(message.payload) is not Collection
@@ -177,7 +206,7 @@ def input_argument(m: Machine, parameter: tree.Variable, symbols: Symbols) -> Va
     if _header_name(parameter, owner):
         return symbols.value(parameter.type) if required else symbols.optional(parameter.type)
     if not _carries_payload(parameter):
-        return Silent() if parameter.type.simple in _CONTROLS else Envelope(NULL)
+        return control(m) if parameter.type.simple in _CONTROLS else Envelope(NULL)
     keyed = parameter.type.simple == "ConsumerRecord"
 
     def headers(key: tree.TypeName) -> Headers:

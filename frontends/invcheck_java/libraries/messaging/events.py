@@ -1,4 +1,4 @@
-"""Spring's events within one service."""
+"""Events within one service: Spring's, and those on Guava's bus."""
 
 from collections.abc import Iterator
 from functools import lru_cache, partial
@@ -20,6 +20,7 @@ from invcheck_java.libraries.spring.tx import transactions
 from invcheck_java.syntax import tree
 
 MODELS = Models()
+GUAVA = Models(packages="com.google.common.eventbus")
 _MODULE_LISTENER = "ApplicationModuleListener"  # It is asynchronous, after the commit, in a transaction of its own.
 _MARKS = ("EventListener", "TransactionalEventListener", _MODULE_LISTENER)
 
@@ -44,7 +45,8 @@ def _source(call: Call, event: _Event) -> Value:
 
 
 class Events(Extension):
-    models = MODELS
+    def __init__(self) -> None:
+        self.models = Models(MODELS, GUAVA)
 
     def dispatch(self, call: Call) -> Value | None:
         if call.name not in ("publishEvent", "multicastEvent") or len(call.arguments) != 1:
@@ -107,7 +109,7 @@ def _notify(m: Machine, cls: JavaClass, method: Method, mark: tree.Annotation | 
     passes: Expr = TRUE
     if mark and (condition := annotations.text(mark, method.owner, "condition")):
         label = f"the condition {condition} of {method}"
-        m.note("unknown-value", f"{label} may or may not hold", "test it in the listener's code", mark.span)
+        m.note("unknown-value", f"{label} may or may not hold", "a violation may rest on either", mark.span)
         passes = m.terms.truth(m.choose(Type.BOOL, Origin.UNKNOWN, label))
     m.when(passes, schedule)
 
@@ -118,3 +120,37 @@ def _publish_result(m: Machine, result: Single) -> None:
         java.iterate(m, result, partial(publish, m))
     elif result is not NULL and not isinstance(result, tasks.Future):
         publish(m, result)
+
+
+class _Bus(Object):
+    kind = "EventBus"
+    reaches_database = True
+
+    def __init__(self, asynchronous: bool) -> None:
+        self.asynchronous = asynchronous
+
+
+@GUAVA.static("EventBus AsyncEventBus", "new")
+def _new_bus(call: Call) -> Value:
+    return _Bus(call.kind == "AsyncEventBus")
+
+
+@GUAVA.method("EventBus", "register unregister")
+def _register(call: Call, bus: _Bus) -> None:
+    """Every subscriber is taken to be registered, on every bus."""
+
+
+@GUAVA.method("EventBus", "post")
+def _post(call: Call, bus: _Bus) -> None:
+    """What a subscriber throws is only logged. One that registers itself is called past its proxy."""
+    m, event = call.m, java.require(call.m, call[0])
+    m.environment.classes.require_readable(r"@Subscribe\b")
+    for cls in beans.running(m).mentioning(r"@Subscribe\b"):
+        registered = (each.arguments for each in tree.find(cls.written, tree.Invoke) if each.name == "register")
+        bare = any(isinstance(argument, tree.This) for arguments in registered for argument in arguments)
+        for method in (each for each in cls.effective_methods if annotations.on_method(each, "Subscribe")):
+            proxy = beans.bean(m, cls)
+            notify = partial(java.call_method, m, method, proxy.target if bare else proxy, [event])
+            run = partial(m.catching, notify, lambda _: None)
+            wanted = java.is_a(m, event, method.owner.resolve(method.declaration.parameters[0].type.name))
+            m.when(wanted, partial(tasks.detach, m, str(method), run) if bus.asynchronous else run)

@@ -38,6 +38,7 @@ class Listener:
     destinations: tuple[str, ...]  # One that is not known keeps its `${...}` or `#{...}`.
     group: object  # Listeners of one group and destination share its messages out.
     mark: tree.Annotation | None = None  # None for a function of Spring Cloud Stream, or a topology.
+    factory: Method | None = None  # For those, the method that holds their code.
 
     @property
     def by_type(self) -> tree.Annotation | None:
@@ -165,7 +166,7 @@ def _functions(app: Application) -> Iterator[Listener]:
             )
             group = app.properties.get(f"spring.cloud.stream.bindings.{binding}.group") or method
             destinations = tuple(map(str.strip, bound_destination(app, binding).split(",")))
-            yield Listener(str(first), app, first.owner, method, TOPICS, destinations, group)
+            yield Listener(str(first), app, first.owner, method, TOPICS, destinations, group, factory=first)
 
 
 def definitions(app: Application) -> Iterator[tuple[str, Method]]:
@@ -191,4 +192,5 @@ def _sources(app: Application) -> Iterator[Listener]:
         owner, span = source.method.owner, source.method.declaration.span
         parameter = tree.Variable("record", tree.TypeName("ConsumerRecord", source.types), span=span)
         method = Method(owner, tree.Method(source.topic + TOPOLOGY_INPUT, (parameter,), tree.OBJECT, None, span=span))
-        yield Listener(f"{source.method}({source.topic})", app, owner, method, TOPICS, (source.topic,), method)
+        name = f"{source.method}({source.topic})"
+        yield Listener(name, app, owner, method, TOPICS, (source.topic,), method, factory=source.method)

@@ -5,7 +5,7 @@ State stores are not modelled: the other side of a join, and an aggregate so far
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 
 from invcheck_ir.expr import FALSE, TRUE, Expr
 from invcheck_ir.program import Origin
@@ -24,6 +24,7 @@ from invcheck_java.libraries.spring.context import beans
 from invcheck_java.syntax import tree
 
 MODELS = Models()
+_HINT = 'list the listeners of its topic under "links"'
 _OPTIONS = (
     "Consumed Produced Materialized StreamJoined Joined Grouped Named Printed Repartitioned Suppressed JoinWindows "
     "TimeWindows SessionWindows SlidingWindows Serdes JsonSerde Stores QueryableStoreTypes StoreQueryParameters"
@@ -75,19 +76,23 @@ def run_topology(m: Machine, topic: str, message: Envelope) -> None:
         fitting = [each for each in methods if each.declaration.result == parameter.type and each is not taker]
         named = [each for each in fitting if each.declaration.name == parameter.name] or fitting
         if len(named) != 1 or parameter.modifiers.annotation("Qualifier"):
-            m.unreadable(f"which stream {parameter.name} is, is not known", "name the parameter after its bean")
+            m.unreadable(f"which stream {parameter.name} is, is not known", _HINT)
         return build(named[0])
 
     def build(method: Method) -> Value:
         if method not in built:
             arguments = [argument(each, method) for each in method.declaration.parameters]
-            # Without its @Bean, since a call would otherwise get what it made at start-up.
-            plain = Method(method.owner, replace(method.declaration, modifiers=tree.Modifiers()))
-            built[method] = java.call_method(m, plain, beans.bean(m, method.owner).target, arguments)
+            built[method] = java.call_method(m, _plain(method), beans.bean(m, method.owner).target, arguments)
         return built[method]
 
     for method in methods:
         build(method)
+
+
+@lru_cache(maxsize=256)
+def _plain(method: Method) -> Method:
+    """The method without its @Bean, with which a call would get what it made at start-up."""
+    return Method(method.owner, replace(method.declaration, modifiers=tree.Modifiers()))
 
 
 @MODELS.static(_OPTIONS, "new *")
@@ -142,7 +147,7 @@ def _map(call: Call, stream: _Stream) -> Value:
         elif call.name in ("selectKey", "groupBy"):
             mapped.append(_Record(m.guard, result, record.value))
         else:
-            m.unreadable(f"the result of this {call.name}() is not known", "return KeyValue.pair(key, value)")
+            m.unreadable(f"the result of this {call.name}() is not known", _HINT)
 
     def run(record: _Record) -> None:
         result = _apply(call, record)
@@ -222,7 +227,7 @@ def _refuse(call: Call, stream: _Stream) -> Value:
     given = (each for each in (stream, *call.arguments) if isinstance(each, _Stream))
     if any(record.when != FALSE for each in given for record in each.records):
         message = f"{call.name}() of Kafka Streams is not modelled"
-        call.m.unreadable(message, 'list the listeners of its topic under "links"', "unmodelled-framework")
+        call.m.unreadable(message, _HINT, "unmodelled-framework")
     return stream
 
 

@@ -10,12 +10,13 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from invcheck_ir.expr import FALSE, TRUE, Expr, Select
-from invcheck_ir.program import Body, End, Execute, Instruction, Origin, Send, executions, instructions
+from invcheck_ir.program import Body, End, Execute, Instruction, Origin, Send, Touch, executions, instructions
 from invcheck_ir.values import Type
 from invcheck_ir.walk import tables_in
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import Method
 from invcheck_java.interpreter import java
+from invcheck_java.interpreter.state.entries import times_out
 from invcheck_java.interpreter.state.machine import Action, Machine
 from invcheck_java.interpreter.state.models import Call, Extension, Models
 from invcheck_java.interpreter.state.values import NULL, Cell, Instance, Object, Single, Thrown, Unknown, Value, boolean
@@ -30,7 +31,10 @@ _EXECUTORS = (
     "TaskExecutor AsyncTaskExecutor ThreadPoolTaskExecutor SimpleAsyncTaskExecutor TaskScheduler "
     "ThreadPoolTaskScheduler"
 )
-_USES_FUTURE = re.compile(r"(\.|::)(get\(\s*(\)|\w+\s*,)|join\b|then[A-Z]|allOf|handle|whenComplete|exceptionally)")
+_HINT = 'if the task cannot affect the invariants, list its method under "harmless" in the manifest'
+_USES_FUTURE = re.compile(
+    r"(\.|::)(get\(\s*(\)|\w+\s*,)|join\b|then[A-Z]|allOf|handle|whenComplete|exceptionally|\w+Timeout)"
+)
 
 
 @dataclass(eq=False)
@@ -79,7 +83,7 @@ def start(m: Machine, name: str, action: Action, awaited: bool = False) -> Futur
     task = body.pop()
     assert isinstance(task, Send)
     finished: Expr = TRUE
-    if any(isinstance(each, Execute | Send) for each in task.body):
+    if any(isinstance(each, Execute | Send | Touch) for each in task.body):
         finished = FALSE
         if awaited or _may_be_awaited(m):
             finished = terms.truth(m.choose(Type.BOOL, Origin.RANDOM, f"{name} finishes at once"))
@@ -103,9 +107,13 @@ def wait(m: Machine, future: Future) -> Value:
         body, end = future.place
         if future.finished == FALSE or body is not m.terms.body or _interferes(future.work, tuple(body[end:])):
             message = "waiting for a task that uses the database beside other work that does is not modelled"
-            m.unreadable(message, "wait for the task before going on", "parallel-tasks")
+            m.unreadable(message, _HINT, "parallel-tasks")
         m.assume(future.finished)
-        m.note("awaited-task", "a task that is waited for is taken to run as soon as it starts", "wait for it at once")
+        m.note(
+            "awaited-task",
+            "a task that is waited for is taken to run as soon as it starts",
+            "a later start is not tried",
+        )
     m.jump("throw", future.error, when=m.terms.not_(m.is_null(future.error)))
     return future.value
 
@@ -172,7 +180,7 @@ def _new_executor(call: Call) -> Value:
 @MODELS.method("Executor", "*")
 def _use_executor(call: Call, executor: _Executor) -> Value:
     m = call.m
-    if call.name in ("execute", "schedule"):
+    if call.name.startswith(("execute", "schedule")):  # A task that is repeated runs once for each request.
         detach(m, _task_name(m), partial(partial(java.apply, m), call[0]))
         return Future(finished=FALSE)
     if call.name.startswith("submit"):
@@ -215,7 +223,7 @@ def _join_thread(call: Call, thread: _Thread) -> None:
 
 @MODELS.method("Unknown", "await")
 def _cannot_wait(call: Call, receiver: Value) -> None:
-    call.m.unreadable(f"{call.name}() on other threads' work is not modelled", "wait on the task's future instead")
+    call.m.unreadable(f"{call.name}() on other threads' work is not modelled", _HINT)
 
 
 # Futures.
@@ -254,10 +262,32 @@ def _all_of(m: Machine, futures: Sequence[tuple[Expr, Value]]) -> Future:
 def _get(call: Call, future: Future) -> Value:
     m, wrapper = call.m, "ExecutionException" if call.name == "get" else "CompletionException"
     message = Unknown(f"the message of {wrapper}", m.span, nullable=False)
+    if call.arguments:
+        m.fail("TimeoutException", _is_late(m, future))
     return m.catching(partial(wait, m, future), lambda error: m.jump("throw", Thrown(wrapper, message, error)))
 
 
-@MODELS.method("CompletableFuture", "toCompletableFuture completable orTimeout")
+def _is_late(m: Machine, future: Future) -> Expr:
+    """Whether a wait with a time limit runs out, while the task goes on. For a broker's receipt that takes a fault."""
+    if future.finished == TRUE:
+        return times_out(m, "the result of a future")
+    return FALSE if future.finished == FALSE else m.terms.not_(future.finished)
+
+
+@MODELS.method("CompletableFuture", "orTimeout completeOnTimeout")
+def _limit(call: Call, future: Future) -> Value:
+    m, late = call.m, _is_late(call.m, future)
+    error = Thrown("TimeoutException") if call.name == "orTimeout" else NULL
+    value = NULL if call.name == "orTimeout" else call[0]
+    return replace(
+        future,
+        value=m.select(late, value, future.value),
+        error=m.select(late, error, future.error),
+        finished=m.terms.or_(late, future.finished),
+    )
+
+
+@MODELS.method("CompletableFuture", "toCompletableFuture completable")
 def _same_future(call: Call, future: Future) -> Value:
     return future
 
@@ -281,7 +311,7 @@ def _then(call: Call, future: Future) -> Value:
         return stages[-1]
     if future.finished == FALSE or any(isinstance(each, Execute) for each in instructions(tuple(m.terms.body[first:]))):
         message = "a stage that uses the database after a task that does is not modelled"
-        m.unreadable(message, "do both in one task", "parallel-tasks")
+        m.unreadable(message, _HINT, "parallel-tasks")
     return replace(future, value=stages[-1].value, error=stages[-1].error)
 
 

@@ -2,13 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 
 from invcheck_ir.expr import TRUE
-from invcheck_java.entries.entry import Entry
-from invcheck_java.index.classes import Method
-from invcheck_java.interpreter import java
+from invcheck_java.entries.entry import Entry, made_later
+from invcheck_java.interpreter import java, links
 from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.interpreter.state.models import Call, Models
 from invcheck_java.interpreter.state.values import NULL, Closure, Object, Slot, Unknown, Value, boolean, string
@@ -23,6 +21,7 @@ from invcheck_java.libraries.messaging.listeners import (
     function_beans,
     is_known,
 )
+from invcheck_java.libraries.messaging.places import listening
 from invcheck_java.libraries.messaging.tasks import Future
 from invcheck_java.libraries.spring.context import beans, settings
 from invcheck_java.libraries.spring.context.application import Application
@@ -44,7 +43,9 @@ class Sender(Object):
 
     def configure(self, call: Call) -> None:
         if not call.name.startswith(_SETS_UP):
-            call.m.unreadable(f"{self.kind}.{call.name}() is not modelled", "use a plain send", "unresolved-message")
+            call.m.unreadable(
+                f"{self.kind}.{call.name}() is not modelled", links.link_hint(call.m), "unresolved-message"
+            )
         if call.arguments:
             call.m.store(self.defaults, self.defaults.content | {call.name: call[0]})
 
@@ -55,9 +56,8 @@ class Sender(Object):
 
     def when_sent(self, m: Machine, transacted: bool, send: Callable[[], Value | None]) -> None:
         """A template that has transactions of its own commits them after the database's."""
-        transaction = transactions.current(m)
-        if transacted and transaction and not transaction.over:
-            transaction.on(m, transactions.Phase.AFTER_COMMIT, send)
+        if transacted:
+            transactions.after_commit(m, send)
         else:
             send()
 
@@ -89,12 +89,22 @@ def _send_record(call: Call, template: Sender) -> Value:
     callback = given.pop() if isinstance(given[-1], Closure) else None
     if call.name == "sendDefault" or len(given) > 1:
         topic = default if call.name == "sendDefault" else given.pop(0)
-        given = [envelopes.addressed(given[-1], topic, given[-2] if given[1:] else NULL)]
+        given = [
+            envelopes.addressed(given[-1], topic, given[-2] if given[1:] else NULL, given[0] if given[2:] else NULL)
+        ]
 
     def send(message: Envelope) -> None:
         topic, sealed = message.header(m, envelopes.TOPIC, default), message.sealed(m)
-        transacted = "spring.kafka.producer.transaction-id-prefix" in beans.running(m).properties
-        template.when_sent(m, transacted, partial(delivery.publish, m, TOPICS, topic, sealed))
+        app = beans.running(m)
+        transacted = "spring.kafka.producer.transaction-id-prefix" in app.properties or app.mentions(
+            "setTransactionIdPrefix"
+        )
+        if not (transacted and transactions.active(m)):
+            delivery.publish(m, TOPICS, topic, sealed)
+            return
+        written, committed = (Envelope(sealed.payload, sealed.headers.content, each) for each in (False, True))
+        delivery.publish(m, TOPICS, topic, written)
+        transactions.after_commit(m, partial(delivery.publish, m, TOPICS, topic, committed))
 
     envelopes.each_envelope(m, given[0], send)
     receipt = Unknown("the receipt of a record", m.span, nullable=False, excused=True)
@@ -117,7 +127,7 @@ def _send_jms(call: Call, template: Sender) -> None:
 def _send_to_binding(call: Call, bridge: Sender) -> Value:
     m = call.m
     bindings = [key.partition(".")[0] for key in beans.running(m).properties.keys_under("spring.cloud.stream.bindings")]
-    topics = [name for each in delivery.listening(m, TOPICS) for name in each.destinations]
+    topics = [name for each in listening(m, TOPICS) for name in each.destinations]
     delivery.each_name(m, call[0], [*bindings, *topics], lambda name: _send_bound(m, name or "", call[1]))
     return boolean(TRUE)
 
@@ -125,6 +135,7 @@ def _send_to_binding(call: Call, bridge: Sender) -> Value:
 def _send_bound(m: Machine, binding: str, message: Value) -> None:
     app = beans.running(m)
     topic = bound_destination(app, binding)
+    settings.remember_if_configured(m, app, topic)
     expression = app.properties.get(f"spring.cloud.stream.bindings.{binding}.producer.partition-key-expression") or ""
 
     def send(one: Envelope) -> None:
@@ -146,9 +157,7 @@ def _apply_functions(m: Machine, definition: str, message: Value) -> Value:
     factory = function_beans(app)[name]
     declared = factory.declaration.result
     if declared.argument(0).simple in ("Flux", "Mono", "KStream", "KTable"):
-        m.unreadable(
-            "a function over a whole stream is not modelled", "take one message at a time", "unmodelled-framework"
-        )
+        m.unreadable("a function over a whole stream is not modelled", links.link_hint(m), "unmodelled-framework")
     result = java.apply(m, beans.produce(m, factory), *[message] * (declared.simple != "Supplier"))
     return _apply_functions(m, rest, result) if rest else NULL if declared.simple == "Consumer" else result
 
@@ -169,5 +178,5 @@ def polled(app: Application) -> Iterator[Entry]:
     for definition, factory in definitions(app):
         declared = factory.declaration.result
         if declared.simple == "Supplier" and declared.argument(0).simple != "Flux":
-            method = Method(factory.owner, replace(factory.declaration, parameters=()))
-            yield Entry(str(factory), factory.declaration.span, (method,), run=partial(poll, definition))
+            run = partial(poll, definition)
+            yield Entry(str(factory), factory.declaration.span, (factory,), argument=made_later, run=run)

@@ -7,14 +7,14 @@ from invcheck_java.interpreter.state.machine import Frame
 from invcheck_java.interpreter.state.models import Call, Extension, Models
 from invcheck_java.interpreter.state.values import Instance, Value
 from invcheck_java.libraries.jackson import mappers
-from invcheck_java.libraries.remote import clients, http, hypermedia, reactor, templates, urls
+from invcheck_java.libraries.remote import clients, grpc, http, hypermedia, reactor, templates, urls
 from invcheck_java.libraries.remote.interfaces import Interfaces
 from invcheck_java.libraries.remote.others import Others
 from invcheck_java.libraries.remote.resilience import Resilience
 
 
 class _Http(Extension):
-    models = Models(*(each.MODELS for each in (clients, http, hypermedia, mappers, reactor, templates, urls)))
+    models = Models(*(each.MODELS for each in (clients, grpc, http, hypermedia, mappers, reactor, templates, urls)))
 
     def dispatch(self, call: Call) -> Value | None:
         return hypermedia.on_model(call)

@@ -7,7 +7,7 @@ from invcheck_ir.build import const
 from invcheck_ir.expr import TRUE, Expr
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import JavaClass, Method
-from invcheck_java.interpreter import java, overloads
+from invcheck_java.interpreter import java, links, overloads
 from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.interpreter.state.models import Call, Extension, Models, UnmodelledError
 from invcheck_java.interpreter.state.values import NULL, ClassObject, Object, Unknown, Value, string
@@ -17,15 +17,17 @@ from invcheck_java.libraries.jdk.strings import concat
 from invcheck_java.libraries.remote import http, reactor, routing
 from invcheck_java.libraries.remote.clients import Client, body_of, each_answer
 from invcheck_java.libraries.remote.http import Answer, ClientError, RawResponse
-from invcheck_java.libraries.remote.resilience import breaker
+from invcheck_java.libraries.remote.resilience import breaker, guarded
 from invcheck_java.libraries.remote.server import parameter_name
 from invcheck_java.libraries.remote.templates import as_flux
 from invcheck_java.libraries.remote.urls import VARIABLE, Uri, expand
+from invcheck_java.libraries.spring.aop import retries
 from invcheck_java.libraries.spring.context import beans, settings
 from invcheck_java.libraries.spring.web import mvc
 from invcheck_java.syntax import tree
 
 MODELS = Models()
+_FEIGN_ATTEMPTS = 5
 _BREAKERS = ("feign.hystrix", "feign.circuitbreaker", "feign.sentinel", "spring.cloud.openfeign.circuitbreaker")
 _EXCHANGES = ("HttpExchange", *(f"{verb}Exchange" for verb in ("Get", "Post", "Put", "Patch", "Delete")))
 
@@ -70,13 +72,21 @@ class Interfaces(Extension):
         route = method and mvc.mapping(stub.interface, method)
         if not method or not route:
             return unknown_answer(call, method) if method else None
-        target = documents.qualified(method.declaration.result, method.owner)
-        if stub.client is None:
-            return _with_fallback(call, stub.interface, partial(_call_feign, call, stub.interface, route, target))
-        send = partial(_call_exchange, call, stub.client, route)
-        if target.name == "Flux":
-            return as_flux(m, partial(send, tree.TypeName("List", target.arguments)))
-        return reactor.mono(m, partial(send, target.argument(0))) if target.name == "Mono" else send(target)
+        attempt: Callable[[], Value] = partial(_call_route, call, stub, route)
+        retry = beans.running(m).switch("EnableRetry") and retries.declared(method, stub.interface)
+        if retry:
+            attempt = partial(retries.repeat, m, str(method), retries.policy_of(m, retry), attempt)
+        return guarded(call, method, attempt)
+
+
+def _call_route(call: Call, stub: _Stub, route: mvc.Route) -> Value:
+    m, target = call.m, documents.qualified(route.method.declaration.result, route.method.owner)
+    if stub.client is None:
+        return _with_fallback(call, stub.interface, partial(_call_feign, call, stub.interface, route, target))
+    send = partial(_call_exchange, call, stub.client, route)
+    if target.name == "Flux":
+        return as_flux(m, partial(send, tree.TypeName("List", target.arguments)))
+    return reactor.mono(m, partial(send, target.argument(0))) if target.name == "Mono" else send(target)
 
 
 def unknown_answer(call: Call, method: Method | None) -> Value:
@@ -123,7 +133,7 @@ def _as_parameters(m: Machine, key: str, document: Value) -> list[tuple[Expr, st
     for when, entry in entries:
         assert isinstance(entry, MapEntry)
         if not (names := m.cases(java.as_scalar(m, entry.key).term)):
-            m.unreadable("the names of these query parameters are not known", "use constant keys", "dynamic-url")
+            m.unreadable("the names of these query parameters are not known", links.link_hint(m), "dynamic-url")
         found += [(m.terms.and_(when, same), str(name), m.read(entry.value)) for same, name in names]
     return found if maps else [(TRUE, key, document)]
 
@@ -172,19 +182,48 @@ def _call_feign(call: Call, interface: JavaClass, route: mvc.Route, target: tree
         body = m.select(dismissed, NULL, answer.body)
         return body_of(m, http.FEIGN, Answer(answer.status, answer.failed, body), target)
 
-    return each_answer(m, routing.exchange(m, _request(call, route, base, name)), read)
+    request = _request(call, route, base, name)
+    policy = retries.Policy(_feign_attempts(m, interface, name), ("RetryableException",))
+    return retries.repeat(m, str(route.method), policy, lambda: each_answer(m, routing.exchange(m, request), read))
+
+
+def _feign_attempts(m: Machine, interface: JavaClass, name: str) -> int:
+    """Spring Cloud never retries unless it is given a `Retryer`. One that cannot be read is taken for Feign's own."""
+    app = beans.running(m)
+    roots = ("spring.cloud.openfeign.client.config", "feign.client.config")
+    if any(settings.get(m, app, f"{root}.{client}.retryer") for root in roots for client in (name, "default")):
+        return _FEIGN_ATTEMPTS
+    retryer = _configured(m, interface, "Retryer")
+    if retryer is None:
+        return 1
+    if isinstance(retryer.source, Method):
+        returned = [each.value for each in tree.find(retryer.source.declaration, tree.Jump) if each.kind == "return"]
+        match returned:
+            case [tree.Member(_, "NEVER_RETRY") | tree.Name("NEVER_RETRY")]:
+                return 1
+            case [tree.New(_, (_, _, attempts))]:
+                mark = tree.Annotation("", {"value": attempts}, span=attempts.span)
+                return annotations.number(mark, retryer.owner) or _FEIGN_ATTEMPTS
+    return _FEIGN_ATTEMPTS
+
+
+def _configured(m: Machine, interface: JavaClass, kind: str) -> beans.Candidate | None:
+    """A bean in the client's own configuration comes first. One in another client's is not for it."""
+    app, own = beans.running(m), _classes(interface, "configuration")
+    switch = app.switch("EnableFeignClients")
+    shared = (*app.components, *(annotations.classes(*switch, "defaultConfiguration") if switch else ()))
+    found = [
+        each
+        for each in beans.all_candidates(app)
+        if each.owner in (*own, *shared)
+        and (each.declared.name.startswith(kind) or kind in m.lineage(each.owner.resolve(each.declared.name)))
+    ]
+    return max(found, key=lambda each: each.owner in own, default=None)
 
 
 def _decode_error(call: Call, interface: JavaClass, answer: Answer) -> None:
-    """A decoder in the client's own configuration comes first. One in another client's is not for it."""
-    m, app = call.m, beans.running(call.m)
-    own = _classes(interface, "configuration")
-    decoders = [
-        each
-        for each in beans.all_candidates(app)
-        if "ErrorDecoder" in m.lineage(each.owner.resolve(each.declared.name)) and each.owner in (*own, *app.components)
-    ]
-    if decoder := max(decoders, key=lambda each: each.owner in own, default=None):
+    m = call.m
+    if decoder := _configured(m, interface, "ErrorDecoder"):
         key, response = string(f"{interface.name}#{call.name}"), RawResponse(http.FEIGN, answer)
         made = decoder.value(m)
         m.jump("throw", java.invoke(m, made, "decode", key, response))
@@ -193,9 +232,7 @@ def _decode_error(call: Call, interface: JavaClass, answer: Answer) -> None:
 
 def _classes(interface: JavaClass, key: str) -> list[JavaClass]:
     mark = _feign(interface)
-    literals = annotations.elements(mark, key) if mark else ()
-    kinds = (interface.resolve(each.type.name) for each in literals if isinstance(each, tree.ClassLiteral))
-    return [each for each in kinds if isinstance(each, JavaClass)]
+    return [each for each in (annotations.classes(mark, interface, key) if mark else ()) if isinstance(each, JavaClass)]
 
 
 def _with_fallback(call: Call, interface: JavaClass, attempt: Callable[[], Value]) -> Value:

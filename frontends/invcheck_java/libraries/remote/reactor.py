@@ -1,16 +1,19 @@
 """Reactor's `Mono` and `Flux`. Nothing happens until one is subscribed to; then its stages run one after the other."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 
+from invcheck_ir.build import const
 from invcheck_ir.expr import TRUE, Expr
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.state.machine import Machine
-from invcheck_java.interpreter.state.models import Call, Models
-from invcheck_java.interpreter.state.values import NULL, ClassObject, Entries, Object, Single, Unknown, Value
+from invcheck_java.interpreter.state.models import Call, Models, UnmodelledError
+from invcheck_java.interpreter.state.values import NULL, ClassObject, Entries, Object, Scalar, Single, Unknown, Value
 from invcheck_java.libraries.jdk.collections import Collection, listed
 from invcheck_java.libraries.jdk.streams import Optional
 from invcheck_java.libraries.messaging import tasks
+from invcheck_java.libraries.spring.aop import retries
 
 MODELS = Models()
 MODELS.extends("Publisher", "Mono Flux")
@@ -37,7 +40,10 @@ def subscribe(m: Machine, publisher: Value) -> Value:
         if isinstance(one, Unknown) and one.excused:
             return one
         if not isinstance(one, Publisher):
-            m.unreadable("this publisher comes from code that is not modelled", "call block() where it is made")
+            m.unreadable(
+                "this publisher comes from code that is not modelled",
+                'list the method that makes it under "harmless" in the manifest',
+            )
         return one.run()
 
     return m.each(java.require(m, publisher), run)
@@ -106,9 +112,54 @@ def _subscribe_later(call: Call, source: Publisher) -> Value:
     return Object()
 
 
-@MODELS.method("Publisher", "subscribeOn publishOn log timeout/1 checkpoint cast contextWrite")
+@MODELS.method("Publisher", "subscribeOn publishOn log checkpoint cast contextWrite")
 def _unchanged(call: Call, source: Publisher) -> Value:
     return source
+
+
+@MODELS.method("Publisher", "timeout/1 timeout/2")
+def _timeout(call: Call, source: Publisher) -> Value:
+    """A reply that is lost makes the time run out."""
+    m = call.m
+
+    def run_out(error: Value) -> Value:
+        m.jump("throw", error, when=m.terms.not_(java.is_a(m, error, "WebClientRequestException")))
+        m.fail("TimeoutException", const(len(call.arguments) == 1))
+        return subscribe(m, call[1])
+
+    return Publisher(str(source.kind), lambda: m.catching(source.run, run_out))
+
+
+@dataclass(eq=False)
+class _RetrySpec(Object):
+    retries: int | None
+    filter: Value | None = None
+    kind = "RetrySpec"
+
+
+@MODELS.static("Retry", "max maxInARow backoff fixedDelay indefinitely")
+def _new_spec(call: Call) -> Value:
+    return _RetrySpec(_count(call))
+
+
+def _count(call: Call) -> int | None:
+    given = call[0].constant if call.arguments and isinstance(call[0], Scalar) else None
+    return given if isinstance(given, int) else None
+
+
+@MODELS.method("RetrySpec", "filter jitter maxBackoff minBackoff transientErrors doBeforeRetry onRetryExhaustedThrow")
+def _refine_spec(call: Call, spec: _RetrySpec) -> Value:
+    return replace(spec, filter=call[0]) if call.name == "filter" else spec
+
+
+@MODELS.method("Publisher", "retry retryWhen")
+def _retry(call: Call, source: Publisher) -> Value:
+    m, spec = call.m, call[0] if call.name == "retryWhen" else _RetrySpec(_count(call))
+    if not isinstance(spec, _RetrySpec):
+        raise UnmodelledError
+    test = partial(java.satisfies, m, spec.filter) if spec.filter else None
+    policy = retries.Policy(None if spec.retries is None else spec.retries + 1, test=test)
+    return Publisher(str(source.kind), partial(retries.repeat, m, "a subscription", policy, source.run))
 
 
 @MODELS.method("Publisher", "transform transformDeferred as")

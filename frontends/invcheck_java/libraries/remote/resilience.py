@@ -7,13 +7,15 @@ from invcheck_ir.build import const
 from invcheck_ir.program import Origin
 from invcheck_ir.values import Type
 from invcheck_java.index import annotations
-from invcheck_java.index.classes import JavaClass, Method
+from invcheck_java.index.classes import JavaClass, Kind, Method
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.interpreter.state.models import Call, Extension, Models
 from invcheck_java.interpreter.state.values import NULL, Instance, Object, Value
+from invcheck_java.libraries.messaging import tasks
 from invcheck_java.libraries.remote import reactor
-from invcheck_java.libraries.spring.context import beans
+from invcheck_java.libraries.spring.aop import retries
+from invcheck_java.libraries.spring.context import beans, settings
 from invcheck_java.syntax import tree
 
 MODELS = Models()
@@ -25,7 +27,6 @@ _GUARDS = {
     "HystrixCommand": "RuntimeException",
 }
 MODELS.extends("RuntimeException", "RequestNotPermitted")
-_USUAL_ATTEMPTS = 3
 
 
 def breaker(
@@ -37,54 +38,68 @@ def breaker(
 ) -> Value:
     """Earlier failures may have opened the circuit, and then the call is not made at all."""
 
-    def guarded() -> Value:
+    def unless_open() -> Value:
         m.fail(refusal, m.terms.truth(m.choose(Type.BOOL, Origin.UNKNOWN, f"the circuit of {name} is open")))
         return attempt()
 
-    return m.catching(guarded, fall_back)
+    return m.catching(unless_open, fall_back)
 
 
 class Resilience(Extension):
     models = MODELS
 
     def around(self, call: Call, method: Method, caller: Instance | None, proceed: Callable[[], Value]) -> Value:
-        if not beans.is_proxied(call):
-            return proceed()
-        for name, refusal in _GUARDS.items():
-            if found := _marked(method, name):
-                proceed = partial(
-                    breaker, call.m, str(method), proceed, partial(_fall_back, call, method, *found), refusal
-                )
-        if found := _marked(method, "Retry"):
-            attempts = partial(_retry, call.m, proceed, _attempts(call.m, method, *found))
-            return call.m.catching(attempts, partial(_fall_back, call, method, *found))
+        return guarded(call, method, proceed) if beans.is_proxied(call) else proceed()
+
+
+def guarded(call: Call, method: Method, proceed: Callable[[], Value]) -> Value:
+    """Make a call as the annotations on its method say. The retry is outermost."""
+    m = call.m
+    for name, refusal in _GUARDS.items():
+        if found := _marked(method, name):
+            proceed = partial(breaker, m, str(method), proceed, partial(_fall_back, call, method, *found), refusal)
+    found = _marked(method, "Retry")
+    if not found:
         return proceed()
+    repeat = partial(retries.repeat, m, str(method), _policy(m, *found))
+    fall_back, result = partial(_fall_back, call, method, *found), method.declaration.result.simple
+    if result in ("Mono", "Flux"):
+        source = partial(reactor.subscribe, m, proceed())
+        return reactor.Publisher(result, partial(repeat, source, lambda error: reactor.subscribe(m, fall_back(error))))
+    if result in tasks.FUTURES.split():
+        return tasks.attempted(
+            m, partial(repeat, lambda: tasks.result(m, proceed()), lambda e: tasks.result(m, fall_back(e)))
+        )
+    return repeat(proceed, fall_back)
 
 
 def _marked(method: Method, name: str) -> annotations.Found | None:
     return annotations.on_method(method, name) or annotations.on_class(method.owner, name)
 
 
-def _attempts(m: Machine, method: Method, mark: tree.Annotation, owner: JavaClass) -> int:
-    if method.declaration.result.simple in ("CompletableFuture", "CompletionStage", "Mono", "Flux"):
-        m.note(
-            "no-retry", f"{method} is taken to run once, though it is retried if its result fails", "raise --requests"
-        )
-        return 1
-    places = f"instances.{annotations.text(mark, owner, 'name')}", "configs.default"
-    given = (beans.running(m).properties.get(f"resilience4j.retry.{each}.max-attempts") for each in places)
-    return next((int(each) for each in given if each and each.isdigit()), _USUAL_ATTEMPTS)
+def _policy(m: Machine, mark: tree.Annotation, owner: JavaClass) -> retries.Policy:
+    """An instance's own settings win over those of the configuration that it is based on."""
+    app = beans.running(m)
+    own = f"resilience4j.retry.instances.{annotations.text(mark, owner, 'name')}"
+    places = (own, f"resilience4j.retry.configs.{app.properties.get(f'{own}.base-config') or 'default'}")
 
+    def kinds(key: str) -> tuple[Kind, ...]:
+        names = next(filter(None, (app.properties.items(f"{place}.{key}") for place in places)), [])
+        return tuple(owner.resolve(name.replace("$", ".")) for name in names)
 
-def _retry(m: Machine, attempt: Callable[[], Value], left: int) -> Value:
-    return m.catching(attempt, lambda _: _retry(m, attempt, left - 1)) if left > 1 else attempt()
+    counts = (
+        settings.get(m, app, f"{place}.{key}") for place in places for key in ("max-attempts", "max-retry-attempts")
+    )
+    attempts = next((int(each) for each in counts if each and each.isdigit()), retries.USUAL_ATTEMPTS)
+    return retries.Policy(attempts, kinds("retry-exceptions") or ("Exception",), kinds("ignore-exceptions"))
 
 
 def _fall_back(call: Call, method: Method, mark: tree.Annotation, owner: JavaClass, error: Value) -> Value:
     """The method whose last parameter fits the exception best takes it. Hystrix's need not have that parameter."""
     m, receiver = call.m, call.receiver
-    assert isinstance(receiver, beans.Proxy)
-    named = receiver.cls.methods_named(annotations.text(mark, owner, "fallbackMethod") or "")
+    assert isinstance(receiver, Object) and isinstance(receiver.kind, JavaClass)
+    target = receiver.target if isinstance(receiver, beans.Proxy) else receiver
+    named = receiver.kind.methods_named(annotations.text(mark, owner, "fallbackMethod") or "")
 
     def taken(fallback: Method) -> list[JavaClass | str]:
         kinds = (m.lineage(fallback.owner.resolve(each.type.name)) for each in fallback.declaration.parameters[-1:])
@@ -100,7 +115,7 @@ def _fall_back(call: Call, method: Method, mark: tree.Annotation, owner: JavaCla
             if count == len(call.arguments) and mark.name == "HystrixCommand"
             else (*call.arguments, error)
         )
-        run = partial(partial(java.call_method, m), pending[0], receiver.target, given[len(given) - count :])
+        run = partial(partial(java.call_method, m), pending[0], target, given[len(given) - count :])
         return m.when(java.is_a(m, error, taken(pending[0])[0]), run, partial(choose, pending[1:]))
 
     return choose(sorted(named, key=lambda each: -len(taken(each)))) or NULL

@@ -9,16 +9,20 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import PurePosixPath
 
-from invcheck_ir.expr import Select
+from invcheck_ir.build import const
+from invcheck_ir.expr import TRUE, Select
 from invcheck_ir.program import Cut, Send, executions
 from invcheck_java.index.classes import JavaClass, Method
 from invcheck_java.interpreter import java, links
-from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.entries import times_out
+from invcheck_java.interpreter.state.machine import Action, Machine
 from invcheck_java.interpreter.state.models import Call
 from invcheck_java.interpreter.state.values import NULL, Unknown, Value, string
+from invcheck_java.libraries.coordination import seata
 from invcheck_java.libraries.jackson import documents
 from invcheck_java.libraries.remote import http, server
 from invcheck_java.libraries.remote.urls import MARK, VARIABLE, Parameters, Spelling, Uri, spellings
+from invcheck_java.libraries.spring.context import beans, settings
 from invcheck_java.libraries.spring.context.application import Application, applications
 from invcheck_java.libraries.spring.web import mvc, serving
 from invcheck_java.syntax.tree import TypeName
@@ -65,8 +69,8 @@ def call_directly(call: Call, cls: JavaClass, method: Method, declared: Method |
     route = mvc.Route(cls, method, frozenset(), (), method.declaration.parameters)
     types = (documents.qualified(each.type, method.owner) for each in route.parameters)
     arguments = [_copy(m, *each, method.owner) for each in zip(call.arguments, types, strict=False)]
-    cut(m)
-    result = m.finally_(lambda: serving.serve(m, route, arguments), lambda: cut(m))
+    serve = partial(serving.serve, m, route, arguments)
+    result = remotely(m, f"the call of {method}", method, serve, partial(m.fail, "RpcException"))
     if declared is None:
         return result
     return _copy(m, result, documents.qualified(declared.declaration.result, declared.owner), declared.owner)
@@ -74,6 +78,24 @@ def call_directly(call: Call, cls: JavaClass, method: Method, declared: Method |
 
 def _copy(m: Machine, value: Value, target: TypeName, context: JavaClass) -> Value:
     return documents.read(m, documents.write(m, value), target, context)
+
+
+def remotely(m: Machine, label: str, callee: Method, serve: Action, timed_out: Action) -> Value:
+    """Run the callee's side of a call, between two cuts.
+
+    With the fault `timeout` the caller may go on with `timed_out`, while the callee runs beside it, then or later.
+    """
+
+    def late() -> Value | None:
+        unheard = partial(m.catching, serve, lambda _: None)
+        if seata.in_global_transaction(m):  # A branch that came later could not register any more.
+            unheard()
+        else:
+            java.send(m, str(callee), unheard, durable=False)
+        return timed_out()
+
+    cut(m)
+    return m.when(times_out(m, f"the reply to {label}"), late, partial(m.finally_, serve, partial(cut, m)))
 
 
 def cut(m: Machine) -> None:
@@ -223,10 +245,15 @@ class _Call:
         query = (*self.url.query(m), *request.uri.query)
         complete = complete and not any(MARK.search(name) for _, name, _ in query)
         incoming = server.Incoming(values, query, request.headers, request.body, complete)
-        cut(self.m)
-        answers = server.answer(m, endpoint.application, endpoint.route, incoming)
-        cut(self.m)
-        return answers
+        serve = partial(server.answer, m, endpoint.application, endpoint.route, incoming)
+        call = partial(remotely, m, self.label, endpoint.route.method, serve)
+        silence = partial(http.Answer, const(http.NO_ANSWER), TRUE, NULL)
+        return call(partial(call, silence) if self._is_resent() else silence)
+
+    def _is_resent(self) -> bool:
+        """Whether a load balancer sends the request again after a time-out. By default it does so only for a GET."""
+        m, keys = self.m, ("ribbon.OkToRetryOnAllOperations", "spring.cloud.loadbalancer.retry.retry-on-all-operations")
+        return "." not in self.host and any(settings.is_on(m, beans.running(m), key, False) for key in keys)
 
     def _outside(self) -> Value:
         message = (

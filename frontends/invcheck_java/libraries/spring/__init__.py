@@ -1,6 +1,6 @@
 """Spring: beans, configuration, entry points and transactions.
 
-`application` and `properties` read a service before any request. `endpoints` and `web` find and start its requests.
-`beans` and `injection` build its objects, and `proxies` wraps the calls between them. `transactions` is what the models
-of JPA, JDBC and the brokers run in. `extension` plugs all of it into the interpreter.
+`context` reads a service before any request, and builds its beans. `endpoints` and `callbacks` find where requests
+enter, and `web` binds and serves those over HTTP. `proxies` wraps the calls between beans in the layers of `aop` and
+`tx`, whose transactions the models of JPA, JDBC and the brokers run in. `extension` plugs it all into the interpreter.
 """

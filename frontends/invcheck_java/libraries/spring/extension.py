@@ -8,12 +8,12 @@ from invcheck_java.index.classes import Classes, Field, JavaClass, Method
 from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.interpreter.state.models import Call, Extension, Models
 from invcheck_java.interpreter.state.values import Instance, Value
-from invcheck_java.libraries.spring import proxies
+from invcheck_java.libraries.spring import endpoints, proxies
 from invcheck_java.libraries.spring.aop import advice, interception, retries, validation
 from invcheck_java.libraries.spring.context import beans, configuration, injection, observers, secrets, utilities
 from invcheck_java.libraries.spring.context.application import application, applications
 from invcheck_java.libraries.spring.tx import demarcation, errors, transactions
-from invcheck_java.libraries.spring.web import callers, endpoints, filters, forms, users
+from invcheck_java.libraries.spring.web import callers, filters, forms, users
 from invcheck_java.syntax import tree
 
 _MODULES = (
@@ -34,6 +34,8 @@ _MODULES = (
 
 class Spring(Framework):
     models = Models(*(module.MODELS for module in _MODULES))
+
+    models.accounts_for(callbacks="AbstractRepositoryEventListener")
 
     def discover(self, classes: Classes) -> Iterable[Entry]:
         return [entry for app in applications(classes) if app.uses_spring for entry in endpoints.discover(app)]

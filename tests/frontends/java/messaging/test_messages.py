@@ -2,7 +2,7 @@
 
 import pytest
 
-from invcheck_java.libraries.messaging.rabbit import topic_matches
+from invcheck_java.libraries.messaging.exchanges import topic_matches
 from support.services import functionalities, gaps, notes, remarks
 
 SENDER = """
@@ -272,13 +272,14 @@ def test_a_topic_from_an_input_may_be_any_that_has_a_listener(tmp_path):
 @pytest.mark.parametrize(
     ("mark", "expected"),
     [
-        ("", ["5"]),
+        ("", ["5", "5"]),
         ('@RetryableTopic(attempts = "1")', ["5", "dead 5"]),
-        ("@RetryableTopic", ["5", "5", "dead 5"]),
+        ("@RetryableTopic", ["5", "5", "5", "dead 5"]),
     ],
 )
 def test_a_retryable_topic_ends_at_its_dead_letter_handler(tmp_path, mark, expected):
-    members = f"""{mark} @KafkaListener(topics = "orders") void on(Order o) {{ note(o.getId()); throw new Error(); }}
+    members = f"""{mark} @KafkaListener(topics = "orders") void on(Order o) {{
+        note(o.getId()); throw new IllegalStateException(); }}
       @DltHandler void dead(Order o) {{ note("dead " + o.getId()); }}"""
     assert heard(tmp_path, "kafka.send(TOPIC, p);", members) == [f"stock: {each}" for each in expected]
 

@@ -171,10 +171,18 @@ def test_a_crash_before_a_task_sends_what_was_committed(tmp_path, faults, expect
     assert breaks(tmp_path, services | {"stock": stock_listener()}, CONSERVED, faults=faults) == expected
 
 
-@pytest.mark.parametrize(("prefix", "expected"), [("", [("Shop.buy", "sequential")]), ("transaction-id-prefix=a", [])])
-def test_a_transactional_producer_sends_only_after_the_commit(tmp_path, prefix, expected):
+@pytest.mark.parametrize(
+    ("prefix", "level", "safe"),
+    [
+        ("", "read_committed", False),
+        ("transaction-id-prefix=a", "", False),
+        ("transaction-id-prefix=a", "read_committed", True),
+    ],
+)
+def test_an_aborted_record_is_hidden_only_from_a_consumer_that_asks_for_that(tmp_path, prefix, level, safe):
     sender = *shop(SEND + INSERT, "@Transactional"), f"spring.kafka.producer.{prefix}"
-    assert breaks(tmp_path, {"shop": sender, "stock": stock_listener()}, CONSERVED) == expected
+    receiver = *stock_listener()[:2], f"spring.kafka.consumer.isolation-level={level}"
+    assert (not breaks(tmp_path, {"shop": sender, "stock": receiver}, CONSERVED)) == safe
 
 
 @pytest.mark.parametrize(

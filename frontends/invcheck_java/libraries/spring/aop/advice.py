@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from invcheck_ir.source import Diagnostic, Span, UnreadableError
+from invcheck_java.accounting.guesses import looks_like_database
+from invcheck_java.accounting.summaries import summaries
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import JavaClass, Method
-from invcheck_java.interpreter.guesses import looks_like_database
 from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.libraries.spring.aop import reach
 from invcheck_java.libraries.spring.aop.pointcuts import match
@@ -23,7 +24,7 @@ from invcheck_java.syntax import tree
 ADVICE = ("Around", "Before", "After", "AfterReturning", "AfterThrowing")  # Within one aspect, outermost first.
 _NEVER_RUN = (
     *("BeanPostProcessor", "MethodInterceptor", "Interceptor", "EmptyInterceptor", "InnerInterceptor"),
-    *("StatementInspector", "AbstractRoutingDataSource"),
+    "StatementInspector",
 )
 _DYNAMIC_TRANSACTIONS = r"<tx:advice\b|\bnew\s+TransactionInterceptor\b|\bAdviceMode\.ASPECTJ\b"
 
@@ -63,7 +64,7 @@ def _intrusive(app: Application) -> list[Advice]:
 
 def _steers(advice: Advice) -> bool:
     """Whether it may change the call: its arguments, its outcome, how often it runs, or what its thread holds."""
-    code = [node for each in reach.reached(advice.method) for node in tree.find(each.declaration, tree.Node)]
+    code = list(tree.find(reach.code_of(advice.method), tree.Node))
     caught = {each.name for each in code if isinstance(each, tree.Catch)}
     thrown = (each.value for each in code if isinstance(each, tree.Jump) and each.kind == "throw")
     called = {each.name for each in code if isinstance(each, tree.Invoke)}
@@ -171,4 +172,4 @@ def note_passed_over(m: Machine, cls: JavaClass) -> None:
 
 def _leave_unread(m: Machine, method: Method, message: str) -> None:
     problem = Diagnostic("unmodelled-advice", message, method.declaration.span, reach.harmless_hint(method))
-    m.gap(UnreadableError(problem, None if reach.acts(method) else frozenset()))
+    m.gap(UnreadableError(problem, summaries(m.environment.classes).of(method).writes))

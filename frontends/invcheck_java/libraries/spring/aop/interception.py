@@ -124,7 +124,9 @@ def _other_detail(call: Call, point: Object) -> Value:
 
 
 def _mark_on(method: Method, name: str) -> _Mark | None:
-    places = ((each.declaration.modifiers.annotation(name), each.owner) for each in annotations.overridden(method))
+    places = (
+        (annotations.spelt(each.declaration.modifiers, name), each.owner) for each in annotations.overridden(method)
+    )
     return next((_Mark(mark, owner) for mark, owner in places if mark), None)
 
 
@@ -211,6 +213,6 @@ def _bound(advice: Advice, point: _JoinPoint, parameter: tree.Variable) -> Value
     if parameter.name in names:
         position = names.index(parameter.name)
         return point.arguments[position - len(names) if ".." in names[:position] else position]
-    on_class = point.proxy.cls.written.modifiers.annotation(parameter.type.simple)
+    on_class = annotations.spelt(point.proxy.cls.written.modifiers, parameter.type.simple)
     mark = _mark_on(point.method, parameter.type.simple) or (on_class and _Mark(on_class, point.proxy.cls))
     return mark or Unknown(f"the {parameter.name} of {advice.method}", parameter.span, nullable=False)

@@ -84,7 +84,7 @@ class _Matcher:
             places = [each.declaration.modifiers for each in annotations.overridden(self._method)]
         else:
             places = [each.written.modifiers for each in self._cls.lineage]
-        return any(each.annotation(mark) for each in places)
+        return any(annotations.spelt(each, mark) for each in places)
 
     def _executes(self, signature: re.Match[str]) -> _Answer:
         method, declaration = self._method, self._method.declaration

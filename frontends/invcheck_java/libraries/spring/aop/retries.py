@@ -26,8 +26,11 @@ class Policy:
     attempts: int | None = USUAL_ATTEMPTS  # None where there is no limit, or it is not known.
     included: tuple[Kind, ...] = ("Exception",)
     excluded: tuple[Kind, ...] = ()
+    test: Callable[[Value], Expr] | None = None  # The application's own, in the place of those classes.
 
     def retries(self, m: Machine, error: Value) -> Expr:
+        if self.test:
+            return self.test(error)
         included, excluded = ([java.is_a(m, error, kind) for kind in each] for each in (self.included, self.excluded))
         return m.terms.and_(m.terms.or_(*included), m.terms.not_(m.terms.or_(*excluded)))
 
@@ -36,33 +39,29 @@ class Policy:
         return self.attempts if self.attempts and self.attempts <= _MOST_ATTEMPTS else max(m.settings.loop, 2)
 
 
-def repeat(
-    m: Machine,
-    name: str,
-    policy: Policy,
-    attempt: Action,
-    give_up: Callable[[Value], Value | None] | None = None,
+GiveUp = Callable[[Value], Value | None]
+
+
+def repeat(m: Machine, name: str, policy: Policy, attempt: Action, give_up: GiveUp | None = None) -> Value:
+    """Make attempts until one succeeds. `give_up` gets the last exception, which is otherwise thrown on."""
+    return m.catching(attempt, partial(after_failure, m, name, policy, attempt, give_up, 1))
+
+
+def after_failure(
+    m: Machine, name: str, policy: Policy, attempt: Action, give_up: GiveUp | None, made: int, error: Value
 ) -> Value:
-    """Make attempts until one succeeds. `give_up` gets the last exception, which is otherwise thrown on.
+    """Go on after some attempts, the last of which threw.
 
     A policy with more attempts than are spelled out is taken to give up after those. Under one with no limit, the runs
     that need more are left out.
     """
-    rounds = policy.rounds(m)
-
-    def failed(made: int, error: Value) -> Value:
-        again = policy.retries(m, error)
-        if made == rounds != policy.attempts and m.terms.possible(m.guard, again):
-            m.note("loop-bound", f"{name} is tried at most {rounds} times", "raise the bound with --loop")
-            if policy.attempts is None:
-                m.assume(m.terms.not_(again), loop=True)
-        stop = partial(give_up or partial(m.jump, "throw"), error)
-        return m.when(FALSE if made == rounds else again, partial(run, made + 1), stop)
-
-    def run(number: int) -> Value:
-        return m.catching(attempt, partial(failed, number))
-
-    return run(1)
+    rounds, again = policy.rounds(m), policy.retries(m, error)
+    if made == rounds != policy.attempts and m.terms.possible(m.guard, again):
+        m.note("loop-bound", f"{name} is tried at most {rounds} times", "raise the bound with --loop")
+        if policy.attempts is None:
+            m.assume(m.terms.not_(again), loop=True)
+    once_more = partial(m.catching, attempt, partial(after_failure, m, name, policy, attempt, give_up, made + 1))
+    return m.when(FALSE if made >= rounds else again, once_more, partial(give_up or partial(m.jump, "throw"), error))
 
 
 # @Retryable, of Spring Retry or of Spring itself.
@@ -78,14 +77,18 @@ def _is_recovery(method: Method) -> bool:
 
 
 def retried(call: Call, method: Method, found: annotations.Found, step: Step, arguments: Sequence[Value]) -> Value:
-    m, (mark, owner) = call.m, found
+    recover = partial(_recover, call, method, found)
+    return repeat(call.m, str(method), policy_of(call.m, found), partial(step, arguments), recover)
+
+
+def policy_of(m: Machine, found: annotations.Found) -> Policy:
+    mark, owner = found
     given = annotations.text(mark, owner, "maxAttemptsExpression", "maxAttempts", "maxRetries")
     count = (settings.resolved(m, beans.running(m), given) or "").strip("#{}") if given else str(USUAL_ATTEMPTS)
     counts_retries = any(".resilience." in each for each in owner.file.imports)  # Spring's own annotation does.
     included = annotations.classes(mark, owner, "retryFor", "value", "include", "includes") or ["Exception"]
     excluded = annotations.classes(mark, owner, "noRetryFor", "exclude", "excludes")
-    policy = Policy(int(count) + counts_retries if count.isdecimal() else None, tuple(included), tuple(excluded))
-    return repeat(m, str(method), policy, partial(step, arguments), partial(_recover, call, method, found))
+    return Policy(int(count) + counts_retries if count.isdecimal() else None, tuple(included), tuple(excluded))
 
 
 def _recover(call: Call, method: Method, found: annotations.Found, error: Value) -> Value:

@@ -7,7 +7,7 @@ Each text that is read is remembered, so that `secrets` can take it out of the r
 from invcheck_java.entries.entry import request_of
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import JavaClass
-from invcheck_java.index.properties import placeholders
+from invcheck_java.index.properties import placeholders, split
 from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.libraries.spring.context.application import Application
 from invcheck_java.syntax import tree
@@ -46,6 +46,13 @@ def remember(m: Machine, key: str, value: str | None) -> str | None:
     if value:
         request_of(m).configured.setdefault(value, key)
     return value
+
+
+def remember_if_configured(m: Machine, app: Application, value: str) -> None:
+    """For a text that was read before any request, as an annotation's argument is."""
+    for key in app.properties:
+        if value in split(app.properties.get(key) or ""):
+            remember(m, key, value)
 
 
 def enables(m: Machine, app: Application, modifiers: tree.Modifiers, owner: JavaClass) -> bool:

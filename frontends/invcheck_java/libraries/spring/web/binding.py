@@ -102,7 +102,7 @@ def any_argument(route: Route, method: Method, parameter: tree.Variable, symbols
         return _named(route, parameter, mark, declared, symbols)
     symbols = replace(symbols, nulls=True)
     body = symbols.value(declared) if _is_required(parameter, mark, context) else symbols.optional(declared)
-    as_jackson_reads(m, body, NULL)
+    as_jackson_reads(m, body)
     return body
 
 
@@ -157,7 +157,7 @@ def _resolved(resolver: Method, declared: tree.TypeName, symbols: Symbols) -> Va
 # Bodies.
 
 
-def as_jackson_reads(m: Machine, value: Value, parent: Value) -> None:
+def as_jackson_reads(m: Machine, value: Value, parent: Value = NULL) -> None:
     """Give the fields that Jackson ignores their initial values, and run the setters that have logic."""
     for when, one in m.options(value):
         if isinstance(one, Container):

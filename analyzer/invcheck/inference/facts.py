@@ -60,7 +60,7 @@ def column_facts(
     for table in evidence.schema.values():
         is_filled_by_code = bool(evidence.accesses(table, Verb.INSERT))
         parts: list[str] = []
-        for column in table.columns:
+        for column in (each for each in table.columns if not each.hidden):
             if (key := Stored(table.name, column.name)) in used and (found := ranges[key]).values != frozenset():
                 # What the code never inserts is entered by hand, and the seed data is only a sample of it.
                 sign = found.sign if is_filled_by_code else min(found.sign, NOT_NEGATIVE)
@@ -95,7 +95,7 @@ def _surviving(evidence: Evidence, seeds: Seeds, unread: set[str]) -> dict[Store
         has_rows = evidence.accesses(table, Verb.INSERT) or all(seeded.values())
         nulled = {name for key in table.foreign_keys if key.on_delete is Action.SET_NULL for name in key.columns}
         for column in table.columns:
-            is_open = not has_rows or table.name in unread or column.generated or column.name in nulled
+            is_open = not has_rows or table.name in unread or column.generated or column.computed or column.name in nulled
             starts = [_ANYTHING] if is_open else map(_of_seed, seeded[column.name])
             ranges[Stored(table.name, column.name)] = _within(column, reduce(Range.__or__, starts, _NOTHING))
         writes += map(_Write, evidence.accesses(table, Verb.INSERT, Verb.UPDATE))

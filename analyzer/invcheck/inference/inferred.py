@@ -15,6 +15,7 @@ from invcheck.inference.references import Reference, find_references, propose_re
 from invcheck.inference.seeds import Seeds
 from invcheck.inference.states import Machine, find_machines, propose_once, propose_states
 from invcheck.project.inputs import Inputs
+from invcheck_ir.expr import Select
 from invcheck_ir.program import Functionality
 from invcheck_ir.source import Diagnostic, InputError, Span
 from invcheck_ir.system import Invariant, Rule, System
@@ -45,6 +46,8 @@ def infer(inputs: Inputs, functionalities: Iterable[Functionality], *, complete:
     gaps = [gap for flow in evidence.flows for gap in flow.functionality.gaps]
     unread = {name for gap in gaps for name in (*(gap.writes or ()), *(table for table, _ in gap.columns))}
     unread |= {obstacle.table for obstacle in inputs.catalog.obstacles}
+    triggers = (trigger.statement for table in system.schema.values() for trigger in table.triggers)
+    unread |= {each.table for each in triggers if not isinstance(each, Select)}
     sure = complete and not any(gap.steers or gap.writes is None for gap in gaps)
     seeds = Seeds(inputs.scripts, system.schema, system.dialect)
     joined = [set(tables_in(each.rule)) for each in invariants]

@@ -9,7 +9,7 @@ from invcheck.project.database import Database, find_database, properties_of
 from invcheck.project.document import Document
 from invcheck.project.files import CODE, as_text, find_files, has_suffix, lies_under, read_all
 from invcheck.project.layout import find_layout, share_out
-from invcheck.project.scripts import applied_scripts, is_script, scripts_note, selected_scripts
+from invcheck.project.scripts import applied_scripts, is_script, scripts_note, selected_scripts, with_included
 from invcheck.project.tables import gather_tables, holder_of
 from invcheck.runtime.cache import Cache
 from invcheck_ir.schema import Dialect
@@ -26,6 +26,7 @@ class Application:
 
     def __init__(self, app: Path, problems: list[Diagnostic], cache: Cache | None) -> None:
         self._app, self._problems, self._cache = app, problems, cache
+        self._lenient = False  # With no manifest, DDL that cannot be read costs only its own tables.
         self.warnings: list[Diagnostic] = []
         self.notes: list[Diagnostic] = []  # What was worked out, and so what the verdicts take on trust.
         self._files = find_files(app, self.warnings)
@@ -76,20 +77,25 @@ class Application:
             self.notes += [scripts_note(chosen, passed_over)] if chosen or passed_over else []
         else:
             chosen = selected_scripts(self._app, patterns, candidates, document, self._problems)
+            chosen = with_included(chosen, self._scripts)
         files = {path: self._files.get(path, self._app / path) for path in chosen if path not in self._scripts}
-        texts = self._scripts | read_all(files, files, self._problems)
+        texts = self._scripts | read_all(files, files, self.warnings if self._lenient else self._problems)
         if len(self._problems) > known:
             raise InputError  # Every table that is missing as a result would be reported too.
-        self.scripts = {path: texts[path] for path in chosen if has_suffix(path, ".sql") or patterns}
+        self.scripts = {path: texts[path] for path in chosen if path in texts}
         self.entities, warnings = entity_tables(self.code, Settings(dialect=self.dialect, sources=self.folders))
         self.warnings += warnings
 
     def catalog(self, guests: Sequence[str] = ()) -> Catalog:
-        span = Span(str(self._app))
-        return gather_tables(self.scripts, self.entities, self.folders, guests, self.dialect, span, self._cache)
+        found = gather_tables(self.scripts, self.entities, self.folders, guests, self.dialect, self._lenient, self._cache)
+        if not found.tables:
+            hint = "put the CREATE TABLE statements in a .sql file in the app folder, or include the @Entity classes"
+            raise InputError(Diagnostic("no-tables", "no table is defined", Span(str(self._app)), hint), *found.warnings)
+        return found
 
     def infer_manifest(self) -> Document:
         """The services, their tables and the database, as a manifest would state them."""
+        self._lenient = True
         name = as_text(self._app.resolve().name) or "app"
         every = read_all(self._files, (path for path in self._files if has_suffix(path, *CODE)), [])
         layout = find_layout(self.code | every, self.builds, name)

@@ -31,10 +31,6 @@ class Review:
     report: Report
     baseline: tuple[Accepted, ...] = ()
 
-    @property
-    def findings(self) -> list[tuple[Verdict, Violation]]:
-        return [(verdict, violation) for verdict in self.report.verdicts for violation in verdict.violations]
-
     def reason(self, violation: Violation) -> str | None:
         """Why the violation is accepted; None if it is new."""
         return next((entry.reason for entry in self.baseline if entry.id == violation.id), None)

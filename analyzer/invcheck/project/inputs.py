@@ -168,7 +168,7 @@ def _settings(manifest: Manifest, system: System, folders: Folders) -> Settings:
     rules = (*(each.rule for each in manifest.invariants), *manifest.assume, *conditions)
     return Settings(
         loop=system.bounds.loop,
-        autocommit=bool(manifest.autocommit),
+        autocommit=manifest.autocommit if "autocommit" in manifest.model_fields_set else None,
         dialect=system.dialect,
         sources=folders,
         links={name: tuple(handlers) for name, handlers in manifest.links.items()},

@@ -6,7 +6,7 @@ Liquibase's changelogs, and Spring's `schema.sql`. Only a service that has none 
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
@@ -19,6 +19,7 @@ from invcheck_sql import suggest
 _VENDORS = ("postgres", "postgresql", "mysql", "mariadb", "h2", "hsqldb", "oracle", "sqlserver", "mssql", "sqlite")
 _MIGRATION = re.compile(r"(?:V\d[\d._]*|R)__.*\.sql", re.IGNORECASE)
 _CHANGELOG = re.compile(r"""<databaseChangeLog\b|^\W*databaseChangeLog"?\s*:|^--\s*liquibase formatted""", re.M)
+_INCLUDED = re.compile(r"""\b(?:path|file)"?\s*[=:]\s*["']?([^"'\s,}]+)""")
 _CONVENTIONAL = re.compile(r"(?:schema|data)(?:-\w+)?\.sql|import\.sql", re.IGNORECASE)
 _DEFINES = re.compile(r"\bCREATE\s+(?:\w+\s+){0,2}TABLE\b|\bcreateTable\b", re.IGNORECASE)
 _POPULATES = re.compile(r"""(?:script\s[^<>]*location=|addScripts?\(|ClassPathResource\()\s*"([^"]+\.sql)["]""")
@@ -63,6 +64,15 @@ def applied_scripts(
     return list(ours)
 
 
+def with_included(chosen: Sequence[str], scripts: Mapping[str, str]) -> list[str]:
+    """These files, and those that the changelogs among them name, or whose folder they name."""
+    found = list(chosen)
+    for path in found:
+        for name in _INCLUDED.findall(scripts[path]) if _is_changelog(scripts.get(path, "")) else ():
+            found += [each for each in scripts if each not in found and (_is_at(each, name) or _is_at(each, f"{name}/*"))]
+    return found
+
+
 def scripts_note(read: Sequence[str], passed_over: Sequence[str]) -> Diagnostic:
     message = f"the tables are as these files define them: {_named(read)}" if read else "no DDL file was read"
     if passed_over:
@@ -93,14 +103,12 @@ def _migrations(scripts: Mapping[str, str], properties: Properties) -> list[str]
     return [path for path in versioned if any(_is_at(path, f"{each}/*") for each in locations)] or versioned
 
 
-def _changelogs(scripts: Mapping[str, str], properties: Properties) -> Iterator[str]:
-    """The changelogs, and the SQL files that they name or whose folder they name."""
+def _changelogs(scripts: Mapping[str, str], properties: Properties) -> list[str]:
     if properties.get("spring.liquibase.enabled") == "false":
-        return
-    logs = {path: text for path, text in scripts.items() if _is_changelog(text)}
-    named = re.findall(r"""\b(?:path|file)"?\s*[=:]\s*["']?([^"'\s]+)""", "\n".join(logs.values()))
-    yield from logs
-    yield from (path for path in scripts if any(_is_at(path, each) or _is_at(path, f"{each}/*") for each in named))
+        return []
+    logs = [path for path, text in scripts.items() if _is_changelog(text)]
+    master = properties.get("spring.liquibase.change-log") or "db/changelog/db.changelog-master.yaml"
+    return with_included([path for path in logs if _is_at(path, master)] or logs, scripts)
 
 
 def _start_up_scripts(scripts: Mapping[str, str], properties: Properties) -> list[str]:

@@ -6,7 +6,6 @@ from dataclasses import replace
 from invcheck.project.files import lies_under
 from invcheck.runtime.cache import Cache, call
 from invcheck_ir.schema import Dialect
-from invcheck_ir.source import Diagnostic, InputError, Span
 from invcheck_java.libraries.jpa import EntityTable
 from invcheck_sql import Catalog, ImpliedTable, read_schema
 
@@ -23,18 +22,14 @@ def gather_tables(
     sources: Mapping[str, tuple[str, ...]],
     guests: Collection[str],
     dialect: Dialect,
-    span: Span,
-    cache: Cache | None = None,
+    lenient: bool,
+    cache: Cache | None,
 ) -> Catalog:
     """A table has the service that defines it. `guests` own no table, so what they define is another's or nobody's."""
     owners = {path: holder for path in scripts if (holder := holder_of(path, sources)) and holder not in guests}
     implied = [_implied(each) for each in entities if each.service not in guests]
     implied += [replace(_implied(each), service="") for each in entities if each.service in guests]
-    catalog = _without_copies(call(cache, read_schema, scripts, dialect, owners, implied))
-    if not catalog.tables:
-        hint = "put the CREATE TABLE statements in a .sql file in the app folder, or include the @Entity classes"
-        raise InputError(Diagnostic("no-tables", "no table is defined", span, hint), *catalog.warnings)
-    return catalog
+    return _without_copies(call(cache, read_schema, scripts, dialect, owners, implied, lenient))
 
 
 def _implied(entity: EntityTable) -> ImpliedTable:

@@ -95,7 +95,9 @@ def _surviving(evidence: Evidence, seeds: Seeds, unread: set[str]) -> dict[Store
         has_rows = evidence.accesses(table, Verb.INSERT) or all(seeded.values())
         nulled = {name for key in table.foreign_keys if key.on_delete is Action.SET_NULL for name in key.columns}
         for column in table.columns:
-            is_open = not has_rows or table.name in unread or column.generated or column.computed or column.name in nulled
+            is_open = (
+                not has_rows or table.name in unread or column.generated or column.computed or column.name in nulled
+            )
             starts = [_ANYTHING] if is_open else map(_of_seed, seeded[column.name])
             ranges[Stored(table.name, column.name)] = _within(column, reduce(Range.__or__, starts, _NOTHING))
         writes += map(_Write, evidence.accesses(table, Verb.INSERT, Verb.UPDATE))

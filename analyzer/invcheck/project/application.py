@@ -87,10 +87,14 @@ class Application:
         self.warnings += warnings
 
     def catalog(self, guests: Sequence[str] = ()) -> Catalog:
-        found = gather_tables(self.scripts, self.entities, self.folders, guests, self.dialect, self._lenient, self._cache)
+        found = gather_tables(
+            self.scripts, self.entities, self.folders, guests, self.dialect, self._lenient, self._cache
+        )
         if not found.tables:
             hint = "put the CREATE TABLE statements in a .sql file in the app folder, or include the @Entity classes"
-            raise InputError(Diagnostic("no-tables", "no table is defined", Span(str(self._app)), hint), *found.warnings)
+            raise InputError(
+                Diagnostic("no-tables", "no table is defined", Span(str(self._app)), hint), *found.warnings
+            )
         return found
 
     def infer_manifest(self) -> Document:

@@ -69,7 +69,9 @@ def with_included(chosen: Sequence[str], scripts: Mapping[str, str]) -> list[str
     found = list(chosen)
     for path in found:
         for name in _INCLUDED.findall(scripts[path]) if _is_changelog(scripts.get(path, "")) else ():
-            found += [each for each in scripts if each not in found and (_is_at(each, name) or _is_at(each, f"{name}/*"))]
+            found += [
+                each for each in scripts if each not in found and (_is_at(each, name) or _is_at(each, f"{name}/*"))
+            ]
     return found
 
 

@@ -29,19 +29,23 @@ def gather_tables(
     owners = {path: holder for path in scripts if (holder := holder_of(path, sources)) and holder not in guests}
     implied = [_implied(each) for each in entities if each.service not in guests]
     implied += [replace(_implied(each), service="") for each in entities if each.service in guests]
-    return _without_copies(call(cache, read_schema, scripts, dialect, owners, implied, lenient))
+    catalog = call(cache, read_schema, scripts, dialect, owners, implied, lenient)
+    # A service's table may be defined again outside every service, as in a script that sets up Docker.
+    of_services = {table.sql_name for table in catalog.tables.values() if table.service}
+    outside = [table for table in catalog.tables.values() if not table.service]
+    copies = [table for table in outside if table.sql_name in of_services]
+    needed = {table.span.path for table in outside if table not in copies}
+    if redundant := {table.span.path for table in copies}.intersection(scripts) - needed:
+        rest = {path: text for path, text in scripts.items() if path not in redundant}
+        return gather_tables(rest, entities, sources, guests, dialect, lenient, cache)
+    return _without(catalog, {table.name for table in copies}) if copies else catalog
 
 
 def _implied(entity: EntityTable) -> ImpliedTable:
     return ImpliedTable(entity.name, entity.service, entity.span, entity.columns, entity.constraints, entity.extends)
 
 
-def _without_copies(catalog: Catalog) -> Catalog:
-    """A service's table may be defined again outside every service, as in a script that sets up Docker."""
-    of_services = {table.sql_name for table in catalog.tables.values() if table.service}
-    copies = {name for name, table in catalog.tables.items() if not table.service and table.sql_name in of_services}
-    if not copies:
-        return catalog
+def _without(catalog: Catalog, copies: Collection[str]) -> Catalog:
     tables = {
         name: replace(table, foreign_keys=tuple(key for key in table.foreign_keys if key.parent not in copies))
         for name, table in catalog.tables.items()

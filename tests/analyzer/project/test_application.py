@@ -54,7 +54,10 @@ def test_services_follow_the_build_and_not_the_imports(read):
         {
             **program("acme-order-service", "adapters", code="import tools.Seeder;\n" + MAIN % ""),
             **program("acme-stock-service", "acme-order-service", **{"schema.sql": ITEM}),
-            **program("acme-review-service", code="import org.springframework.data.mongodb.Document;\n@SpringBootApplication class A {}"),
+            **program(
+                "acme-review-service",
+                code="import org.springframework.data.mongodb.Document;\n@SpringBootApplication class A {}",
+            ),
             **program("adapters", code="class Adapter {}"),
             **program("tools", code="package tools; class Seeder {}"),
             "acme-order-service/src/main/java/Api.java": "@RestController class Api {}",
@@ -65,12 +68,13 @@ def test_services_follow_the_build_and_not_the_imports(read):
     assert (inputs.inferred, left_out, owners(inputs)) == (True, ["acme-review-service", "tools"], {"item": "stock"})
 
 
-def test_a_table_that_is_defined_again_outside_every_service(read):
-    files = {**program("order"), **program("stock", **{"schema.sql": ITEM}), "docker/init.sql": ITEM}
-    assert owners(read(files)) == {"stock.item": "stock"}
+@pytest.mark.parametrize(("more", "name"), [("", "item"), (ITEM.replace("item", "unused"), "stock.item")])
+def test_a_table_that_is_defined_again_outside_every_service(read, more, name):
+    files = {**program("order"), **program("stock", **{"schema.sql": ITEM}), "docker/init.sql": ITEM + more}
+    assert owners(read(files)) == {name: "stock"}
     services = {name: {"sources": [name]} for name in ("order", "stock")}
-    inputs = read({"invcheck.json": json.dumps({"services": services, "assume": ["item.qty > 0"]})})
-    assert [each.relation for each in inputs.system.assumptions[0].ranges] == ["stock.item"]
+    inputs = read({"invcheck.json": json.dumps({"services": services, "assume": ["FOR item i i.qty > 0"]})})
+    assert [each.relation for each in inputs.system.assumptions[0].ranges] == [name]
 
 
 @pytest.mark.parametrize(("database", "expected"), [("shop", {"admin"}), ("other", {"admin", "portal"})])
@@ -85,7 +89,8 @@ def test_programs_on_the_same_tables_of_one_database_have_no_boundary(read, data
 
 URL = "spring.datasource.url=jdbc:%s://db/shop?password=SECRET%s\n"
 POSTGRES, MYSQL = URL % ("postgresql", ""), URL % ("mysql", "")
-DRIVER = "<project><dependencies><dependency><artifactId>mysql-connector-j</artifactId></dependency></dependencies></project>"
+CONNECTOR = "<dependency><artifactId>mysql-connector-j</artifactId></dependency>"
+DRIVER = f"<project><dependencies>{CONNECTOR}</dependencies></project>"
 
 
 @pytest.mark.parametrize(
@@ -93,12 +98,32 @@ DRIVER = "<project><dependencies><dependency><artifactId>mysql-connector-j</arti
     [
         (URL % ("mariadb", ""), {}, "mysql", "repeatable read"),
         (POSTGRES, {}, "postgres", "read committed"),
-        (POSTGRES + "spring.datasource.hikari.transaction-isolation=TRANSACTION_SERIALIZABLE", {}, "postgres", "serializable"),
+        (
+            POSTGRES + "spring.datasource.hikari.transaction-isolation=TRANSACTION_SERIALIZABLE",
+            {},
+            "postgres",
+            "serializable",
+        ),
         (MYSQL + "spring.jpa.properties.hibernate.connection.isolation=2", {}, "mysql", "read committed"),
         (URL % ("mysql", "&sessionVariables=transaction_isolation='READ-COMMITTED'"), {}, "mysql", "read committed"),
-        (MYSQL + "spring.datasource.hikari.connectionInitSql=SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED", {}, "mysql", "read committed"),
-        (MYSQL, {"src/main/java/Pool.java": 'pool.setTransactionIsolation("TRANSACTION_READ_COMMITTED");'}, "mysql", "read committed"),
-        ("spring.datasource.url=${URL}\nspring.jpa.database-platform=org.hibernate.dialect.MySQLDialect", {}, "mysql", "repeatable read"),
+        (
+            MYSQL + "spring.datasource.hikari.connectionInitSql=SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED",
+            {},
+            "mysql",
+            "read committed",
+        ),
+        (
+            MYSQL,
+            {"src/main/java/Pool.java": 'pool.setTransactionIsolation("TRANSACTION_READ_COMMITTED");'},
+            "mysql",
+            "read committed",
+        ),
+        (
+            "spring.datasource.url=${URL}\nspring.jpa.database-platform=org.hibernate.dialect.MySQLDialect",
+            {},
+            "mysql",
+            "repeatable read",
+        ),
         (URL % ("h2", ""), {}, "generic", "read committed"),
         (URL % ("h2", ""), {"pom.xml": DRIVER}, "mysql", "repeatable read"),
         (URL % ("h2", ""), {f"{RESOURCES}/application-prod.properties": POSTGRES}, "postgres", "read committed"),
@@ -148,7 +173,9 @@ CHANGELOG = "databaseChangeLog:\n- changeSet: {id: '1', author: a, changes: [{sq
 def test_only_the_ddl_that_the_application_applies_is_read(read, applied, settings):
     stray = {"docs/proposal.sql": "ALTER TABLE item ADD CHECK (qty >= 0);", f"{RESOURCES}/db/h2/V1__start.sql": ""}
     files = {f"{RESOURCES}/{path}": text for path, text in applied.items()}
-    inputs = read({"src/main/java/App.java": MAIN % "", f"{RESOURCES}/application.properties": settings, **files, **stray})
+    inputs = read(
+        {"src/main/java/App.java": MAIN % "", f"{RESOURCES}/application.properties": settings, **files, **stray}
+    )
     (note,) = [each for each in inputs.assumptions if each.code == "ddl-files"]
     read_part, _, passed_over = note.message.partition(";")
     assert (inputs.system.schema["item"].checks, "docs/proposal.sql" in passed_over) == ((), True)

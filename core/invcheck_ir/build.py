@@ -8,7 +8,17 @@ from invcheck_ir.values import Type
 
 _RESULTS = {
     Type.BOOL: (Op.NOT, Op.AND, Op.OR, Op.IS_NULL, Op.SAME, Op.EQ, Op.NE, Op.LT, Op.LE, Op.GT, Op.GE, Op.LIKE),
-    Type.INT: (Op.QUOTIENT, Op.FLOOR, Op.LENGTH, Op.HASH, Op.INDEX_OF, Op.YEAR, Op.MONTH, Op.DAY_OF_MONTH),
+    Type.INT: (
+        Op.QUOTIENT,
+        Op.FLOOR,
+        Op.LENGTH,
+        Op.HASH,
+        Op.JSON_KIND,
+        Op.INDEX_OF,
+        Op.YEAR,
+        Op.MONTH,
+        Op.DAY_OF_MONTH,
+    ),
     Type.DECIMAL: (Op.DIVIDE,),
     Type.TIMESTAMP: (Op.NOW,),
 }

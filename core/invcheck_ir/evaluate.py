@@ -1,6 +1,7 @@
 """What each operator means on concrete values. Constant folding and replay use it; encodings are tested against it."""
 
 import calendar
+import json
 import math
 import operator
 import re
@@ -125,6 +126,32 @@ def _add_months(days: int, months: int) -> int:
     return (moved - EPOCH.date()).days + cycles * _CYCLE
 
 
+def _java_hash(text: str) -> int:
+    unbounded = reduce(lambda total, letter: 31 * total + ord(letter), text, 0)
+    return (unbounded + 2**31) % 2**32 - 2**31
+
+
+def _json_at(text: str, path: str) -> tuple[int, str]:
+    """What `Op.JSON_KIND` and `Op.JSON_VALUE` give."""
+    try:
+        node = json.loads(text, parse_int=str, parse_float=str)
+        if not isinstance(node, dict | list):
+            return 0, ""
+        for step in path.split("/")[:-1]:
+            node = node[int(step)] if isinstance(node, list) else {**node}[step]
+    except (ValueError, LookupError, TypeError):
+        return 0, ""
+    match node:
+        case None:
+            return 1, ""
+        case list():
+            return 2, str(len(node))
+        case dict():
+            return 2, ""
+        case _:
+            return 2, json.dumps(node) if isinstance(node, bool) else node
+
+
 _STRICT: Mapping[Op, Callable[..., Any]] = {
     Op.NOT: operator.not_,
     Op.EQ: operator.eq,
@@ -145,7 +172,10 @@ _STRICT: Mapping[Op, Callable[..., Any]] = {
     Op.BIT_XOR: operator.xor,
     Op.CONCAT: lambda *parts: "".join(parts),
     Op.LENGTH: len,
-    Op.HASH: lambda text: (reduce(lambda sum_, each: 31 * sum_ + ord(each), text, 0) + 2**31) % 2**32 - 2**31,
+    Op.HASH: _java_hash,
+    Op.JSON_QUOTE: json.dumps,
+    Op.JSON_KIND: lambda text, path: _json_at(text, path)[0],
+    Op.JSON_VALUE: lambda text, path: _json_at(text, path)[1],
     Op.UPPER: str.upper,
     Op.LOWER: str.lower,
     Op.TRIM: lambda text: text.strip(" "),

@@ -55,6 +55,9 @@ class Op(Enum):
     INDEX_OF = "INDEX_OF"  # (text, part), counted from 0; -1 when absent.
     REPLACE = "REPLACE"
     LIKE = "LIKE"  # Case-sensitive; a backslash escapes.
+    JSON_QUOTE = "JSON_QUOTE"  # A text as a JSON string. This and the next two are not in SQL statements.
+    JSON_KIND = "JSON_KIND"  # (text, path such as "lines/0/qty/"); an INT: 0 if nothing is there, 1 for null, else 2.
+    JSON_VALUE = "JSON_VALUE"  # (text, path): a scalar as text, or the length of an array. Otherwise empty.
     YEAR = "YEAR"  # This and the next three take a DATE.
     MONTH = "MONTH"
     DAY_OF_MONTH = "DAY"

@@ -201,17 +201,18 @@ class _Narrator:
         table, before, after = self.system.schema[change.table], change.before, change.after
         if after is None:
             return f"deletes {label}"
+        columns = [column for column in table.columns if not column.hidden]
         if before is None:
-            wide = len(table.columns) > _FEW_COLUMNS
+            wide = len(columns) > _FEW_COLUMNS
             kept = [
                 cell_text(after, column)
-                for column in table.columns
+                for column in columns
                 if not wide or column.name in table.primary_key or (table.name, column.name) in self.watched
             ]
-            return f"inserts {label}: {_row_text(kept, len(table.columns))}"
+            return f"inserts {label}: {_row_text(kept, len(columns))}"
         differences = [
             f"{column.name} {' → '.join(show_value(row[column.name], column.type) for row in (before, after))}"
-            for column in table.columns
+            for column in columns
             if before[column.name] != after[column.name]
         ]
         return f"updates {label}: {', '.join(differences) or 'no value differs'}"

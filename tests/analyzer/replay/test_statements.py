@@ -106,7 +106,8 @@ def counted(rows):
 @pytest.mark.parametrize("printed", [False, True], ids=["own text", "printed"])
 def test_sqlite_agrees_with_the_server(server, printed):
     dialect, url = server
-    app = App(DDL, dialect)
+    exact = DDL.replace("VARCHAR(20)", "VARCHAR(20) COLLATE utf8mb4_bin")  # Two of the names differ only in case.
+    app = App(exact if dialect is Dialect.MYSQL else DDL, dialect)
     failures, own = set(), 0
     with open_scratch(url, app.system.schema, dialect) as scratch:
         session = scratch.session()

@@ -5,7 +5,7 @@ import re
 from invcheck.replay.engine import Call
 from invcheck.replay.servers.server import Server
 from invcheck_ir.expr import Apply, ColumnRef, Const, Op, Select
-from invcheck_ir.schema import Dialect, Schema
+from invcheck_ir.schema import Dialect, Schema, Table
 from invcheck_ir.statements import PROPOSED, Insert, Statement
 from invcheck_ir.walk import aliases_in, find, tables_in, uses
 
@@ -21,6 +21,7 @@ def own_text(call: Call, server: Server, dialect: Dialect) -> str | None:
     if (
         any(server.table_names[table] != server.schema[table].sql_name for table in tables_in(statement))
         or not _stays_inside(call.sql.text, statement, server.schema)
+        or (not isinstance(statement, Select) and _computes_columns(server.schema[statement.table]))
         or _leaves_a_choice(call, server.schema)
         or _computes_with_time(statement)
         or (dialect is Dialect.MYSQL and uses(statement, Op.LIKE))  # It ignores case, but not on the scratch tables.
@@ -41,6 +42,11 @@ def _stays_inside(text: str, statement: Statement, schema: Schema) -> bool:
         for left, right in _QUALIFIED.findall(text.lower())
     )
     return harmless == text.count(".") and not _OPAQUE.search(text)
+
+
+def _computes_columns(table: Table) -> bool:
+    """The scratch tables have plain columns where the application's have computed ones."""
+    return any(column.computed for column in table.columns)
 
 
 def _leaves_a_choice(call: Call, schema: Schema) -> bool:

@@ -24,7 +24,8 @@ class Cast:
         self.system = system
         self.members = {each.name: each for each in functionalities}
         self.lockers = lockers
-        self.widest = list((self.members | {each.name: each for each in widest}).values())
+        self._widest = self.members | {each.name: each for each in widest}
+        self.widest = list(self._widest.values())
 
     @cached_property
     def influence(self) -> Influence:
@@ -32,6 +33,9 @@ class Cast:
 
     def of(self, requests: Requests) -> tuple[Functionality, ...]:
         return tuple(self.members[name] for name in requests)
+
+    def widest_of(self, requests: Requests) -> tuple[Functionality, ...]:
+        return tuple(self._widest[name] for name in requests)
 
     def can_run(self, requests: Requests) -> bool:
         return all(is_passable(self.members[name]) for name in requests)

@@ -1,8 +1,9 @@
 """The unit of the bounded search: one set of requests against some invariants."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache, partial
 
 from invcheck.runtime import Workspace, statements_in
 from invcheck.runtime.dispatch import reason_for
@@ -24,6 +25,7 @@ from invcheck_ir.program import (
 )
 from invcheck_ir.system import Invariant, Kind, System
 from invcheck_smt import Finding, Initial, NoRoomError, Question, Run, Terms, UndecidedError, kept_with_any_rows
+from invcheck_smt.isolation.plan import Plan
 from invcheck_smt.questions.cycles import is_unserializable
 
 _LEVELS = list(Isolation)  # Weakest first.
@@ -52,9 +54,11 @@ def is_large(functionalities: Sequence[Functionality]) -> bool:
     return any(statements_in(each) > _LARGE for each in functionalities)
 
 
-def narrowed(system: System, functionalities: Sequence[Functionality]) -> Initial:
-    """An initial database with few rows, for a first look."""
-    return Initial(Terms(), replace(system, fewer_rows=fewest_rows(system, functionalities)))
+def narrow_run(system: System, functionalities: Sequence[Functionality], whole: int) -> Run:
+    """The runs of a first look: few rows, no waits, and one of several requests is never interrupted."""
+    system = replace(system, fewer_rows=fewest_rows(system, functionalities))
+    plan = Plan(system, functionalities, whole if len(functionalities) > 1 else None)
+    return Run(Initial(Terms(), system), functionalities, plan)
 
 
 @dataclass(frozen=True)
@@ -78,29 +82,42 @@ class Job:
         kept = kept_with_any_rows(system, self.functionalities, hopeful, timeout) if hopeful else []
         if len(kept) == len(self.invariants):
             return [Answer(any_rows=True)] * len(kept)
-        run = Run(narrowed(system, self.functionalities) if self.narrow else workspace.initial(), self.functionalities)
-        answers = []
-        for each in self.invariants:
-            share = 1 if each is self.invariants[-1] else 0.6  # A hard invariant leaves some time for the others.
-            with deadline.within(share * deadline.remaining()):
-                answers.append(Answer(any_rows=True) if each in kept else self._answer(run, each, timeout))
-        workspace.hurried = any(a.undecided or not all(f.conditions.checked for f in a.findings) for a in answers)
-        return answers
+        answers = {each: Answer(any_rows=each in kept) for each in self.invariants}
+        for encode in self._runs(workspace):
+            pending = [each for each in self.invariants if answers[each] == Answer()]
+            for each in pending:
+                share = 1 if each is pending[-1] else 0.6  # A hard invariant leaves some time for the others.
+                with deadline.within(share * deadline.remaining()):
+                    answers[each] = self._answer(encode, each, timeout)
+            if Answer() not in answers.values():
+                break
+        workspace.hurried = any(
+            a.undecided or not all(f.conditions.checked for f in a.findings) for a in answers.values()
+        )
+        return [answers[each] for each in self.invariants]
+
+    def _runs(self, workspace: Workspace) -> Iterator[Callable[[], Run]]:
+        """A first look tries each kind of request as the one that is not interrupted."""
+        if not self.narrow:
+            yield cache(lambda: Run(workspace.initial(), self.functionalities))
+            return
+        for whole in {each.name: at for at, each in enumerate(self.functionalities)}.values():
+            yield cache(partial(narrow_run, workspace.system, self.functionalities, whole))
 
     def undecided(self, failure: Failure | UndecidedError) -> list[Answer]:
         return [Answer.failed(failure)] * len(self.invariants)
 
-    def _answer(self, run: Run, invariant: Invariant, timeout: float) -> Answer:
+    def _answer(self, encode: Callable[[], Run], invariant: Invariant, timeout: float) -> Answer:
         findings: list[Finding] = []
         try:
             deadline.check()
-            among = None
+            run, among = encode(), None
             if self.serial_correct and invariant.kind is Kind.EVENTUAL and _only_meet_in_tables(self.functionalities):
                 among = is_unserializable(run)
             for finding in Question(run, invariant, timeout, among, self.gap_marks).findings(self.every):
                 findings.append(finding)  # One by one, to keep those found before a time limit.
         except NoRoomError:
-            return Answer(needs_room=True)
+            return Answer(needs_room=not self.narrow)
         except UndecidedError as error:
             return Answer(tuple(findings), undecided=str(error))
         except deadline.OutOfTime:

@@ -5,16 +5,17 @@ them, and drop those that fail until none does. An eventual invariant that passe
 end too. With those as lemmas come the eventual balances that each whole request leaves no worse.
 
 The steps of a proof that fails still clear the sets of functionalities for which they all went through.
+A step about an unrolled loop is true only of the runs that fit the loop, so it gives "holds" and never "proved".
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from invcheck.runtime import Dispatcher, Workspace
 from invcheck.runtime.work import Failure
 from invcheck.search.relevance import body_footprint, gap_writes, may_write, minds_every_commit
-from invcheck.search.slicing import sliced
+from invcheck.search.slicing import row_by_row, sliced
 from invcheck_ir.expr import Moment, Past, Select
 from invcheck_ir.footprint import (
     EXISTENCE,
@@ -23,6 +24,7 @@ from invcheck_ir.footprint import (
     statement_footprint,
     tables_of,
 )
+from invcheck_ir.gaps import Gap
 from invcheck_ir.program import Assume, Functionality, executions, instructions
 from invcheck_ir.statements import Insert
 from invcheck_ir.system import Invariant, Kind, Rule, System
@@ -30,6 +32,7 @@ from invcheck_ir.walk import find, tables_in
 from invcheck_ir.width import width
 from invcheck_smt import Others, UndecidedError, interleaved_services, is_balance, preserved
 
+_FEW_ASSUMPTIONS = 8
 Support = frozenset[Rule] | None  # The lemmas that show a goal; None if nothing does.
 
 
@@ -78,9 +81,22 @@ def is_unrolled(functionality: Functionality, system: System) -> bool:
 
 
 class Prover:
-    """What a functionality may write past the bounds must be in its gaps, unless it is `covered`."""
-
-    def __init__(self, system: System, functionalities: Sequence[Functionality], dispatcher: Dispatcher) -> None:
+    def __init__(
+        self,
+        system: System,
+        functionalities: Sequence[Functionality],
+        dispatcher: Dispatcher,
+        unseen: Callable[[str], Sequence[Gap]],
+    ) -> None:
+        """`unseen` says what a functionality that is not `covered` may write once the bounds are lifted."""
+        self._unrolled = {each.name for each in functionalities if is_unrolled(each, system)}
+        self._opaque = {each.name for each in functionalities if _has_live_gaps(each)}
+        functionalities = [
+            each
+            if each.covered or each.name not in self._unrolled
+            else replace(each, gaps=(*each.gaps, *unseen(each.name)))
+            for each in functionalities
+        ]
         self._system = system
         self._functionalities = functionalities
         self._dispatcher = dispatcher
@@ -91,15 +107,14 @@ class Prover:
         for each in functionalities:
             for place in may_write(each, system.schema):
                 self._writers[place].append(each.name)
-        self._opaque = {each.name for each in functionalities if _has_live_gaps(each) or is_unrolled(each, system)}
         self._threatened: dict[Rule, list[str]] = {}
         self._shown: dict[_Goal, frozenset[Rule]] = {}  # Given these lemmas.
         self._failed: set[tuple[_Goal, tuple[Rule, ...]]] = set()  # Even with these.
-        self._balances: set[_Goal] = set()  # Shown with lemmas that are proved.
+        self._balances: dict[_Goal, frozenset[Rule]] = {}  # Shown with lemmas that are proved.
 
     def run(self) -> None:
         invariants = self._system.invariants
-        candidates = list(dict.fromkeys(each.rule for each in invariants))
+        candidates = list(dict.fromkeys([*(each.rule for each in invariants), *self._helpful_assumptions()]))
         eventual = {each.rule for each in invariants if each.kind is Kind.EVENTUAL}
         balances = [rule for rule in candidates if rule in eventual and is_balance(rule, self._system, self._others)]
         # A balance between services is seldom kept by each commit, so that is asked only if it might help.
@@ -124,22 +139,38 @@ class Prover:
             for goal in set(stale) - shown.keys():
                 failed.add(goal)
                 kept.pop(goal.rule, None)
-        self._balances = {goal for goal in goals() if goal.balance and is_shown(goal)}
+        self._balances = {goal: self._shown[goal] for goal in goals() if goal.balance and is_shown(goal)}
         return {*kept, *balances} - {goal.rule for goal in goals() if not is_shown(goal)}
 
     def clears(self, invariant: Invariant, names: Collection[str]) -> bool:
         """No number of requests for these functionalities breaks it, with any number of rows."""
+        relied_on = self._relied_on(invariant, names)
+        return relied_on is not None and relied_on.isdisjoint(self._unrolled)
+
+    def clears_if_they_fit(self, invariant: Invariant, names: Collection[str]) -> bool:
+        """The same, of the runs in which no loop has more rows or rounds than it was unrolled for."""
+        return self._relied_on(invariant, names) is not None
+
+    def _relied_on(self, invariant: Invariant, names: Collection[str]) -> set[str] | None:
+        """The functionalities whose steps make up a proof for these. None if a step is missing."""
         rule = invariant.rule
-        threats = (name for name in self._threats(rule) if name in names)
-        if invariant.kind is Kind.EVENTUAL and all(_Goal(name, rule, True) in self._balances for name in threats):
-            return True
-        needed = [rule]
+        balances = [_Goal(name, rule, True) for name in self._threats(rule) if name in names]
+        needed, relied_on = [rule], set()
+        if invariant.kind is Kind.EVENTUAL and all(goal in self._balances for goal in balances):
+            needed = list({lemma for goal in balances for lemma in self._balances[goal]})
+            relied_on = {goal.functionality for goal in balances}
         for lemma in needed:
             for name in (name for name in self._threats(lemma) if name in names):
                 if (support := self._shown.get(_Goal(name, lemma))) is None:
-                    return False
+                    return None
                 needed += support.difference(needed)
-        return True
+                relied_on.add(name)
+        return relied_on
+
+    def _helpful_assumptions(self) -> list[Rule]:
+        """An assumption binds only the initial rows, but is a lemma if every commit keeps it. Each costs questions."""
+        assumptions = self._system.assumptions
+        return [rule for rule in assumptions if len(assumptions) <= _FEW_ASSUMPTIONS or not self._threats(rule)]
 
     def _spans_services(self, rule: Rule) -> bool:
         return len({self._system.schema[table].service for table in tables_in(rule)}) > 1
@@ -167,7 +198,15 @@ class Prover:
             weak = any(self._system.schema[table].service in self._locking for table in touched)
             usable = tuple(rule for rule, tables in ranges.items() if near.issuperset(tables))
             if untried := tuple(goal for goal in goals[each.name] if (goal, usable) not in self._failed):
-                steps.append(_Step(sliced(each, self._system), self._others.within(near), untried, usable, weak))
+                steps.append(
+                    _Step(
+                        row_by_row(sliced(each, self._system), self._system),
+                        self._others.within(near),
+                        untried,
+                        usable,
+                        weak,
+                    )
+                )
         shown = {}
         for step, supports in zip(steps, self._dispatcher.run(steps), strict=True):
             for goal, support in zip(step.goals, supports, strict=True):

@@ -17,7 +17,7 @@ from invcheck.runtime import Pace, Workspace
 from invcheck.runtime.work import Failure
 from invcheck.search.cast import Cast
 from invcheck.search.confirm import last_write
-from invcheck.search.jobs import Answer, narrowed
+from invcheck.search.jobs import Answer, narrow_run
 from invcheck.search.rounds import Rounds
 from invcheck.search.slicing import sliced, with_short_lists
 from invcheck.search.suspects import CheckedInsert, Store, Style, habits_of
@@ -28,7 +28,7 @@ from invcheck_ir.schema import Schema
 from invcheck_ir.system import System
 from invcheck_ir.trace import Trace
 from invcheck_ir.witness import Move, Thread, Witness
-from invcheck_smt import Initial, NoRoomError, Run, Terms, UndecidedError
+from invcheck_smt import NoRoomError, Run, UndecidedError
 from invcheck_smt.questions.cycles import FINISHED, RaceQuestion, inserts_twice, loses_update
 
 LOST_UPDATE = "lost update"
@@ -86,8 +86,11 @@ class _Hunt:
     def run(self, workspace: Workspace) -> list[Answer]:
         """An answer for each suspicion. Once one has a finding, the others of its kind and table are passed over."""
         system = workspace.system
-        initial = narrowed(system, self.functionalities) if self.narrow else Initial(Terms(), system)
-        run, answers, shown = Run(initial, self.functionalities), [], set()
+        if self.narrow:  # The request that loses its update runs whole, between the other's read and write.
+            run = narrow_run(system, self.functionalities, whole=1)
+        else:
+            run = Run(workspace.initial(), self.functionalities)
+        answers, shown = [], set()
         for each in self.suspicions:
             answers.append(Answer() if (each.kind, each.table) in shown else self._answer(run, each, workspace.timeout))
             if answers[-1].findings:

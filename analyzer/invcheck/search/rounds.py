@@ -78,7 +78,13 @@ class Rounds:
         clearance = inquiry.cleared.get(requests)
         if clearance and clearance.faults >= faults & self.cast.faults_of(requests):
             return False
-        return not self.is_proved(inquiry, requests)
+        return not self.is_kept(inquiry, requests)
+
+    def is_kept(self, inquiry: Inquiry, requests: Requests) -> bool:
+        """Whether the prover's steps show that these requests keep the invariant, at least within the bounds."""
+        if self.prover is None or not self.prover.clears_if_they_fit(inquiry.invariant, requests):
+            return False
+        return self.is_proved(inquiry, requests) or sizing.have_room(self.cast.system, self.cast.widest_of(requests))
 
     def is_proved(self, inquiry: Inquiry, names: Iterable[str]) -> bool:
         return self.prover is not None and self.prover.clears(inquiry.invariant, set(names) - inquiry.invariant.exempt)

@@ -15,10 +15,11 @@ from invcheck.search.relevance import body_footprint
 from invcheck_ir.expr import Select, Var
 from invcheck_ir.footprint import tables_of
 from invcheck_ir.memo import remembered
-from invcheck_ir.program import Execute, Functionality, Let, instructions
+from invcheck_ir.program import Execute, Functionality, Let, executions, instructions
 from invcheck_ir.schema import Schema
 from invcheck_ir.system import System
 from invcheck_ir.walk import find, tables_in
+from invcheck_ir.width import width
 from invcheck_smt import inserts
 
 
@@ -49,6 +50,26 @@ def for_any_requests(
         most |= Counter(inserts(project.system, [each]))
     added = {table: count * project.system.bounds.requests for table, count in most.items()}
     return _lowered(project, [each.name for each in functionalities], added, pace)
+
+
+def have_room(system: System, functionalities: Sequence[Functionality]) -> bool:
+    """Whether every statement of these requests is wide enough for the initial rows and all that they can insert."""
+    if any(not gap.passable or gap.writes != frozenset() for each in functionalities for gap in each.gaps):
+        return False
+    added: Counter[str] = Counter()
+    for each in functionalities:
+        added.update(_inserts_of(each, system))
+
+    def capacity(table: str) -> int:
+        return system.bounds.rows + added[table]
+
+    statements = (step for each in functionalities for step in executions(each.body) if not step.first_row_only)
+    return all(width(step.sql.statement, system.schema, capacity) <= step.width for step in statements)
+
+
+@remembered
+def _inserts_of(functionality: Functionality, system: System) -> Mapping[str, int]:
+    return inserts(system, [functionality])
 
 
 def fewest_rows(system: System, functionalities: Sequence[Functionality]) -> dict[str, int]:

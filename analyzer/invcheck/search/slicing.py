@@ -10,12 +10,13 @@ replayed: the queries that were dropped simply run when their thread gets to the
 from collections.abc import Iterator
 from dataclasses import replace
 
-from invcheck_ir.build import and_, apply, const, if_
+from invcheck_ir.build import and_, apply, const, if_, or_
 from invcheck_ir.expr import TRUE, Expr, Lock, Op, Scalar, Select, Var
 from invcheck_ir.guards import Guards
 from invcheck_ir.memo import remembered
 from invcheck_ir.program import (
     AsOf,
+    Assume,
     Body,
     Choose,
     Cut,
@@ -36,6 +37,7 @@ from invcheck_ir.statements import Failure, outputs_of
 from invcheck_ir.system import System
 from invcheck_ir.values import Type
 from invcheck_ir.walk import find, rewrite, uses
+from invcheck_ir.width import width
 
 _NOTHING = Var("nothing", Type.BOOL)  # What stands in the place of an instruction that is dropped.
 _NO_FAILURE = const(int(Failure.NONE))
@@ -74,6 +76,51 @@ def with_short_lists(functionality: Functionality) -> Functionality:
     return replace(
         functionality, body=shorten(functionality.body), precondition=and_(functionality.precondition, *short)
     )
+
+
+@remembered
+def row_by_row(functionality: Functionality, system: System) -> Functionality:
+    """For a proof: each query of several rows becomes a query for each row that it has room for.
+
+    Each of those finds any row that matches, so this adds runs. It lacks only those in which the rows do not fit.
+    """
+
+    def split(body: Body) -> Iterator[Instruction]:
+        for each in body:
+            if isinstance(each, Send):
+                yield replace(each, body=tuple(split(each.body)))
+            elif isinstance(each, Execute) and _lists_rows(each, system):
+                yield from _one_query_a_row(each)
+            else:
+                yield each
+
+    return replace(functionality, body=tuple(split(functionality.body)))
+
+
+def _lists_rows(execute: Execute, system: System) -> bool:
+    query = execute.sql.statement
+    if not isinstance(query, Select) or query.group_by is not None or execute.first_row_only:
+        return False
+    cannot_fail = not uses(query, Op.RAISE) and not any(find(query, Scalar))
+    return cannot_fail and execute.width > 0 and width(query, system.schema, lambda _: 2) > 1
+
+
+def _one_query_a_row(execute: Execute) -> Iterator[Instruction]:
+    query, span = execute.sql.statement, execute.span
+    assert isinstance(query, Select)
+    any_row = replace(execute.sql, statement=replace(query, order_by=(), limit=None, offset=None, distinct=False))
+    rows = [
+        replace(execute, name=f"{execute.name}#{row}", sql=any_row, width=1, first_row_only=True)
+        for row in range(execute.width)
+    ]
+    yield from rows
+    yield Let(execute.failure, rows[0].failure, span)
+    yield Choose(execute.count, TRUE, Origin.UNKNOWN, "", span)
+    yield Assume(and_(apply(Op.LE, const(0), execute.count), apply(Op.LE, execute.count, const(len(rows)))), span)
+    for number, row in enumerate(rows):
+        yield Assume(or_(apply(Op.LE, execute.count, const(number)), apply(Op.GT, row.count, const(0))), span)
+        for column in range(len(query.outputs)):
+            yield Let(execute.cell(number, column), row.cell(0, column), span)
 
 
 class _Slicer:

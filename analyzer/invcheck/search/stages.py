@@ -25,7 +25,7 @@ from invcheck.search.cast import Cast, admitted_faults, is_passable
 from invcheck.search.confirm import Confirmer
 from invcheck.search.focus import Focus
 from invcheck.search.inquiry import Faults, Inquiry
-from invcheck.search.proofs import Prover, is_unrolled
+from invcheck.search.proofs import Prover
 from invcheck.search.races import Races
 from invcheck.search.relevance import Requests, standing_for
 from invcheck.search.rounds import Asked, Options, Rounds
@@ -241,16 +241,10 @@ class Search:
         widest = with_hidden_code(self.project, read, obstacles, pace)
         self._unsure_of_bounds = any(gap.problem.code == NOT_READ for each in widest for gap in each.gaps)
         self.rounds.cast = cast = Cast(cast.system, list(cast.members.values()), cast.lockers, widest)
-        prover = Prover(cast.system, [self._past_the_bounds(each) for each in cast.widest], dispatcher)
+        prover = Prover(cast.system, cast.widest, dispatcher, lambda name: self.project.outline(name).gaps)
         with deadline.within(2 * pace.patience):
             prover.run()
         self.rounds.prover = prover
-
-    def _past_the_bounds(self, functionality: Functionality) -> Functionality:
-        """With more rows or rounds it may run statements that its body lacks, but that its summary allows for."""
-        if functionality.covered or not is_unrolled(functionality, self.rounds.cast.system):
-            return functionality
-        return replace(functionality, gaps=(*functionality.gaps, *self.project.outline(functionality.name).gaps))
 
     def _announce(self, finding: Finding) -> None:
         """With no manifest, what is likely to be a wrong guess waits until the first turn has shown nothing better."""

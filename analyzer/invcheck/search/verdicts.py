@@ -55,7 +55,8 @@ def judge(rounds: Rounds, inquiry: Inquiry, every: bool, stop: Diagnostic) -> tu
 
 def _count(rounds: Rounds, inquiry: Inquiry, requests: Requests, tally: _Tally) -> None:
     tally.involved.update(requests)
-    if rounds.is_proved(inquiry, requests):
+    if rounds.is_kept(inquiry, requests):
+        tally.any_rows &= rounds.is_proved(inquiry, requests)
         return
     doubts = inquiry.doubts.get(requests, [])
     unasked = rounds.is_open(inquiry, requests, rounds.cast.system.faults)

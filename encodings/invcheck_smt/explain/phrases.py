@@ -6,7 +6,7 @@ from invcheck_ir import build
 from invcheck_ir.expr import Apply, Const, Expr, Op, Var
 from invcheck_ir.show import show
 from invcheck_ir.values import Type
-from invcheck_smt.solver.terms import Kind, Sort, Term
+from invcheck_smt.solver.terms import Kind, Sort, Term, descend
 
 _TYPES = {Sort.BOOL: Type.BOOL, Sort.INT: Type.INT, Sort.REAL: Type.DECIMAL, Sort.TEXT: Type.TEXT}
 _OPERATORS = {Kind.ADD: Op.ADD, Kind.MUL: Op.MUL, Kind.DIVIDE: Op.DIVIDE, Kind.DIV: Op.QUOTIENT, Kind.FLOOR: Op.FLOOR}
@@ -64,6 +64,10 @@ def equal_groups(literals: Sequence[Term]) -> tuple[list[list[Term]], list[Term]
 def relations(literals: Sequence[Term], names: Mapping[Term, Expr]) -> tuple[str, ...]:
     """Equalities come first, in chains, with the variables in the order of `names`."""
     groups, others = equal_groups(literals)
+    # A value that is compared is not NULL, which goes without saying.
+    compared = {each for each in descend(literals, set()) if each.kind is Kind.VAR and isinstance(names[each], Var)}
+    implied = {build.not_(build.apply(Op.IS_NULL, names[each])) for each in compared}
+    others = [literal for literal in others if as_expr(literal, names) not in implied]
     chains = (" = ".join(show(name) for variable, name in names.items() if variable in group) for group in groups)
     return tuple(dict.fromkeys([*chains, *(show(as_expr(literal, names)) for literal in others)]))
 

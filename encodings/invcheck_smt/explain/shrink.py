@@ -11,6 +11,7 @@ from invcheck_smt.solver.solver import Solver
 from invcheck_smt.solver.terms import Sort, Term, descend
 
 _FIRST_DAY = 20_089  # 2025-01-01, around which example dates are picked.
+_MANY = 20  # Steps or rows. From more, going down one by one takes too many checks.
 _HOUR = 3_600_000
 
 
@@ -31,9 +32,14 @@ class Shrinker:
         if not conditions:
             return
         reached = conditions[0].terms.at_least(conditions, self._count(conditions) + 1)
+        least = 0  # No model has fewer.
         with self._attempt(conditions) as given:
-            while (size := self._count(conditions)) and (smaller := self._solver.solve(*given, ~reached[size])):
-                self.model = smaller
+            while (size := self._count(conditions)) > least:
+                most = size - 1 if size - least <= _MANY else least + (size - least) // 3
+                if smaller := self._solver.solve(*given, ~reached[most + 1]):
+                    self.model = smaller
+                else:
+                    least = most + 1
         self._kept.append(~reached[self._count(conditions) + 1])
 
     def settle(self, conditions: Sequence[Term]) -> None:

@@ -84,6 +84,8 @@ class Question:
         found: list[tuple[Model, int]] = []
         stop = None
         with Solver(self._timeout) as solver:
+            if self._run.system.fewer_rows:  # A first look is in a hurry.
+                solver.patience //= 4
             try:
                 for each in self._models(solver, every):
                     found.append(each)  # One by one, to keep those found before a time limit.

@@ -8,6 +8,7 @@ from types import TracebackType
 
 from invcheck_ir import deadline
 from invcheck_ir.expr import Op
+from invcheck_ir.values import Type, as_text
 from invcheck_smt.solver import contexts
 from invcheck_smt.solver.model import Model
 from invcheck_smt.solver.script import Script
@@ -29,6 +30,7 @@ class Solver:
         """With `yes_or_no`, which model it finds may depend on what this process has solved before."""
         self._yes_or_no = yes_or_no
         self.timeout = timeout  # Seconds for each check.
+        self.patience = _PATIENCE  # The most work for each `if_easy` block.
         self._effort = effort  # The most work for each check; 0 for any.
         self._most_work: int | None = None  # The total work at which `if_easy` gives up.
         self._gave_up = False  # Z3 was stopped in mid-work, so no other solver is left with its context.
@@ -61,7 +63,7 @@ class Solver:
     @contextmanager
     def if_easy(self) -> Iterator[None]:
         """For checks that only make an answer easier to read. The block ends once they have cost too much."""
-        self._most_work = self._work() + _PATIENCE
+        self._most_work = self._work() + self.patience
         with suppress(UndecidedError):
             yield
         self._most_work = None
@@ -137,21 +139,38 @@ class Solver:
             if self._is_true(model, assumptions):
                 return model
             # Tell the solver what its unknown functions give here, and ask it to stay here.
-            places = []
+            spelt, places = self._spelt_out(), []
             for call in list(self._script.calls):
                 terms = call.terms
                 place = terms.all(arg.eq(terms.const(model[arg], arg.sort)) for arg in call.args)
                 self.add(place.implies(call.eq(terms.const(model[call], call.sort))))
                 places.append(place)
-            if (granted := self.keep_most(assumptions, unchanged or places)) is None:
+            if (granted := self.keep_most(assumptions, [*spelt, *(unchanged or places)])) is None:
                 return None
-            if len(granted) < len(unchanged):
+            if not set(unchanged) <= set(granted):
                 self.keep_most([*assumptions, *granted], self._in_another_case(granted))
             unchanged = []
         if isinstance(self._script.text, Strings):
             raise UndecidedError("the answer depends on a text, bit or calendar function that the solver cannot follow")
         self._open(Strings())
         return self.solve(*assumptions)
+
+    def _spelt_out(self) -> list[Term]:
+        """Wishes for the texts that are parsed: that each spell the value which the solver has taken it to have."""
+        parses = [call for call in self._script.calls if call.value[:2] == (Op.CAST, Type.TEXT)]
+        answers = [self._context.send(f"(eval {self._script.names[call]} :completion true)") for call in parses]
+        wishes = []
+        for call, answer in zip(parses, answers, strict=True):
+            terms, target = call.terms, call.value[2]
+            text = terms.const(as_text(_value(answer.strip(), call.sort), target))
+            refused = (Op.IS_NULL, Type.TEXT, target)
+            is_refused = terms.call(refused, Sort.BOOL, call.args[0])
+            alike = call.eq(terms.call(call.value, call.sort, text)) & is_refused.eq(
+                terms.call(refused, Sort.BOOL, text)
+            )
+            wishes.append(call.args[0].eq(text))
+            self.add(wishes[-1].implies(alike))
+        return wishes
 
     def _in_another_case(self, granted: Sequence[Term]) -> Iterator[Term]:
         """Wishes for the calls of LOWER that must change their argument: that it be one capital letter."""

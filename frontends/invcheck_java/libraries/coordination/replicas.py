@@ -22,11 +22,22 @@ from invcheck_java.interpreter import java
 from invcheck_java.interpreter.state import entries
 from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.interpreter.state.models import Call, Extension, Models
-from invcheck_java.interpreter.state.values import NULL, Cell, Instance, Object, Scalar, Single, Value, boolean
+from invcheck_java.interpreter.state.values import (
+    NULL,
+    Cell,
+    Instance,
+    Object,
+    Scalar,
+    Single,
+    Value,
+    boolean,
+    class_scope,
+)
 from invcheck_java.libraries.coordination.interfaces import around_bodiless
 from invcheck_java.libraries.spring.context import beans
 from invcheck_java.libraries.spring.context.application import Application
 from invcheck_java.libraries.spring.tx import transactions
+from invcheck_java.syntax import tree
 
 MODELS = Models(packages="org.apache.shardingsphere io.shardingsphere")
 MODELS.accounts_for(
@@ -48,7 +59,8 @@ class _Setup:
     splits: bool  # ShardingSphere routes each statement.
     splits_in_transactions: bool
     by_flag: bool  # Read-only transactions go to a replica.
-    router: JavaClass | None
+    router: JavaClass | None  # The routing data source, or the class that makes it as an anonymous one.
+    has_replica: bool  # The code that sets the router up speaks of one.
     lazy: bool  # A transaction takes its connection at its first statement.
 
 
@@ -60,9 +72,16 @@ def _read_setup(app: Application) -> _Setup:
     splits = splits or app.mentions(r"\b(ReadwriteSplitting|MasterSlave)RuleConfiguration\b")
     strategy = re.search(r"transactionalreadquerystrategy\s*[:=]\s*(fixed|dynamic)", settings)
     by_flag = bool(re.search(r"jdbc:\w+:(replication|aurora):", settings)) or app.mentions(r"\bsetReadOnlyDataSource\(")
-    routers = (cls for cls in app.mentioning(rf"\b{_LOOKUP}\b") if cls.methods_named(_LOOKUP))
+    routers = [cls for cls in app.mentioning(rf"\b{_LOOKUP}\b") if cls.methods_named(_LOOKUP) or _anonymous(cls)]
+    routing = {cls.file.path for cls in app.mentioning(rf"\b({_LOOKUP}|setTargetDataSources)\b")}
+    has_replica = any(cls.file.path in routing for cls in app.mentioning(r"(?i)slave|replica|reader|read_?only"))
     lazy = app.mentions(r"\bLazyConnectionDataSourceProxy\b") or "providerdisablesautocommit" in settings
-    return _Setup(splits, old or strategy is not None, by_flag, next(routers, None), lazy)
+    return _Setup(splits, old or strategy is not None, by_flag, next(iter(routers), None), has_replica, lazy)
+
+
+def _anonymous(cls: JavaClass) -> tree.New | None:
+    creations = (each for each in tree.find(cls.written, tree.New) if each.body)
+    return next((each for each in creations if each.type.simple == "AbstractRoutingDataSource"), None)
 
 
 def _setup(m: Machine) -> _Setup:
@@ -75,7 +94,7 @@ def _flag(m: Machine, *name: object) -> Cell:
 
 def _goes_to_replica(m: Machine, execute: Execute) -> Expr:
     setup, transaction = _setup(m), transactions.active(m)
-    if not setup.splits:
+    if not setup.splits or m.local(("data source names", m.service), list):
         return _connected_to_replica(m)
     hinted = re.search(r"write_?route_?only\s*=\s*true", execute.sql.text, re.IGNORECASE)
     if hinted or (transaction and not setup.splits_in_transactions):
@@ -112,7 +131,9 @@ def _route(m: Machine, setup: _Setup) -> Expr:
     busy: list[bool] = m.local("routing", list)
     busy.append(True)
     try:
-        router = beans.bean(m, setup.router).target
+        router: Value = (bean := beans.bean(m, setup.router).target)
+        if creation := _anonymous(setup.router):
+            router = java.evaluate(m, creation, class_scope(setup.router, bean))
         return m.holds(java.invoke(m, router, _LOOKUP), partial(_names_replica, m))
     finally:
         busy.pop()
@@ -127,6 +148,8 @@ def _names_replica(m: Machine, key: Single) -> Expr:
         spelt = " ".join(str(part.value) for part in entries.key_parts(m, key.term) if isinstance(part, Const))
         names = m.cases(key.term) or [(TRUE, spelt)]
     if key is not NULL and not any(_REPLICA.search(name) or _PRIMARY.search(name) for _, name in names):
+        if _setup(m).has_replica:  # As where the key is the next of several replicas.
+            return m.terms.not_(m.is_null(key)) if isinstance(key, Scalar) else TRUE
         message = "a data source whose key is not named as a replica's is taken to be the primary"
         m.note("routing-key", message, 'reads from one named "replica", "slave" or "read" may be behind')
     replica = m.terms.or_(*(when for when, name in names if _REPLICA.search(name)))
@@ -149,17 +172,35 @@ def _on_either(m: Machine, execute: Execute, replica: Expr, proceed: Callable[[E
     return execute
 
 
-def _with_name(m: Machine, found: annotations.Found, proceed: Step) -> Value:
+def _with_name(m: Machine, name: str, proceed: Step) -> Value:
     named: list[str] = m.local(("data source names", m.service), list)
-    named.append(annotations.text(*found) or found[0].name)
+    named.append(name)
     try:
         return proceed()
     finally:
         named.pop()
 
 
-def _mark(method: Method, cls: JavaClass) -> annotations.Found | None:
-    return annotations.on_method(method, *_MARKS, cls=cls) or annotations.on_class(cls, *_MARKS)
+def _mark(method: Method, cls: JavaClass) -> str | None:
+    """The data source that `@DS` or its like names."""
+    found = annotations.on_method(method, *_MARKS, cls=cls) or annotations.on_class(cls, *_MARKS)
+    return (annotations.text(*found) or found[0].name) if found else None
+
+
+class _SecondTemplate(Object):
+    """A `JdbcTemplate` that is named for a replica, and so takes no part in the primary's transactions."""
+
+    kind = "ReplicaTemplate"
+    reaches_database = True
+
+    def __init__(self, template: Value) -> None:
+        self.template = template
+
+    def use(self, call: Call) -> Value:
+        with transactions.new_thread(call.m, call.m.service):
+            return _with_name(
+                call.m, "replica", partial(java.invoke, call.m, self.template, call.name, *call.arguments)
+            )
 
 
 class _Hint(Object):
@@ -194,7 +235,19 @@ class Replicas(Extension):
         found = _mark(method, call.receiver.cls) if routed and beans.is_proxied(call) else None
         return _with_name(m, found, proceed) if found else proceed()
 
+    def provide(self, m: Machine, variable: tree.Variable, owner: JavaClass) -> Value | None:
+        if not variable.type.simple.endswith("JdbcTemplate"):
+            return None
+        mark = variable.modifiers.annotation("Qualifier", "Resource")
+        name = (annotations.text(mark, owner, "value", "name") if mark else None) or variable.name
+        is_bean = any(each.declaration.name == name for each in beans.running(m).factories)
+        if not (mark or is_bean) or not re.search(r"(?i)replica|slave|^read(?!write)", name):
+            return None
+        return _SecondTemplate(java.inject(m, tree.Variable("template", variable.type, span=variable.span), owner))
+
     def dispatch(self, call: Call) -> Value | None:
+        if isinstance(call.receiver, _SecondTemplate):
+            return call.receiver.use(call)
         return around_bodiless(call, "routing", _mark, lambda _, found, proceed: _with_name(call.m, found, proceed))
 
     def statement(self, m: Machine, execute: Execute, proceed: Callable[[Execute], Execute]) -> Execute:

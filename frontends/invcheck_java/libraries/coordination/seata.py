@@ -68,6 +68,7 @@ class _Scope:
     transaction: _Global | None = None
     heeds_locks: bool = False  # Its statements take or check global locks.
     branch: _Try | None = None
+    unheard: bool = False  # The caller has stopped waiting for the reply.
 
 
 def _scope(m: Machine) -> _Scope:
@@ -87,6 +88,12 @@ def _within(m: Machine, scope: _Scope) -> Iterator[None]:
         yield
     finally:
         scopes.pop()
+
+
+def run_unheard(m: Machine, callee: Step) -> Value:
+    """Run a remote call whose reply is lost. Only a TCC try that has registered can then be later than its caller."""
+    with _within(m, replace(_scope(m), unheard=True)):
+        return callee()
 
 
 def _run_global(m: Machine, found: annotations.Found, proceed: Step) -> Value:
@@ -127,8 +134,7 @@ def _decide(m: Machine, transaction: _Global, failed: Expr) -> None:
             with m.under(m.terms.and_(m.guard, image.exists)):
                 entries.unlock(m, entry, "global unlock")
     for each in transaction.tries:
-        # A fence drops a cancel whose try left nothing, and a second delivery of either.
-        fenced = annotations.flag(*each.mark, "useTCCFence", False)
+        fenced = _is_fenced(each)
         for when, key, default in (
             (failed, "rollbackMethod", "rollback"),
             (m.terms.not_(failed), "commitMethod", "commit"),
@@ -136,6 +142,11 @@ def _decide(m: Machine, transaction: _Global, failed: Expr) -> None:
             name = annotations.text(*each.mark, key) or default
             deliver = partial(java.send, m, name, partial(_second_phase, m, each, name), durable=not fenced)
             m.when(m.terms.and_(when, each.succeeded if fenced else each.began), deliver)
+
+
+def _is_fenced(branch: _Try) -> bool:
+    """A fence drops a cancel whose try left nothing, a try after its cancel, and a second confirm or cancel."""
+    return annotations.flag(*branch.mark, "useTCCFence", False)
 
 
 def _second_phase(m: Machine, branch: _Try, name: str) -> None:
@@ -167,8 +178,15 @@ def _run_try(call: Call, method: Method, cls: JavaClass, found: annotations.Foun
     arguments = [
         branch.context if wanted else each for each, wanted in zip(call.arguments, takes_context, strict=False)
     ]
-    with _within(m, _Scope(transaction, branch=branch)):
-        result = java.call_method(m, method, bean, arguments)
+
+    def run() -> Value:
+        with _within(m, _Scope(transaction, branch=branch)):
+            return java.call_method(m, method, bean, arguments)
+
+    if _scope(m).unheard and not _is_fenced(branch):  # It may run even after its cancel.
+        java.send(m, method.declaration.name, run, durable=False)
+        m.fail("IllegalStateException")
+    result = run()
     branch.succeeded = m.guard
     return result
 

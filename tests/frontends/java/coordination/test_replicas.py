@@ -14,7 +14,7 @@ enum Route { PRIMARY, REPLICA }
 class Routes { static final ThreadLocal<Route> CURRENT = new ThreadLocal<>(); }
 SETUP
 @Service class Counts {
-    @Autowired JdbcTemplate jdbc;
+    @Autowired QUALIFIER JdbcTemplate jdbc;
     MARK public long of(long id) {
         return jdbc.queryForObject("SELECT COUNT(*) FROM pledge WHERE appeal = ?", Long.class, id);
     }
@@ -35,6 +35,9 @@ ROUTER = (
 )
 BY_THREAD = ROUTER % "Routes.CURRENT.get()"
 BY_FLAG = ROUTER % 'TransactionSynchronizationManager.isCurrentTransactionReadOnly() ? "slave" : "master"'
+IN_TURN = ROUTER % 'TransactionSynchronizationManager.isCurrentTransactionReadOnly() ? System.getenv("K") : "master"'
+ANONYMOUS = """@Configuration class Sources { @Bean DataSource source() { return new AbstractRoutingDataSource() {
+    protected Object determineCurrentLookupKey() { return Routes.CURRENT.get(); } }; } }"""
 LAZY = "@Configuration class Sources { @Bean DataSource source() { return new LazyConnectionDataSourceProxy(); } }"
 READ_ONLY = "@Transactional(readOnly = true)"
 SPLITTING = "spring.shardingsphere.rules.readwrite-splitting.data-sources.main.write-data-source-name=a\n"
@@ -44,6 +47,9 @@ BEHIND = {
     "thread": {"SETUP": BY_THREAD, "BEFORE": "Routes.CURRENT.set(Route.REPLICA);"},
     "some paths": {"SETUP": BY_THREAD, "BEFORE": "if (id > 5) Routes.CURRENT.set(Route.REPLICA);"},
     "flag": {"SETUP": BY_FLAG + LAZY, "MARK": READ_ONLY},
+    "anonymous": {"SETUP": ANONYMOUS, "BEFORE": "Routes.CURRENT.set(Route.REPLICA);"},
+    "one of several": {"SETUP": IN_TURN + LAZY, "MARK": READ_ONLY},
+    "second template": {"QUALIFIER": '@Qualifier("replicaJdbc")'},
     "annotation": {"MARK": '@DS("slave_1")'},
     "driver": {"MARK": READ_ONLY, "properties": REPLICATION},
     "shardingsphere": {"properties": SPLITTING},
@@ -62,7 +68,7 @@ CURRENT = {
 
 def sets(folder, parts):
     java = APP
-    for hole in ("SETUP", "MARK", "BEFORE"):
+    for hole in ("SETUP", "QUALIFIER", "MARK", "BEFORE"):
         java = java.replace(hole, parts.get(hole, ""))
     files = {"application.properties": parts.get("properties", "")}
     return breaking(folder, java, SCHEMA, RULE, kind="eventual", files=files, requests=1)

@@ -72,3 +72,39 @@ def test_an_exception_can_be_spared(tmp_path):
 def test_a_cancel_runs_even_if_its_try_failed_unless_it_is_fenced(tmp_path):
     assert sets(tmp_path, TRY=TCC % "false") == ["order"]
     assert sets(tmp_path, TRY=TCC % "true", faults=["duplicate"]) == []
+
+
+RESERVATIONS = """
+@Service class Holds {
+    @Autowired JdbcTemplate jdbc;
+    @TwoPhaseBusinessAction(name = "hold") @Transactional public void hold(BusinessActionContext context) {
+        jdbc.update("INSERT INTO hold VALUES (?, 'TRIED')", context.getXid());
+    }
+    public boolean commit(BusinessActionContext context) {
+        return jdbc.update("UPDATE hold SET state = 'DONE' WHERE xid = ?", context.getXid()) == 1;
+    }
+    public boolean rollback(BusinessActionContext context) { jdbc.update("%s", context.getXid()); return true; }
+}
+@RestController class HoldController {
+    @Autowired Holds holds;
+    @PostMapping("/holds") public void hold() { holds.hold(null); }
+}
+@FeignClient(name = "app") interface HoldClient { @PostMapping("/holds") void hold(); }
+@RestController class Trips {
+    @Autowired HoldClient client;
+    @GlobalTransactional @PostMapping("/trips") public void book() { client.hold(); }
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("cancel", "expected"),
+    [
+        ("UPDATE hold SET state = 'DONE' WHERE xid = ?", ["book"]),
+        ("INSERT INTO hold VALUES (?, 'DONE') ON CONFLICT (xid) DO UPDATE SET state = 'DONE'", []),
+    ],
+)
+def test_a_late_try_can_come_after_its_cancel(cancel, expected, tmp_path):
+    schema = "CREATE TABLE hold (xid VARCHAR(99) PRIMARY KEY, state VARCHAR(9) NOT NULL);"
+    options = {"requests": 1, "faults": ["timeout"], "functionalities": {"Trips.book": {}}}
+    assert breaking(tmp_path, RESERVATIONS % cancel, schema, "hold.state = 'DONE'", "eventual", **options) == expected

@@ -33,7 +33,7 @@ _PAST = {
     AsOf.REPLICA: "reads a replica, which may be behind",
     AsOf.START: "ran before these requests, to fill the cache",
 }
-_FAULTS = {Fault.TIMEOUT: "FAULT: is lost or late", Fault.EXPIRY: "FAULT: its lease runs out"}
+_FAULTS = {Fault.TIMEOUT: "is lost or late (FAULT)", Fault.EXPIRY: "runs out (FAULT)"}
 
 
 @dataclass(frozen=True)

@@ -132,7 +132,7 @@ class Machine:
         assert isinstance(touch, Touch)
         self._fault(Fault.EXPIRY)
         for subject in self._stores.expire(running.thread, touch):
-            self._record(running, touch.store, Action(touch.span, subject, fault=Fault.EXPIRY))
+            self._record(running, touch.store, Action(touch.span, f"the lease on {subject}", fault=Fault.EXPIRY))
 
     def _choose(self, running: _Running, choose: Choose) -> Value:
         kind, thread = choose.target.type, running.thread

@@ -4,6 +4,7 @@ A client hands back an `Object`, so the type that a value was stored as is writt
 types that the code around its call names; anything else is an unknown value.
 """
 
+import re
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -36,6 +37,8 @@ _CLAIMED = "_claimed", Type.BOOL  # It was set only because it was absent, as a 
 _WRITTEN = "_written", Type.BOOL  # NULL until a request writes or deletes it.
 _WRAPPERS = 2  # How many of the application's own methods may stand between a client and the code that uses a value.
 _START_UP = r"@PostConstruct|CommandLineRunner|ApplicationRunner|InitializingBean|Application(Ready|Started)Event"
+_GATES = ("preHandle", "doFilter", "doFilterInternal", "resolveArgument")
+_CREDENTIAL = re.compile(r"token|session|login|auth|captcha|verif|sms|otp", re.IGNORECASE)
 _SCRIPTS = r"RedisScript\b|\bRScript\b|\.eval(sha)?\("
 _SETS_VALUES = r"(?i)\.(set|setIfAbsent|setnx|setex|trySet|put|putAll|hset)\("
 
@@ -156,11 +159,23 @@ class Stored:
             touch = replace(touch, writes=TRUE, fields=as_written(replacement))
         with finding(m, touch) as find:
             value = value_of(m, find, self.declared)
-            if not _is_preloaded(m):
+            if not _is_preloaded(m) and not (replacement is None and self._is_credential()):
                 return value
             initial: Value = Unknown(f"what {self.entry.store} holds at the start", m.span)
             initial = java.coerce(m, initial, self.declared or tree.OBJECT, m.context)
             return m.select(m.terms.truth(find(*_WRITTEN)), value, initial)
+
+    def _is_credential(self) -> bool:
+        """Whether it is a session or a code that an earlier login left, without which no request would get anywhere.
+
+        One that the code uses up is followed exactly instead, from the request that issues it.
+        """
+        named = (str(part.value) for part in (*self.entry.key, *self.entry.member) if isinstance(part, Const))
+        methods = [frame.method.declaration for frame in self.m.stack]
+        if any(each.name in _GATES for each in methods):
+            return True
+        calls = (each.name for method in methods[-_WRAPPERS - 1 :] for each in tree.find(method, tree.Invoke))
+        return any(map(_CREDENTIAL.search, named)) and not any(name in ("delete", "del") for name in calls)
 
     def take(self) -> Value:
         return self.get({_WRITTEN: TRUE})
@@ -180,7 +195,11 @@ class Stored:
         return self.m.terms.not_(self._was_there(touch)) if absent else self._was_there(touch)
 
     def exists(self) -> Expr:
-        return self._was_there(entries.emit(self.m, self._draft(TYPE)))
+        m, touch = self.m, entries.emit(self.m, self._draft(TYPE, _WRITTEN))
+        if not self._is_credential():
+            return self._was_there(touch)
+        at_start = m.choose(Type.BOOL, Origin.UNKNOWN, f"what {self.entry.store} holds at the start")
+        return m.terms.if_(m.terms.truth(touch.found(*_WRITTEN)), self._was_there(touch), m.terms.truth(at_start))
 
     def delete(self) -> Expr:
         """Delete it with all its members, and return whether it was there."""

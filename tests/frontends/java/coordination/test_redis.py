@@ -81,3 +81,9 @@ def test_a_rollback_leaves_redis_as_it_is(tmp_path):
     dense = "claim.who <= (SELECT COUNT(*) FROM claim c WHERE c.who > 0)"
     assert breaking(tmp_path, java % (check + draw), SCHEMA, dense, **options) == []
     assert breaking(tmp_path, java % (draw + check), SCHEMA, dense, **options) == ["issue+issue"]
+
+
+def test_a_login_code_may_be_there_from_the_start(tmp_path):
+    check = 'if (!String.valueOf(who).equals(redis.opsForValue().get("sms:" + who))) return;'
+    elsewhere = 'if (who == 0) { redis.opsForValue().set("other", "x"); return; }'
+    assert breaking(tmp_path, APP % (elsewhere + check), SCHEMA, ONCE, assume=["claim.who < 0"]) == ["claim+claim"]

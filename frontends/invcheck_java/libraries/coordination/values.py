@@ -38,7 +38,7 @@ _WRITTEN = "_written", Type.BOOL  # NULL until a request writes or deletes it.
 _WRAPPERS = 2  # How many of the application's own methods may stand between a client and the code that uses a value.
 _START_UP = r"@PostConstruct|CommandLineRunner|ApplicationRunner|InitializingBean|Application(Ready|Started)Event"
 _GATES = ("preHandle", "doFilter", "doFilterInternal", "resolveArgument")
-_CREDENTIAL = re.compile(r"token|session|login|auth|captcha|verif|sms|otp", re.IGNORECASE)
+_CREDENTIAL = re.compile(r"token|session|login|auth(?!or)|captcha|verif|\bsms|\botp", re.IGNORECASE)
 _SCRIPTS = r"RedisScript\b|\bRScript\b|\.eval(sha)?\("
 _SETS_VALUES = r"(?i)\.(set|setIfAbsent|setnx|setex|trySet|put|putAll|hset)\("
 

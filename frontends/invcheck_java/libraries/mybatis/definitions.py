@@ -86,6 +86,27 @@ class Definitions:
         return self.setting("localCacheScope") != "statement"
 
     @cached_property
+    def caches_in_namespaces(self) -> bool:
+        return self.setting("cacheEnabled") != "false"
+
+    @cached_property
+    def enum_handler(self) -> str:
+        return self.setting("defaultEnumTypeHandler")
+
+    @cached_property
+    def paginates(self) -> bool:
+        """Whether MyBatis-Plus has the plugin without which a page holds every row."""
+        return bool(self.naming("PaginationInnerInterceptor", "PaginationInterceptor"))
+
+    @cached_property
+    def locks_optimistically(self) -> bool:
+        """Whether MyBatis-Plus has the plugin without which `@Version` does nothing."""
+        plugins = ("OptimisticLockerInnerInterceptor", "OptimisticLockerInterceptor")
+        made = (each.type.simple for cls in self.naming(*plugins) for each in tree.find(cls.written, tree.New))
+        in_xml = (text for path, text in self._files.items() if path.endswith(".xml"))
+        return any(each in plugins for each in made) or any(each in text for text in in_xml for each in plugins)
+
+    @cached_property
     def _documents(self) -> dict[str, list[str]]:
         """The paths of the XML files of each namespace."""
         paths: dict[str, list[str]] = {}
@@ -144,7 +165,9 @@ def _parse(path: str, document: str, line: int) -> Element:
     except ParseError as error:
         span = Span(path, line + error.position[0] - 1)
         message = f"this mapper is not well-formed XML: {str(error).partition(':')[0]}"
-        raise UnreadableError(Diagnostic("xml-syntax", message, span, "write < as &lt;, or use CDATA")) from None
+        raise UnreadableError(
+            Diagnostic("xml-syntax", message, span, "MyBatis would refuse it too; a < in SQL is &lt;")
+        ) from None
 
 
 def _from_annotations(interface: JavaClass) -> Element:
@@ -152,8 +175,17 @@ def _from_annotations(interface: JavaClass) -> Element:
     if interface.written.modifiers.annotation("CacheNamespace", "CacheNamespaceRef"):
         SubElement(root, "cache")
     for method in interface.methods if "ibatis" in interface.index.files[interface.file.path] else ():
-        if annotation := method.declaration.modifiers.annotation(*map(str.capitalize, STATEMENTS)):
-            statement = _sql(annotation, interface, annotation.name.lower(), "value")
+        names = [name for each in STATEMENTS for name in (each.capitalize(), f"{each.capitalize()}Provider")]
+        if annotation := method.declaration.modifiers.annotation(*names):
+            if annotation.name.endswith("Provider"):
+                provider = interface.resolve(text(annotation, interface, "type", "value") or "")
+                statement = Element(
+                    annotation.name.removesuffix("Provider").lower(), _attributes(annotation, interface)
+                )
+                statement.attrib.pop("type", "")
+                statement.set("provider", provider.qualified if isinstance(provider, JavaClass) else provider)
+            else:
+                statement = _sql(annotation, interface, annotation.name.lower(), "value")
             statement.set("id", method.declaration.name)
             root.append(statement)
             _add_options(root, statement, method)
@@ -161,9 +193,17 @@ def _from_annotations(interface: JavaClass) -> Element:
 
 
 def _sql(annotation: tree.Annotation, owner: JavaClass, tag: str, key: str) -> Element:
-    sql = " ".join(map(str, constants(annotation, owner, key))).strip()
-    element = _parse(annotation.span.path, sql, annotation.span.line) if sql.startswith("<script>") else Element(tag)
-    element.tag, element.text = tag, element.text if sql.startswith("<script>") else sql
+    element = parse_script(" ".join(map(str, constants(annotation, owner, key))), annotation.span)
+    element.tag = tag
+    return element
+
+
+def parse_script(sql: str, span: Span) -> Element:
+    """SQL from Java, which is XML if it begins with `<script>`."""
+    if sql.strip().startswith("<script>"):
+        return _parse(span.path, sql, span.line)
+    element = Element("script")
+    element.text = sql
     return element
 
 

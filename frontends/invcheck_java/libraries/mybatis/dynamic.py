@@ -1,6 +1,5 @@
 """Turns a statement's XML into a script: its text, its parameters, and the conditions of its optional parts."""
 
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,14 +8,13 @@ from xml.etree.ElementTree import Element
 from invcheck_ir.expr import FALSE, Expr
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.state.machine import Machine
-from invcheck_java.interpreter.state.values import Value, boolean, integer, string
-from invcheck_java.libraries.jdk.collections import by_position
+from invcheck_java.interpreter.state.values import Single, Value, boolean, integer
+from invcheck_java.libraries.jdk.collections import Collection, by_position
 from invcheck_java.libraries.jdk.maps import Map
-from invcheck_java.libraries.mybatis.definitions import Definitions
+from invcheck_java.libraries.mybatis import handlers
+from invcheck_java.libraries.mybatis.definitions import PLACEHOLDER, Definitions
 from invcheck_java.libraries.mybatis.ognl import Names
-from invcheck_java.libraries.spring_jdbc.scripts import Bound, Part, Script, Spliced, Trim, When
-
-_PLACEHOLDER = re.compile(r"([#$])\{([^}]*)\}")
+from invcheck_java.libraries.spring_jdbc.scripts import Bound, Part, Script, Trim, When, spliced
 
 
 @dataclass(frozen=True)
@@ -45,30 +43,37 @@ class Template:
         return self._with_properties(element.get(name, ""))
 
     def _with_properties(self, text: str) -> str:
-        return _PLACEHOLDER.sub(
+        return PLACEHOLDER.sub(
             lambda match: self.properties.get(match[2], match[0]) if match[1] == "$" else match[0], text
         )
 
     def _text(self, text: str | None) -> Iterator[Part]:
-        m, pieces = self.m, _PLACEHOLDER.split(self._with_properties(text or ""))
+        m, pieces = self.m, PLACEHOLDER.split(self._with_properties(text or ""))
         yield pieces[0]
         for mark, inside, after in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):
             if mark == "#":
-                if "typeHandler" in inside:
-                    m.unreadable("a type handler is not modelled", "convert the value in Java")
-                yield Bound(self.names.value(re.split("[,:]", inside)[0]))
+                path, *options = inside.split(",")
+                named = [each.partition("=")[2].strip() for each in options if each.strip().startswith("typeHandler")]
+                yield Bound(handlers.to_column(m, self.definitions, self.names.value(path.partition(":")[0]), *named))
             else:
-                value = self.names.value(inside)
-                spelled = java.as_scalar(m, m.select(m.is_null(value), string(""), string(java.text_of(m, value)))).term
-                cases = m.cases(spelled)
-                yield from (When(when, [each]) for when, each in cases) if cases else [Spliced(spelled)]
+                yield from self._spliced(self.names.value(inside))
             yield after
+
+    def _spliced(self, value: Value) -> Script:
+        """Null is spliced in as nothing."""
+        m, parts = self.m, list[Part]()
+
+        def add(one: Single) -> None:
+            parts.append(When(m.guard, spliced(m, one)))
+
+        m.when(m.terms.not_(m.is_null(value)), lambda: m.each(java.require(m, value), add))
+        return parts
 
     def _element(self, element: Element) -> Script:
         get = partial(self._attribute, element)
         match element.tag:
             case "if":
-                return [self._when(self.names.test(get("test")), element)]
+                return [self.when(self.names.test(get("test")), element)]
             case "choose":
                 return list(self._choose(element))
             case "where":
@@ -84,7 +89,7 @@ class Template:
                 return self._include(element)
         return self.m.unreadable(f"<{element.tag}> in a statement is not modelled", "docs/sql.md lists what is")
 
-    def _when(self, condition: Expr, element: Element) -> When:
+    def when(self, condition: Expr, element: Element) -> When:
         parts: list[Part] = []
         self.m.when(condition, lambda: parts.extend(self.script(element)))
         return When(condition, parts)
@@ -96,23 +101,26 @@ class Template:
             test = partial(self.names.value, self._attribute(arm, "test") if arm.tag == "when" else "true")
             condition = self.names.truth(m.when(taken, lambda: boolean(FALSE), test))
             taken = m.terms.or_(taken, condition)
-            yield self._when(condition, arm)
+            yield self.when(condition, arm)
 
     def _for_each(self, element: Element) -> Trim:
         m, get = self.m, partial(self._attribute, element)
         source, separator = self.names.value(get("collection")), get("separator")
+        if element.get("nullable") == "true":
+            source = m.select(m.is_null(source), Collection("ArrayList"), source)
+        m.fail("MyBatisSystemException", m.is_null(source))
         entries, rounds = by_position(m, java.entries_of(m, source)), []
         for number, (present, item) in enumerate(entries):
             index: Value = integer(number)
             if any(isinstance(one, Map) for _, one in m.options(source)):
                 index, item = java.invoke(m, item, "getKey"), java.invoke(m, item, "getValue")
             inner = replace(self, names=self.names.plus({get("index"): index, get("item"): item}))
-            rounds.append(Trim([inner._when(present, element)], separator))
+            rounds.append(Trim([inner.when(present, element)], separator))
         return Trim(rounds, get("open"), get("close"), [separator] if separator.strip() else [], needed=True)
 
     def _include(self, element: Element) -> Script:
         reference = self._attribute(element, "refid")
-        found = self.definitions.find(self.namespace, reference, "sql")
+        found = self.definitions.find(self.namespace, reference, "sql", dialect=self.m.settings.dialect)
         if found is None:
             self.m.unreadable(f"there is no <sql> with the id {reference}", "include its mapper in the app folder")
         own = {each.attrib["name"]: self._attribute(each, "value") for each in element}

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 
 from invcheck_ir.build import const
-from invcheck_ir.expr import Expr, Op
+from invcheck_ir.expr import FALSE, Expr, Op
 from invcheck_ir.source import UnreadableError
 from invcheck_ir.values import Type
 from invcheck_java.index.classes import JavaClass
@@ -31,11 +31,14 @@ from invcheck_java.interpreter.state.values import (
 from invcheck_java.libraries.jdk.collections import Collection
 from invcheck_java.libraries.jdk.maps import Map
 from invcheck_java.libraries.mapping import properties
+from invcheck_java.libraries.spring_jdbc.scripts import Fragment
 from invcheck_java.syntax import tree
 from invcheck_java.syntax.parser import parse_expression
 
 _WORDS = {"and": "&&", "or": "||", "not": "!", "eq": "==", "neq": "!=", "lt": "<", "lte": "<=", "gt": ">", "gte": ">="}
-_TOKEN = re.compile(rf"""'([^']*)'|"[^"]*"|(?<![\w.])({"|".join(_WORDS)})\b""")
+_TOKEN = re.compile(rf"""'([^']*)'|"[^"]*"|(?<![\w.])({"|".join(_WORDS)})\b|@([\w.$]+)@""")
+_CLASS = "$class"  # `@a.B@c` becomes `$class("a.B").c`.
+_HINT = "docs/sql.md lists what is"
 _NUMBERS = (Type.INT, Type.DECIMAL)
 
 
@@ -54,7 +57,7 @@ class Names:
         try:
             node = parse_expression(_TOKEN.sub(_as_java, expression), self.m.span)
         except UnreadableError:
-            self.m.unreadable(f"the expression {expression} is not modelled", "use names, comparisons and calls")
+            self.m.unreadable(f"the expression {expression} is not modelled", _HINT)
         return self._evaluate(node)
 
     def test(self, expression: str) -> Expr:
@@ -65,6 +68,10 @@ class Names:
         match node:
             case tree.Name(name):
                 return self._variable(name)
+            case tree.Member(tree.Invoke(None, marker, (tree.Literal(str(owner)),)), name) if marker == _CLASS:
+                return java.evaluate(m, parse_expression(f"{owner}.{name}", m.span), class_scope(m.context))
+            case tree.Invoke(tree.Invoke(None, marker, (tree.Literal(str(owner)),)), name, given) if marker == _CLASS:
+                return java.invoke_static(m, m.context.resolve(owner), name, *map(self._evaluate, given))
             case tree.Member(target, name):
                 return m.each(self._evaluate(target), partial(read_property, m, name))
             case tree.Index(target, index):
@@ -84,7 +91,7 @@ class Names:
                 return m.when(self.truth(self._evaluate(condition)), *arms)
             case tree.Literal() | tree.Unary("-", tree.Literal()):
                 return java.evaluate(m, node, class_scope(m.context))
-        return m.unreadable("this kind of expression in a mapper is not modelled", "use names, comparisons and calls")
+        return m.unreadable("this kind of expression in a mapper is not modelled", _HINT)
 
     def _variable(self, name: str) -> Value:
         m = self.m
@@ -122,7 +129,7 @@ class Names:
             return string(m.terms.apply(Op.CONCAT, java.text_of(m, left), java.text_of(m, right)))
         first, second = (java.as_scalar(m, m.select(m.is_null(each), integer(0), each)) for each in (left, right))
         if first.term.type not in _NUMBERS or second.term.type not in _NUMBERS:
-            m.unreadable(f"{operator} on these values in a mapper is not modelled", "compare numbers")
+            m.unreadable(f"{operator} on these values in a mapper is not modelled", _HINT)
         if operator in operators.COMPARISONS:
             return boolean(m.terms.apply(operators.COMPARISONS[operator], first.term, second.term))
         return operators.binary(m, operator, first, second)
@@ -137,16 +144,26 @@ class Names:
                 const(0) if one.constant == "" and other.term.type in _NUMBERS else one.term
                 for one, other in ((left, right), (right, left))
             )
+            if Type.BOOL in (first.type, second.type):  # Beside anything else, a truth value is a number too.
+                first, second = (m.terms.cast(const(0) if e == const("") else e, Type.INT) for e in (first, second))
+            elif "" in (left.constant, right.constant) and (first.type.temporal or second.type.temporal):
+                return FALSE
             alike = first.type is second.type or {first.type, second.type} == set(_NUMBERS)
             if alike and (left.primitive == "char") == (right.primitive == "char"):
                 return m.terms.or_(m.terms.and_(left.null, right.null), m.terms.apply(Op.EQ, first, second))
-        return m.unreadable("comparing values of these types in a mapper is not modelled", "compare values of one type")
+        if left is right or any(isinstance(each, Fragment) for each in (left, right)):
+            return const(left is right)
+        # OGNL converts values of different types by rules of its own.
+        answer = m.shared((left, right), lambda: Unknown("a comparison in a mapper", m.span, nullable=False))
+        return java.as_condition(m, answer)
 
 
 def _as_java(match: re.Match[str]) -> str:
     """One character in single quotes is a `char`, as in Java."""
     if match[1] is not None and len(match[1]) != 1:
         return '"' + match[1].replace('"', '\\"') + '"'
+    if match[3]:
+        return f'{_CLASS}("{match[3].replace("$", ".")}").'
     return _WORDS.get(match[2], match[0])
 
 
@@ -156,6 +173,7 @@ def _missing(m: Machine, name: str) -> Value:
     return NULL
 
 
+@lru_cache(maxsize=4096)
 def members(cls: JavaClass, writing: bool = False) -> dict[str, properties.Property]:
     """MyBatis uses a field that has no accessor."""
     return properties.fields(cls) | (properties.writable(cls) if writing else properties.readable(cls))
@@ -164,6 +182,8 @@ def members(cls: JavaClass, writing: bool = False) -> dict[str, properties.Prope
 def read_property(m: Machine, name: str, holder: Single) -> Value:
     if isinstance(holder, Null):
         return NULL
+    if isinstance(holder, Instance) and isinstance(holder.base, Map):
+        holder = holder.base  # Even where its class has a getter of that name.
     if isinstance(holder, Collection) and name in ("size", "isEmpty", "empty", "keys", "values"):
         return java.invoke(m, holder, {"empty": "isEmpty", "keys": "keySet"}.get(name, name))
     if isinstance(holder, Map):
@@ -171,8 +191,11 @@ def read_property(m: Machine, name: str, holder: Single) -> Value:
     if isinstance(holder, Array) and name == "length":
         return integer(holder.length)
     if isinstance(holder, Instance):
-        getter = members(holder.cls).get(name)
-        return getter.read(m, holder) if getter else _missing(m, name)
-    if isinstance(holder, Scalar | Unknown):
-        return java.invoke(m, holder, f"get{name[0].upper()}{name[1:]}")
-    return _missing(m, name)
+        if getter := members(holder.cls).get(name):
+            return getter.read(m, holder)
+        if holder.base is None:
+            return _missing(m, name)
+    if isinstance(holder, Unknown):
+        return m.shape(holder, name, lambda: Unknown(f"{holder.label}.{name}", m.span, excused=holder.excused))
+    prefix = "is" if name.startswith(("emptyOf", "nonEmptyOf")) else "get"  # Those are a wrapper's.
+    return java.invoke(m, holder, f"{prefix}{name[0].upper()}{name[1:]}")

@@ -8,7 +8,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from xml.etree.ElementTree import Element
 
+from invcheck_ir.build import null
 from invcheck_ir.expr import TRUE, Expr
+from invcheck_ir.source import Diagnostic, UnreadableError
+from invcheck_ir.values import Type
 from invcheck_java.index.classes import JavaClass
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.state.machine import Machine
@@ -16,22 +19,29 @@ from invcheck_java.interpreter.state.values import NULL, Value, string
 from invcheck_java.libraries.jdbc.results import ResultSet
 from invcheck_java.libraries.jdk.collections import Collection
 from invcheck_java.libraries.jdk.maps import Map, MapEntry
-from invcheck_java.libraries.jpa.context.paths import opaque
 from invcheck_java.libraries.mapping import properties
 from invcheck_java.libraries.mapping.properties import Property, Typed
+from invcheck_java.libraries.mybatis import handlers, paging
 from invcheck_java.libraries.mybatis.definitions import Definitions
 from invcheck_java.libraries.mybatis.ognl import members, read_property
 from invcheck_java.libraries.spring_jdbc import rows
+from invcheck_java.syntax.tree import TypeName
 
-Select = Callable[
-    [str, str, Value, Typed], Value
-]  # Runs a nested select: a namespace, an id, a parameter, a result type.
+# Runs a nested select, given a namespace, an id, a parameter and the type of the result.
+Select = Callable[[str, str, Value, Typed], Value]
+_HINT = "docs/sql.md lists what is"
+_ALIASES = {"int": "Integer", "integer": "Integer", "long": "Long", "string": "String", "boolean": "Boolean"}
+_ALIASES |= {"map": "Map", "hashmap": "Map", "bigdecimal": "BigDecimal", "decimal": "BigDecimal", "double": "Double"}
 _DEEPEST = 4
 
 
 def element_type(m: Machine, typed: Typed) -> Typed:
     """What one row becomes, for a method or property of this type."""
-    several = typed.name.dimensions or {"Iterable", "Optional"} & {*m.lineage(typed.kind)}
+    several = (
+        typed.name.dimensions
+        or paging.simple_name(typed.kind) == "Page"
+        or {"Iterable", "Optional"} & {*m.lineage(typed.kind)}
+    )
     return typed.argument() if several and typed.name.name != "byte" else typed
 
 
@@ -56,9 +66,11 @@ def shape_of(m: Machine, definitions: Definitions, namespace: str, element: Elem
     named = next(filter(None, map(element.get, ("resultType", "type", "ofType", "javaType"))), "")
     cls = definitions.class_named(named) if named and (declared.bean or declared.kind == "Object") else None
     target = properties.type_of(cls) if cls else declared
+    if declared.kind == "Object" and (usual := _ALIASES.get(named.rpartition(".")[2].lower())):
+        target = Typed(TypeName(usual), declared.context)
     own = [] if element.tag in ("select", "selectKey") else list(element)
-    if any(each.tag == "discriminator" or each.get("typeHandler") or each.get("resultSet") for each in element.iter()):
-        m.unreadable("discriminators and type handlers are not modelled", "map these columns in Java")
+    if any(each.tag == "discriminator" or each.get("resultSet") for each in element.iter()):
+        m.unreadable("a discriminator or a second result set is not modelled", _HINT)
     reference = element.get("resultMap") or element.get("extends")
     if reference is None:
         return Shape(target, own, namespace, element.get("autoMapping"))
@@ -72,7 +84,9 @@ def shape_of(m: Machine, definitions: Definitions, namespace: str, element: Elem
 
 
 class Reader:
-    def __init__(self, m: Machine, definitions: Definitions, select: Select, shape: Shape, result: ResultSet) -> None:
+    def __init__(
+        self, m: Machine, definitions: Definitions, select: Select | None, shape: Shape, result: ResultSet
+    ) -> None:
         self.m, self._definitions, self._select, self._shape, self._rows = m, definitions, select, shape, result
         self._seen: dict[tuple[Element, ...], list[tuple[Expr, Sequence[Value], Value]]] = {}
 
@@ -90,23 +104,29 @@ class Reader:
         label = (shape.prefix + column).lower()
         return self._rows.labels.index(label) if label in self._rows.labels else None
 
-    def _column(self, shape: Shape, column: str, wanted: Typed | None = None) -> Value:
+    def _column(self, shape: Shape, column: str, wanted: Typed | None = None, handler: str = "") -> Value:
         index = self._index(shape, column)
-        return NULL if index is None else rows.column(self.m, self._rows, index, wanted.kind if wanted else "Object")
+        if index is None:
+            return NULL
+        if wanted is None:
+            return rows.column(self.m, self._rows, index, "Object")
+        return handlers.from_column(self.m, self._definitions, self._rows, index, wanted, handler)
 
     def _object(self, shape: Shape) -> Value:
         """Null if every column that it takes is NULL."""
         m, cls = self.m, shape.target.bean
-        if cls is None:
+        if cls is None or handlers.converts(self._definitions, cls):
             if "Map" in m.lineage(shape.target.kind):
                 return rows.as_map(m, self._rows)
-            return rows.column(m, self._rows, 0, shape.target.kind)
+            return handlers.from_column(m, self._definitions, self._rows, 0, shape.target, "")
         arguments = self._arguments(shape, cls)
         result = java.construct(m, cls, arguments)
         found: list[Expr] = [TRUE] if arguments else []
-        for path, column in self._columns(shape, cls):
+        for path, column, handler in self._columns(shape, cls):
+            if self._index(shape, column) is None or (arguments and cls.kind == "record"):
+                continue
             setters = _setters(m, cls, path)
-            value = self._column(shape, column, setters[-1].type)
+            value = self._column(shape, column, setters[-1].type, handler)
             found.append(m.terms.not_(m.is_null(value)))
             m.when(found[-1], partial(_write, m, result, setters, path, value))
         for mapping in (each for each in shape.mappings if each.get("select")):
@@ -122,17 +142,16 @@ class Reader:
         named = {each.get("name"): each.get("column", "") for each in given}
         columns = [each.get("column", "") for each in given] or self._rows.labels
         if len(columns) < len(parameters) or any(each.get("select") or each.get("resultMap") for each in given):
-            self.m.unreadable(
-                f"how MyBatis constructs {cls.name} is not modelled", "add a constructor without parameters"
-            )
+            self.m.unreadable(f"how MyBatis constructs {cls.name} is not modelled", _HINT)
         return [
             self._column(shape, named.get(name, columns[at]), typed)
             for at, (name, typed) in enumerate(parameters.items())
         ]
 
-    def _columns(self, shape: Shape, cls: JavaClass) -> list[tuple[str, str]]:
-        """Each property's path, with its column."""
-        mapped = [(e.attrib["property"], e.get("column", "")) for e in shape.mappings if e.tag in ("id", "result")]
+    def _columns(self, shape: Shape, cls: JavaClass) -> list[tuple[str, str, str]]:
+        """Each property's path, with its column and the type handler that is named for it."""
+        plain = (each for each in shape.mappings if each.tag in ("id", "result") and each.get("property"))
+        mapped = [(each.attrib["property"], each.get("column", ""), each.get("typeHandler", "")) for each in plain]
         automatic = shape.automatic == "true" or (shape.automatic is None and not self._shape.joined)
         if not automatic or cls.kind == "record":
             return mapped
@@ -148,15 +167,26 @@ class Reader:
             if each.startswith(shape.prefix.lower())
         )
         for label in (each for each in labels if each not in taken):
-            path = _find_path(cls, label.replace("_", "") if self._definitions.maps_underscores else label)
+            path = self._find_path(cls, label.replace("_", "") if self._definitions.maps_underscores else label)
             if path and path.lower() not in taken:
-                mapped.append((path, label))
+                mapped.append((path, label, ""))
         return mapped
+
+    def _find_path(self, cls: JavaClass, label: str) -> str | None:
+        first, _, rest = label.partition(".")
+        name = next((name for name in members(cls, True) if name.lower() == first), None)
+        inner = members(cls, True)[name].type.bean if name else None
+        if not rest:
+            return name if inner is None or handlers.converts(self._definitions, inner) else None
+        path = self._find_path(inner, rest) if inner else None
+        return path and f"{name}.{path}"
 
     def _nested_select(self, shape: Shape, mapping: Element, cls: JavaClass, holder: Value) -> None:
         m, path, column = self.m, mapping.attrib["property"], mapping.get("column", "")
+        assert self._select
         if mapping.get("fetchType", "").lower() == "lazy":
-            m.unreadable("a lazy nested select is not modelled", 'use fetchType="eager"')
+            message = "a lazy nested select is taken to run at once, though it runs when its property is first used"
+            m.gap(UnreadableError(Diagnostic("lazy-select", message, m.span, _HINT + " modelled"), frozenset()))
         pairs = re.findall(r"(\w+)\s*=\s*(\w+)", column)
         entries = [(TRUE, MapEntry(string(name), self._column(shape, each))) for name, each in pairs]
         key, setters = Map("HashMap", entries) if pairs else self._column(shape, column), _setters(m, cls, path)
@@ -178,7 +208,7 @@ class Reader:
         seen = self._seen.setdefault(place, [])
         # Each match is opaque, or the conditions would double with every row.
         matches = (
-            (opaque(m, when, m.terms.and_(*map(partial(java.equal, m), key, theirs))), each)
+            (_opaque(m, when, m.terms.and_(*map(partial(java.equal, m), key, theirs))), each)
             for when, theirs, each in seen
         )
         known = m.merge([*matches, (TRUE, NULL)])
@@ -201,9 +231,9 @@ class Reader:
     ) -> None:
         m, path = self.m, mapping.attrib["property"]
         if len(place) > _DEEPEST:
-            m.unreadable("result maps that refer to each other are not modelled", "leave one direction out")
+            m.unreadable("result maps that refer to each other are not modelled", _HINT)
         if shape.target.bean is None:
-            m.unreadable("a nested result within a map is not modelled", "give the result map a class")
+            m.unreadable("a nested result within a map is not modelled", _HINT)
         setters = _setters(m, shape.target.bean, path)
         typed, link = setters[-1].type, partial(_write, m, holder, setters, path)
         inner = shape_of(m, self._definitions, shape.namespace, mapping, element_type(m, typed))
@@ -216,19 +246,13 @@ class Reader:
         self._join(inner, place, key, partial(partial(java.invoke, m), read(), "add"))
 
 
+def _opaque(m: Machine, first: Expr, second: Expr) -> Expr:
+    """Both conditions, as a new one of which nothing is known. `Terms` does not look into what may be NULL."""
+    return m.terms.truth(m.terms.if_(first, second, null(Type.BOOL)))
+
+
 def new_collection(m: Machine, typed: Typed) -> Collection:
     return Collection("LinkedHashSet" if "Set" in m.lineage(typed.kind) else "ArrayList")
-
-
-def _find_path(cls: JavaClass, label: str) -> str | None:
-    first, _, rest = label.partition(".")
-    name, setter = next(
-        ((name, each) for name, each in members(cls, True).items() if name.lower() == first), ("", None)
-    )
-    if setter is None or not rest:
-        return name if setter and not setter.type.bean else None
-    inner = _find_path(setter.type.bean, rest) if setter.type.bean else None
-    return inner and f"{name}.{inner}"
 
 
 def _setters(m: Machine, cls: JavaClass, path: str) -> list[Property]:

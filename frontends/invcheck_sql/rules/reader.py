@@ -45,7 +45,8 @@ def read_rule(
                 raise unknown("table", f"{service}.{name}", [f"{table.service}.{name}"])
             if alias or table.name not in context.aliases:
                 ranges.append(Source(context.fresh_alias(alias or table.name), table.name))
-                scope = scope.including(Relation.of(table, alias or table.name, ranges[-1].alias, context))
+                usual = table.name if by_sql_name(schema)[table.sql_name][1:] else table.sql_name
+                scope = scope.including(Relation.of(table, alias or usual, ranges[-1].alias, context))
         tested = scalars.condition(where, scope) if where else TRUE
         rule = Rule(tuple(ranges), tested, scalars.condition(condition, scope), text, span)
         _check_keys(rule, schema)

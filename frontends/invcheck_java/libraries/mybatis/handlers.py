@@ -34,6 +34,7 @@ from invcheck_java.syntax.tree import TypeName
 
 SUPERTYPES = ("BaseTypeHandler", "TypeHandler")
 _BY_ORDINAL = "enumordinaltypehandler"
+_UNKNOWN = "unknown"  # A handler that has no source, and is not one of MyBatis's own.
 _DOCUMENTS = ("Json", "JSON", "ObjectMapper", "Gson", "PGobject", "createArrayOf", "Blob")
 _REGISTERS = ("type-handlers-package", "ypeHandlersPackage", "<typeHandlers", "TypeHandlerRegistry", "setTypeHandlers")
 
@@ -50,6 +51,8 @@ def to_column(m: Machine, definitions: Definitions, value: Value, named: str = "
             name = "setNonNullParameter" if handler.methods_named("setNonNullParameter") else "setParameter"
             java.invoke(m, _instance(m, handler, one.kind), name, statement, integer(1), one, NULL)
             return m.read(statement.parameters[1]) if statement.parameters else NULL
+        if handler == _UNKNOWN:
+            return Unknown(f"what {named or 'a type handler'} stores", m.span, nullable=False)
         if isinstance(one, Scalar) and isinstance(one.kind, JavaClass):
             return _code_of(m, one, handler)
         return one if isinstance(one, Scalar) else Unknown(f"the stored {name_of(one.kind)}", m.span, nullable=False)
@@ -73,7 +76,7 @@ def from_column(m: Machine, definitions: Definitions, found: ResultSet, index: i
         return java.invoke(m, _instance(m, handler, kind), name, found, integer(index + 1))
     if isinstance(kind, JavaClass) and kind.kind == "enum" and (handler == _BY_ORDINAL or _code_source(kind)):
         return _by_code(m, found, index, kind, handler)
-    if scalar_type(kind) or kind in ("Object", "Number"):
+    if handler != _UNKNOWN and (scalar_type(kind) or kind in ("Object", "Number")):
         return rows.column(m, found, index, kind)
     stored = rows.column(m, found, index, "Object")
     unknown = Unknown(f"the {name_of(kind)} in the column {found.labels[index]}", m.span, nullable=False)
@@ -91,7 +94,9 @@ def _handler(definitions: Definitions, kind: Kind, named: str) -> JavaClass | st
     chosen = named or _registered(definitions).get(kind) or (definitions.enum_handler if is_enum else "")
     cls = definitions.class_named(chosen) if chosen else None
     if cls is None:
-        return chosen.rpartition(".")[2].lower()
+        simple = chosen.rpartition(".")[2].lower()
+        is_own = simple.removesuffix("typehandler") in (name_of(kind).lower(), "", "object", "clob")
+        return simple if is_own or "enum" in simple or chosen.startswith("org.apache.ibatis") else _UNKNOWN
     held = scalar_type(kind)
     is_document = not is_enum and any(word in cls.index.files[cls.file.path] for word in _DOCUMENTS)
     extends_another = not set(cls.library_supertypes) <= set(SUPERTYPES)

@@ -117,10 +117,15 @@ def test_one_result():
     assert [shown(f, each) for each in answers] == ["4", "BindingException", "MyBatisSystemException"]
 
 
-@pytest.mark.parametrize(("between", "codes"), [("", ["session-cache"]), ("show(1);", [])])
-def test_a_query_that_the_session_might_answer_is_listed(between, codes):
-    f = lowered('@Select("SELECT n FROM t") Integer get();', f"items.get(); {between} show(items.get());")
-    assert [each.code for each in f.assumptions] == codes
+@pytest.mark.parametrize(
+    ("between", "setting", "expected"),
+    [("", "session", "4"), ("items.touch();", "session", "5"), ("", "statement", "5"), ("a++;", "session", "5")],
+)
+def test_the_session_answers_a_repeated_query_until_it_writes(between, setting, expected):
+    methods = '@Select("SELECT n FROM t WHERE id = #{id}") Integer get(int id); @Delete("DELETE FROM k") void touch();'
+    files = {"application.properties": f"mybatis.configuration.local-cache-scope={setting}"}
+    f = lowered(methods, f"items.get(a); {between} show(items.get(a));", **files)
+    assert shown(f, [(4,)], *[1] * ("touch" in between), [(5,)]) == expected
 
 
 def test_underscores_match_only_where_configured():
@@ -158,8 +163,11 @@ def test_nested_select():
     ("xml", "code"),
     [
         ('<update id="go">UPDATE t SET n = 1 WHERE id < 2</update>', "xml-syntax"),
-        ('<update id="go">UPDATE t SET n = #{n,typeHandler=X}</update>', "unsupported-java"),
-        ('<update id="go">UPDATE t SET n = 1 <if test="@X@y(n)">, s = 1</if></update>', "unsupported-java"),
+        ('<update id="go" statementType="CALLABLE">{call restock(#{n})}</update>', "unsupported-java"),
+        (
+            '<update id="go">UPDATE t SET n = 1 <if test="parts.{? #this.n > 0}">, s = 1</if></update>',
+            "unsupported-java",
+        ),
         ("", "unresolved-call"),
     ],
 )

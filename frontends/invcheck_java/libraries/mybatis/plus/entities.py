@@ -25,7 +25,7 @@ _NUMBERED_ID_TYPES = {"0": "AUTO", "1": "INPUT", "2": "ASSIGN_ID", "3": "ASSIGN_
 class Attribute:
     name: str
     column: str  # As SQL spells it.
-    property: Property
+    field: Property
     strategies: Mapping[str, str]  # When "insert", "update" and "where" use its value: NOT_NULL, ALWAYS and so on.
     fills: tuple[str, ...] = ()  # The statements, "insert" and "update", before which a handler sets it.
     handler: str = ""
@@ -103,7 +103,7 @@ def entity_of(cls: JavaClass) -> Entity:
     )
     live = _option(flag, "TableLogic", "value") or _global(definitions, "logic-not-delete-value") or "0"
     deleted = _option(flag, "TableLogic", "delval") or _global(definitions, "logic-delete-value") or "1"
-    if flag and attributes[flag].property.type.kind == "String":
+    if flag and attributes[flag].field.type.kind == "String":
         live, deleted = (each if each.lower() == "null" else f"'{each}'" for each in (live, deleted))
     return Entity(
         cls,
@@ -229,7 +229,7 @@ def _as_table(entity: Entity, service: str) -> EntityTable:
 
 
 def _sql_type(attribute: Attribute) -> str:
-    kind = attribute.property.type.kind
+    kind = attribute.field.type.kind
     if isinstance(kind, JavaClass) and kind.kind == "enum":
         codes = [each for each in kind.fields.values() if each.declaration.modifiers.annotation("EnumValue")]
         given = [argument for each in kind.written.supertypes if each.simple == "IEnum" for argument in each.arguments]

@@ -50,14 +50,15 @@ def prepare(m: Machine, entity: Entity, value: Value, use: str) -> None:
     if use == "insert" and entity.key and entity.key_source.startswith("ASSIGN"):
         _assign_key(m, entity, value)
     if any(use in each.fills for each in entity.others):
-        for cls in _handlers(m)[:1]:
+        cls = next(iter(_handlers(m)), None)
+        if cls:
             handler = java.inject(m, tree.Variable("handler", tree.TypeName(cls.name), span=m.span), cls)
-            m.each_of(value, Instance, lambda one, to=handler: java.invoke(m, to, f"{use}Fill", _MetaObject(one)))
+            m.each_of(value, Instance, lambda one: java.invoke(m, handler, f"{use}Fill", _MetaObject(one)))
 
 
 def _assign_key(m: Machine, entity: Entity, value: Value) -> None:
     assert entity.key
-    key = entity.key.property
+    key = entity.key.field
     held, current = scalar_type(key.type.kind) or Type.TEXT, key.read(m, value)
     absent = m.is_null(current)
     if isinstance(current, Scalar) and held is Type.TEXT:
@@ -108,7 +109,7 @@ def inherited(call: Call) -> Value:
         use = "insert" if "Insert" in call.name else "update"
         kinds = [each.named for each in rest if isinstance(each, ClassObject)]
         fillable = [each for each in entity_of(meta.target.cls).others if each.name == name and use in each.fills]
-        if any(each.property.type.kind in kinds for each in fillable):
+        if any(each.field.type.kind in kinds for each in fillable):
             m.when(m.is_null(meta.get(m, name)), fill)
     elif call.name in ("fillStrategy", "strictFillStrategy"):
         m.when(m.is_null(meta.get(m, name)), fill)

@@ -55,7 +55,7 @@ class Mapper:
             case "insertOrUpdate", [value]:
                 return self._insert_or_update(value)
             case "updateById", [value]:
-                return self._update(java.require(m, value), self._keyed(self._key.property.read(m, value)))
+                return self._update(java.require(m, value), self._keyed(self._key.field.read(m, value)))
             case "update", [*value, wrapper]:
                 return each_wrapper(m, wrapper, partial(self._update, value[0] if value else NULL))
             case "deleteById", [given, *_]:
@@ -108,7 +108,7 @@ class Mapper:
         return any(isinstance(one, Instance) for _, one in self.m.options(value))
 
     def _key_in(self, value: Value) -> Value:
-        return self._key.property.read(self.m, value) if self._is_entity(value) else value
+        return self._key.field.read(self.m, value) if self._is_entity(value) else value
 
     def _keyed(self, key: Value) -> Wrapper:
         wrapper = Wrapper()
@@ -126,13 +126,13 @@ class Mapper:
         m, strategy = self.m, attribute.strategies[use]
         if use in attribute.fills or strategy in ("ALWAYS", "NEVER"):
             return const(use in attribute.fills or strategy == "ALWAYS")
-        held = attribute.property.read(m, value)
+        held = attribute.field.read(m, value)
         is_text = strategy == "NOT_EMPTY" and isinstance(held, Scalar) and held.term.type is Type.TEXT
         empty = m.terms.apply(Op.EQ, held.term, const("")) if is_text and isinstance(held, Scalar) else FALSE
         return m.terms.not_(m.terms.or_(m.is_null(held), empty))
 
     def _value(self, attribute: Attribute, value: Value) -> Part:
-        return bound(self.m, attribute.property.read(self.m, value), attribute.handler)
+        return bound(self.m, attribute.field.read(self.m, value), attribute.handler)
 
     def _where(self, wrapper: Wrapper, more: Script = ()) -> Script:
         m, entity, tests = self.m, self.entity, list[Part]()
@@ -190,10 +190,10 @@ class Mapper:
         fills.prepare(m, entity, value, "insert")
         generated = entity.key is not None and entity.key_source == "AUTO"
         if entity.key:
-            listed[entity.key.name] = m.terms.not_(m.is_null(entity.key.property.read(m, value))) if generated else TRUE
+            listed[entity.key.name] = m.terms.not_(m.is_null(entity.key.field.read(m, value))) if generated else TRUE
         columns = [When(listed[each.name], [f", {each.column}"]) for each in entity.attributes]
         values = [When(listed[each.name], [", ", self._value(each, value)]) for each in entity.attributes]
-        script = [
+        script: Script = [
             f"INSERT INTO {entity.table} (",
             Trim(columns, leading=","),
             ") VALUES (",
@@ -203,14 +203,17 @@ class Mapper:
         if not generated:
             return self.session.update(script)
 
+        def assign(keys: ResultSet, number: int) -> Value:
+            self._key.field.write(m, value, rows.column(m, keys, 0, self._key.field.type.kind))
+            return NULL
+
         def take(keys: ResultSet) -> None:
-            key = self._key.property
-            rows.collect(m, keys, lambda *_: key.write(m, value, rows.column(m, keys, 0, key.type.kind)) or NULL)
+            rows.collect(m, keys, assign)
 
         return self.session.update(script, [self._key.label], take)
 
     def _insert_or_update(self, value: Value) -> Value:
-        m, key = self.m, self._key.property.read(self.m, value)
+        m, key = self.m, self._key.field.read(self.m, value)
         stored = m.when(m.is_null(key), lambda: NULL, partial(self._query, "selectById", [key]))
         count = m.when(m.is_null(stored), partial(self._insert, value), partial(self.call, "updateById", [value]))
         return boolean(m.terms.apply(Op.GE, java.as_scalar(m, count, "int").term, ONE))
@@ -241,7 +244,7 @@ class Mapper:
         m, version = self.m, self.entity.version
         if version is None or not self.session.definitions.locks_optimistically:
             return []
-        old, tests = version.property.read(m, value), list[Part]()
+        old, tests = version.field.read(m, value), list[Part]()
 
         def advance() -> None:
             number = java.as_scalar(m, old)
@@ -250,7 +253,7 @@ class Mapper:
             if is_time:
                 m.assume(m.terms.apply(Op.GT, new, number.term))
             tests.append(When(m.guard, [f" AND {version.column} = ", bound(m, number)]))
-            version.property.write(m, value, Scalar(new, number.kind))
+            version.field.write(m, value, Scalar(new, number.kind))
 
         m.when(m.terms.not_(m.is_null(old)), advance)
         return tests

@@ -140,7 +140,7 @@ def on_model(call: Call, cls: JavaClass) -> Value:
     if name in ("save", "saveOrUpdate", "updateById", "update"):
         arguments = [call.receiver, *arguments]
     elif name.endswith("ById") and not arguments and key:
-        arguments = [key.property.read(m, call.receiver)]
+        arguments = [key.field.read(m, call.receiver)]
     return first_of(m, service.call("list", arguments)) if name == "selectOne" else service.call(name, arguments)
 
 

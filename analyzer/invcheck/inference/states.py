@@ -63,7 +63,7 @@ def propose_states(evidence: Evidence, machines: Sequence[Machine]) -> Iterator[
         stale = [each for each in stale if each.flow not in machine.free]
         if checking:
             seen_in = f"{checking[0].flow.name} checks {table.name}.{name} before it sets it ({checking[0].span})"
-        elif stale:
+        elif stale and (machine.column.type is Type.BOOL or _STATE_NAME.search(name)):
             first = machine.updates[0]
             seen_in = f"{first.flow.name} sets {table.name}.{name} ({first.span}), and no code is meant to undo that"
         else:
@@ -124,10 +124,11 @@ def _rule(machine: Machine) -> tuple[str, str] | None:
     entered = {after for _, after in allowed}
     if finals := [state for state in machine.states if len(reach[state]) == 1 and state in entered]:
         return "is-final", f"WHERE PREVIOUS({own}) {machine.listed(finals)} THEN {own} = PREVIOUS({own})"
+    barred = {after: [before for before in machine.states if after not in reach[before]] for after in machine.states}
     parts = [
-        f"(NOT PREVIOUS({own}) {machine.listed([state])} OR {own} {machine.listed(reach[state])})"
-        for state in machine.states
-        if not entered <= reach[state]
+        f"NOT (PREVIOUS({own}) {machine.listed(before)} AND {own} {machine.listed([after])})"
+        for after, before in barred.items()
+        if before and after in entered
     ]
     return ("moves-as-checked", " AND ".join(parts)) if parts else None
 

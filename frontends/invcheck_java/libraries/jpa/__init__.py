@@ -1,35 +1,39 @@
 """JPA as Hibernate implements it, and Spring Data's repositories.
 
-`reading` turns annotations into a `mapping`, and `tables` turns that into DDL. A persistence context is built up in
-`loading`, `associations`, `writing`, `lifecycle` and `session`. `repositories` and `manager` are its two front doors;
-their queries go from a method's name (`derived`) through `jpql` to SQL, which `queries` runs.
+`metamodel` turns annotations into a mapping and into DDL. `context` is the persistence context, which starts at
+`context.session`. `query` takes JPQL and the names of methods to the statements of `sql`. `repositories` and `manager`
+are the two front doors.
 """
 
-from invcheck_java.index.classes import Field, JavaClass
+from invcheck_ir.source import UnreadableError
+from invcheck_java.index.classes import JavaClass
 from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.interpreter.state.models import Call, Extension, Models
 from invcheck_java.interpreter.state.values import Instance, Unknown, Value
 from invcheck_java.libraries.jpa import events, manager, repositories
 from invcheck_java.libraries.jpa.context import errors
 from invcheck_java.libraries.jpa.context.contents import Opaque
-from invcheck_java.libraries.jpa.context.records import Loaded
+from invcheck_java.libraries.jpa.metamodel.hierarchy import is_entity
+from invcheck_java.libraries.jpa.metamodel.reading import mappings_of
+from invcheck_java.libraries.jpa.metamodel.settings import MODELLED_SETTINGS
 from invcheck_java.libraries.jpa.metamodel.tables import EntityTable, entity_tables
-from invcheck_java.libraries.jpa.query import criteria, paging, queries
+from invcheck_java.libraries.jpa.query import criteria, paging, results
 from invcheck_java.syntax import tree
 
 __all__ = ["EXTENSION", "EntityTable", "entity_tables"]
 
 
 class _Jpa(Extension):
-    models = Models(criteria.MODELS, errors.MODELS, events.MODELS, paging.MODELS, manager.MODELS, queries.MODELS)
+    models = Models(criteria.MODELS, errors.MODELS, events.MODELS, paging.MODELS, manager.MODELS, results.MODELS)
+    models.accounts_for(settings=MODELLED_SETTINGS)
 
     def provide(self, m: Machine, variable: tree.Variable, owner: JavaClass) -> Value | None:
         return None if variable.type.dimensions else repositories.repository_of(owner.resolve(variable.type.name))
 
     def dispatch(self, call: Call) -> Value | None:
         m, receiver = call.m, call.receiver
-        if isinstance(receiver, queries.Projection):
-            return queries.projected(m, receiver, call.name)
+        if isinstance(receiver, results.Projection):
+            return results.projected(m, receiver, call.name)
         if isinstance(receiver, Instance):
             return events.inherited(call, receiver)
         if isinstance(receiver, Opaque):
@@ -40,9 +44,11 @@ class _Jpa(Extension):
             return None
         return repositories.invoke(m, receiver, call.name, call.arguments)
 
-    def before_access(self, m: Machine, instance: Instance, field: Field) -> None:
-        if isinstance(instance, Loaded):
-            instance.on_access(field)
+    def tables_of(self, cls: JavaClass, cascading: bool) -> frozenset[str] | None:
+        try:
+            return mappings_of(cls.index).tables_written(cls, cascading) if is_entity(cls) else None
+        except UnreadableError:
+            return None
 
 
 EXTENSION = _Jpa()

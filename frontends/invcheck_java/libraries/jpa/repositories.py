@@ -1,65 +1,46 @@
-"""Spring Data JPA repositories: the methods that they inherit, and those that are declared as queries."""
+"""Spring Data JPA repositories: which method a call means, and those that `SimpleJpaRepository` implements."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 from invcheck_ir.build import const
 from invcheck_ir.expr import FALSE, TRUE, Expr, Op
-from invcheck_ir.source import Diagnostic, UnreadableError
 from invcheck_java.index.classes import JavaClass, Kind, Method
 from invcheck_java.interpreter import java, overloads
-from invcheck_java.interpreter.program.terms import ONE, ZERO
+from invcheck_java.interpreter.program.terms import ZERO
 from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.interpreter.state.values import (
     BOXES,
     NULL,
-    ClassObject,
-    Entries,
     Instance,
     Object,
-    Single,
+    Unknown,
     Value,
     boolean,
     integer,
-    scalar_type,
 )
 from invcheck_java.libraries.jdk.collections import Collection
 from invcheck_java.libraries.jdk.streams import Optional
 from invcheck_java.libraries.jpa import events
-from invcheck_java.libraries.jpa.context import errors
-from invcheck_java.libraries.jpa.context.columns import as_instance, key_from_id, key_of
-from invcheck_java.libraries.jpa.context.session import Session, named_query, with_session
-from invcheck_java.libraries.jpa.context.statements import Lock
-from invcheck_java.libraries.jpa.metamodel.mapping import Entity
-from invcheck_java.libraries.jpa.metamodel.marks import Marks, Resolved, method_marks, resolve, supertype
-from invcheck_java.libraries.jpa.metamodel.reading import is_entity
-from invcheck_java.libraries.jpa.query.derived import derive
-from invcheck_java.libraries.jpa.query.paging import Page, Pageable, Sort
-from invcheck_java.libraries.jpa.query.queries import Query, Run, any_rows, unread_rows
+from invcheck_java.libraries.jpa.context import columns, errors, finding, flushing, merging, persisting, removing
+from invcheck_java.libraries.jpa.context.database import Database
+from invcheck_java.libraries.jpa.context.session import Session, if_managed, records_of
+from invcheck_java.libraries.jpa.metamodel.hierarchy import is_entity
+from invcheck_java.libraries.jpa.metamodel.marks import Resolved, class_marks, method_marks, supertype
+from invcheck_java.libraries.jpa.query import running
+from invcheck_java.libraries.jpa.query import syntax as jpql
+from invcheck_java.libraries.jpa.query.derived import everything
+from invcheck_java.libraries.jpa.query.methods import MethodCall, declared, results, shaped
+from invcheck_java.libraries.jpa.query.paging import Pageable, Sort
 from invcheck_java.libraries.spring.context import beans
 from invcheck_java.libraries.spring.tx import demarcation
 from invcheck_java.libraries.spring.tx.transactions import Definition, transactional
 
-_BASES = re.compile(r"(List)?(Crud|PagingAndSorting)Repository|(Base)?JpaRepository|Repository")
-_WRITES = re.compile(r"save(All)?(AndFlush)?|flush|delete(All)?(ById)?(InBatch)?")
+_BASES = re.compile(r"(List)?(Crud|PagingAndSorting)Repository|(Base|EntityGraph)?JpaRepository|Repository")
+_WRITES = re.compile(r"(save|persist|merge|update)(All)?(AndFlush)?|flush|delete(All)?(ById)?(InBatch)?")
 _PUBLISHES = re.compile(r"save\w*|delete(All)?(InBatch)?")
 _READS = re.compile(r"find(All)?(ById)?|findOne|exists(ById)?|count|get(One|ById|ReferenceById)")
-_MANY = (
-    "List",
-    "ArrayList",
-    "LinkedList",
-    "Collection",
-    "Iterable",
-    "Set",
-    "HashSet",
-    "Stream",
-    "Streamable",
-    "Page",
-    "Slice",
-)
-_UNMODELLED_RESULTS = ("[]", "Future", "CompletableFuture", "Window", "Iterator")
 
 
 class Repository(Object):
@@ -74,7 +55,8 @@ def repository_of(kind: Kind) -> Repository | None:
     if not isinstance(kind, JavaClass) or kind.kind != "interface":
         return None
     base = supertype(kind, lambda each: isinstance(each, str) and bool(_BASES.fullmatch(each)))
-    stored = base.argument(0).kind if base else None
+    defined = class_marks(kind)("RepositoryDefinition").classes("domainClass")
+    stored = base.argument(0).kind if base else next(iter(defined), None)
     return Repository(kind, stored) if isinstance(stored, JavaClass) and is_entity(stored) else None
 
 
@@ -84,18 +66,18 @@ def invoke(m: Machine, repository: Repository, name: str, arguments: Sequence[Va
     method = overloads.pick(m, interface.methods_named(name), arguments, ())
     if method and (fragment := _fragment(m, interface, method)):
         return java.invoke(m, beans.bean(m, fragment), name, *arguments)
-    inherited = bool(_WRITES.fullmatch(name) or _READS.fullmatch(name)) and not (
-        method and method_marks(method)("Query")
-    )
+    has_query = method is not None and bool(method_marks(method)("Query", "NativeQuery"))
+    inherited = bool(_WRITES.fullmatch(name) or _READS.fullmatch(name)) and not has_query
     if not inherited and not method:
         return None
     if inherited and _has_own_base(m, name):
-        m.unreadable(f"{name}() may be that of a repositoryBaseClass, which is not modelled", "use a fragment")
+        message = f"{name}() may be that of the application's repositoryBaseClass, which is not modelled"
+        m.gap(Database(m).unreadable("unsupported-query", message, None))
 
     def run(session: Session) -> Value | None:
         given = [_as_declared(m, method, at, each) for at, each in enumerate(arguments)]
-        call = _Call(session, session.mappings.entity(repository.stored), interface, method, given)
-        result = call.inherited(name) if inherited else call.declared()
+        call = MethodCall(session, session.mappings.entity(repository.stored), interface, method, given)
+        result = _inherited(call, name) if inherited else declared(call)
         if arguments and _PUBLISHES.fullmatch(name):
             events.publish_from(m, arguments[0])
         return result
@@ -103,7 +85,7 @@ def invoke(m: Machine, repository: Repository, name: str, arguments: Sequence[Va
     # Declared queries have no transaction unless they ask for one.
     usual = Definition(read_only=not _WRITES.fullmatch(name)) if inherited else None
     definition = (demarcation.declared(m, method) if method else None) or usual
-    action = partial(with_session, m, run)
+    action = partial(flushing.with_session, m, run)
     return transactional(m, definition, action) if definition else errors.dooming(m, action)
 
 
@@ -129,241 +111,129 @@ def _fragment(m: Machine, interface: JavaClass, method: Method) -> JavaClass | N
     )
 
 
-class _Call:
-    def __init__(
-        self, session: Session, entity: Entity, interface: JavaClass, method: Method | None, arguments: Sequence[Value]
-    ) -> None:
-        self._m, self._session, self._entity = session.m, session, entity
-        self._interface, self._method, self._arguments = interface, method, arguments
-        self._marks = method_marks(method) if method else Marks((), interface)
-        self._lock = Lock(self._marks("Lock").text("value") or "NONE")
-        for hint in self._marks.repeated("QueryHint"):
-            self._lock = self._lock.hinted(hint.text("name"), hint.text("value"))
+def _inherited(call: MethodCall, name: str) -> Value | None:
+    m, first = call.session.m, call.arguments[0] if call.arguments else NULL
+    takes_null = name in ("findAll", "findOne", "count", "exists")  # A null Specification matches every row.
+    errors.throw(m, "IllegalArgumentException", m.is_null(first) if call.arguments and not takes_null else FALSE)
+    if name.startswith("delete"):
+        return _delete(call, name, first)
+    if not _WRITES.fullmatch(name):
+        return _read(call, name, first)
+    save = partial(_save, call, name)
+    if "All" in name:
+        saved: Value = Collection(
+            "ArrayList", [(when, m.when(when, partial(save, e))) for when, e in java.entries_of(m, first)]
+        )
+    else:
+        saved = save(first)
+    if name.lower().endswith("flush"):
+        flushing.require_transaction(call.session)
+        flushing.synchronize(call.session)
+    return saved
 
-    # What SimpleJpaRepository implements.
 
-    def inherited(self, name: str) -> Value | None:
-        m, session, arguments = self._m, self._session, self._arguments
-        errors.throw(m, "IllegalArgumentException", m.is_null(arguments[0]) if arguments else FALSE)
-        first = arguments[0] if arguments else NULL
-        if name.startswith("save") or name == "flush":
-            saved = self._save_all(first) if "All" in name else self._save(first)
-            if name.lower().endswith("flush"):
-                session.synchronize()
-            return saved
-        if name.startswith("delete"):
-            self._delete_as(name)
-            return None
-        if name == "findById":
-            found = session.find(self._entity, key_from_id(session.database, self._entity, first), self._lock)
-            return self._shaped([(TRUE, self._query_of("").with_fetched(found))], Resolved("Optional"))
-        if name.startswith("get"):
-            return session.reference(self._entity, key_from_id(session.database, self._entity, first))
+def _read(call: MethodCall, name: str, first: Value) -> Value:
+    session, entity, m = call.session, call.entity, call.session.m
+    if name == "findAllById":
+        return results(call, call.query(jpql.Select((everything(entity),), where=_among("e.id"))), Resolved("List"))
+    if name.endswith("ById") or name == "getOne":
+        key, options = columns.key_from_id(session.database, entity, first), call.options
         if name == "existsById":
-            key = key_from_id(session.database, self._entity, first)
-            session.flush_for(self._entity.tables)
-            return boolean(session.exists(self._entity, key))
-        if name == "findAllById":
-            return self._results(self._query(f"{self._from} where e.id in ?1"), Resolved("List"))
-        paged = any(isinstance(one, Pageable) for each in arguments for _, one in m.options(each))
-        result = Resolved("Optional" if name == "findOne" else "Page" if paged else "List")
-        if first is NULL or any(isinstance(one, Pageable | Sort) for _, one in m.options(first)):
-            return (
-                self._results(self._query(f"select count(e) {self._from}"), Resolved("long"))
-                if name == "count"
-                else self._results(self._query(self._from), result)
+            flushing.flush_for(session, entity.tables)
+            return boolean(finding.exists(session, entity, key))
+        if name != "findById":
+            return finding.reference(session, entity, key)
+        options.mind(session.database)
+        found = finding.find(session, entity, key, options.lock, options.graph, options.read_only)
+        return found if call.result and call.result.kind != "Optional" else Optional(found)
+    paged = any(isinstance(one, Pageable) for each in call.arguments for _, one in m.options(each))
+    result = call.result or Resolved("Optional" if name == "findOne" else "Page" if paged else "List")
+    if first is NULL or any(isinstance(one, Pageable | Sort) for _, one in m.options(first)):
+        counted = (jpql.Item(jpql.Call("count", (jpql.Path("e"),))),) if name == "count" else ()
+        return results(
+            call, call.query(jpql.Select((everything(entity),), counted)), Resolved("long") if counted else result
+        )
+    rows = running.any_rows(session, entity, f"whether a row meets the criteria of {name}()")
+    size = m.terms.count(when for when, _ in rows)
+    if name in ("count", "exists"):
+        return integer(size, "long") if name == "count" else boolean(m.terms.apply(Op.GT, size, ZERO))
+    return shaped(m, rows, result)
+
+
+def _among(path: str) -> jpql.Expression:
+    return jpql.operation("in", jpql.Path(path), jpql.Parameter("?1"))
+
+
+def _save(call: MethodCall, name: str, value: Value) -> Value:
+    """Its statements are shown at this call."""
+    session, m = call.session, call.session.m
+
+    def persist(one: Instance) -> Value:
+        persisting.persist(session, one)
+        return one
+
+    def save(one: Instance) -> Value:
+        is_new = _is_new(session, one) if name.startswith("save") else const(name.startswith("persist"))
+        return m.when(is_new, partial(persist, one), partial(merging.merge, session, one))
+
+    saved = m.each_of(columns.as_instance(m, value, call.entity.cls), Instance, save)
+    for _, one in m.options(saved):
+        for _, record in records_of(session, one):
+            m.store(record.span, m.span)
+    return saved
+
+
+def _is_new(session: Session, instance: Instance) -> Expr:
+    m, entity = session.m, session.mappings.entity(instance.cls)
+    if "Persistable" in instance.cls.library_supertypes:
+        return java.as_condition(m, java.invoke(m, instance, "isNew"))
+    if entity.version and entity.version.kind not in BOXES:
+        return m.is_null(columns.read(m, instance, entity.version))
+    return columns.lacks_key(session.database, entity, instance)
+
+
+def _delete(call: MethodCall, name: str, first: Value) -> Value | None:
+    session, entity, m = call.session, call.entity, call.session.m
+    if name.endswith("InBatch"):
+        where = _among("e.id" if "ById" in name else "e") if call.arguments else None
+        return running.update(session, call.query(jpql.Change(everything(entity), where)))
+    if not call.arguments:
+        removing.remove_all(session, running.rows(session, call.query(jpql.Select((everything(entity),))), entity.cls))
+        return None
+    if name == "delete" and not any(isinstance(one, Instance | Unknown) for _, one in m.options(first)):
+        message = "deleting by a Specification is not modelled"
+        return m.gap(
+            session.database.unreadable(
+                "unsupported-query", message, session.mappings.tables_written(entity.cls, False)
             )
-        rows = any_rows(session, self._entity, f"whether a row meets the criteria of {name}()")
-        if name in ("count", "exists"):
-            size = m.terms.count(when for when, _ in rows)
-            return integer(size, "long") if name == "count" else boolean(m.terms.apply(Op.GT, size, ZERO))
-        return self._shaped(rows, result)
+        )
+    to_remove = partial(_found_by_id if name.endswith("ById") else _managed_twin, call)
+    given = java.entries_of(m, first) if "All" in name else [(TRUE, first)]
+    removing.remove_all(session, [(when, m.when(when, partial(to_remove, each))) for when, each in given])
+    return None
 
-    @property
-    def _from(self) -> str:
-        return f"from {self._entity.cls.qualified} e"
 
-    def _query_of(self, condition: str) -> Run:
-        return Run(self._session, self._query(self._from + condition))
+def _found_by_id(call: MethodCall, identifier: Value) -> Value:
+    session, entity = call.session, call.entity
+    found = finding.find(session, entity, columns.key_from_id(session.database, entity, identifier))
+    if session.mappings.settings(entity.cls).strict_delete:
+        errors.throw(session.m, "NoResultException", session.m.is_null(found))
+    return found
 
-    def _save_all(self, entities: Value) -> Value:
-        m = self._m
-        return Collection(
-            "ArrayList",
-            [(when, m.when(when, partial(self._save, each))) for when, each in java.entries_of(m, entities)],
+
+def _managed_twin(call: MethodCall, value: Value) -> Value:
+    """Null for an entity that is new, or whose row is gone, since that is passed over."""
+    session, entity, m = call.session, call.entity, call.session.m
+
+    def detached(one: Instance) -> Value:
+        found = finding.find(session, entity, columns.key_of(session.database, entity, one))
+        return m.when(m.is_null(found), lambda: NULL, partial(merging.merge, session, one))
+
+    def twin(one: Instance) -> Value:
+        return m.when(
+            _is_new(session, one),
+            lambda: NULL,
+            partial(if_managed, session, one, lambda _: one, partial(detached, one)),
         )
 
-    def _save(self, value: Value) -> Value:
-        m, session = self._m, self._session
-
-        def persist(one: Instance) -> Value:
-            session.persist(one)
-            return one
-
-        def save(one: Instance) -> Value:
-            return m.when(self._is_new(one), partial(persist, one), partial(session.merge, one))
-
-        saved = m.each_of(as_instance(m, value, self._entity.cls), Instance, save)
-        session.note_saved(saved)
-        return saved
-
-    def _is_new(self, instance: Instance) -> Expr:
-        m, entity = self._m, self._session.mappings.entity(instance.cls)
-        if "Persistable" in instance.cls.library_supertypes:
-            return java.as_condition(m, java.invoke(m, instance, "isNew"))
-        if entity.version and entity.version.kind not in BOXES:
-            return m.is_null(m.read(java.field_cell(m, instance, entity.version.field)))
-        return self._session.lacks_key(entity, instance)
-
-    def _delete_as(self, name: str) -> None:
-        m, session = self._m, self._session
-        if name.endswith("InBatch"):
-            condition = f" where {'e.id' if 'ById' in name else 'e'} in ?1" if self._arguments else ""
-            Run(session, self._query(f"delete {self._from}{condition}")).update()
-        elif not self._arguments:
-            java.iterate(m, self._results(self._query(self._from), Resolved("List")), session.remove)
-        else:
-            delete = self._delete_by_id if name.endswith("ById") else self._delete
-            java.iterate(
-                m,
-                self._arguments[0] if "All" in name else Collection("ArrayList", [(TRUE, self._arguments[0])]),
-                delete,
-            )
-
-    def _delete_by_id(self, identifier: Value) -> None:
-        session = self._session
-        found = session.find(self._entity, key_from_id(session.database, self._entity, identifier))
-        if session.mappings.settings(self._entity.cls).strict_delete:
-            errors.throw(self._m, "NoResultException", self._m.is_null(found))
-        session.remove(found)
-
-    def _delete(self, value: Value) -> None:
-        """An entity that is new, or whose row is gone, is passed over."""
-        m, session = self._m, self._session
-
-        def detached(one: Instance) -> None:
-            found = session.find(self._entity, key_of(session.database, self._entity, one))
-            m.when(m.terms.not_(m.is_null(found)), lambda: session.remove(session.merge(one)))
-
-        def delete(one: Single) -> None:
-            if not isinstance(one, Instance):
-                m.unreadable("deleting by a Specification is not modelled", "find the entities, and delete those")
-            remove = partial(session.by_object, one, lambda _: session.remove(one), partial(detached, one))
-            m.when(m.terms.not_(self._is_new(one)), remove)
-
-        m.each(java.require(m, as_instance(m, value, self._entity.cls)), delete)
-
-    # Declared queries.
-
-    def declared(self) -> Value:
-        m, method = self._m, self._method
-        assert method
-        result = resolve(method.declaration.result, method.owner, self._interface)
-        try:
-            if result.kind in _UNMODELLED_RESULTS and result.argument(0).kind not in ("Object", "byte"):
-                message = f"{method} returns its rows as an array, a future or a window, which is not modelled"
-                raise UnreadableError(Diagnostic("unsupported-query", message, m.span, "return a List"), frozenset())
-            return self._declared(method, result)
-        except UnreadableError as error:
-            wanted = (result.argument(0) if result.arguments else result).kind
-            if scalar_type(wanted) or wanted == "void":
-                return m.gap(error)
-            return self._shaped(unread_rows(self._session, error, wanted), result)
-
-    def _declared(self, method: Method, result: Resolved) -> Value:
-        m, session, name, mark = self._m, self._session, method.declaration.name, self._marks("Query", "NativeQuery")
-        text, native = mark.text("value"), mark.flag("nativeQuery", mark.name == "NativeQuery")
-        if not text:
-            text, native = named_query(m, mark.text("name") or f"{self._entity.name}.{name}") or ("", False)
-        if text:
-            query = self._query(text.replace("#{#entityName}", self._entity.name), native)
-            return self._modify(query) if self._marks("Modifying") else self._results(query, result)
-        nullable = [m.terms.possible(m.guard, m.is_null(each)) for each in self._arguments]
-        derived = None if self._marks("Procedure") else derive(session.mappings, self._entity, name, nullable)
-        if not derived:
-            problem = Diagnostic(
-                "unsupported-query", f"no query can be derived from {method}", m.span, "give it a @Query"
-            )
-            raise UnreadableError(
-                problem,
-                frozenset() if re.match("find|get|count|exists", name) and not self._marks("Procedure") else None,
-            )
-        query = replace(self._query(derived.jpql), limit=const(derived.limit) if derived.limit else None)
-        if derived.action in ("find", "count"):
-            return self._results(query, result)
-        rows = Run(session, query).rows("Object")
-        found = m.terms.count(when for when, _ in rows)
-        if derived.action == "exists":
-            return boolean(m.terms.apply(Op.GT, found, ZERO))
-        m.when(m.terms.apply(Op.GT, found, ZERO), session.require_transaction)
-        java.iterate(m, Collection("ArrayList", rows), session.remove)
-        counted = str(result.kind).lower() in ("int", "integer", "long", "void")
-        return (
-            integer(found, "int" if result.kind in ("int", "Integer") else "long")
-            if counted
-            else self._shaped(rows, result)
-        )
-
-    def _modify(self, query: Query) -> Value:
-        mark = self._marks("Modifying")
-        if mark.flag("flushAutomatically", False):
-            self._session.require_transaction()
-            self._session.synchronize()
-        count = Run(self._session, query).update()
-        if mark.flag("clearAutomatically", False):
-            self._session.clear()
-        return count
-
-    def _query(self, text: str, native: bool = False) -> Query:
-        parameters = {f"?{at}": each for at, each in enumerate(self._arguments, 1)}
-        for parameter, value in zip(
-            self._method.declaration.parameters if self._method else (), self._arguments, strict=False
-        ):
-            name = Marks(parameter.modifiers.annotations, self._interface)("Param").text("value")
-            parameters[f":{name or parameter.name}"] = value
-        graph = tuple(str(each).partition(".")[0] for each in self._marks("EntityGraph").values("attributePaths"))
-        return Query(text, self._interface, parameters, native, self._lock, fetched=graph)
-
-    def _results(self, query: Query, result: Resolved) -> Value:
-        m = self._m
-
-        def given(kind: type[Object]) -> Value:
-            found = (each for each in self._arguments if any(isinstance(one, kind) for _, one in m.options(each)))
-            return next(found, NULL)
-
-        def page(paging: Single) -> Value:
-            pageable = paging if isinstance(paging, Pageable) else Pageable(ZERO, None)
-            sort = pageable.sort if given(Sort) is NULL else given(Sort)
-            return m.each(sort, partial(self._page, query, result, pageable))
-
-        return m.each(given(Pageable), page)
-
-    def _page(self, query: Query, result: Resolved, pageable: Pageable, sort: Single) -> Value:
-        m = self._m
-        order = ", ".join(
-            f"{name}{' desc' * down}" for name, down in (sort.keys if isinstance(sort, Sort) else None) or ()
-        )
-        run = Run(
-            self._session, replace(query, order=order, limit=query.limit or pageable.size, offset=pageable.offset(m))
-        )
-        element = result.argument(0) if result.kind in (*_MANY, "Optional") else result
-        chosen = next((each.named for each in self._arguments if isinstance(each, ClassObject)), element.kind)
-        rows = run.rows(chosen, single=result.kind not in _MANY)
-        return Page(rows, pageable, run.total()) if result.kind in ("Page", "Slice") else self._shaped(rows, result)
-
-    def _shaped(self, rows: Entries, result: Resolved) -> Value:
-        m = self._m
-        if result.kind in ("Page", "Slice"):
-            return Page(rows, Pageable(ZERO, None), m.terms.count(when for when, _ in rows))
-        if result.kind in _MANY:
-            collection = Collection("LinkedHashSet" if result.kind in ("Set", "HashSet") else "ArrayList", rows)
-            return java.invoke(m, collection, "stream") if result.kind == "Stream" else collection
-        errors.throw(m, "NonUniqueResultException", m.terms.apply(Op.GT, m.terms.count(when for when, _ in rows), ONE))
-        value = self._session.first(rows)
-        return (
-            Optional(value)
-            if result.kind == "Optional"
-            else java.as_scalar(m, value, result.kind)
-            if result.kind in BOXES
-            else value
-        )
+    return m.each_of(java.require(m, columns.as_instance(m, value, entity.cls)), Instance, twin)

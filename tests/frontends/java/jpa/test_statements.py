@@ -36,7 +36,7 @@ GET = "Order o = orders.findById(a).get();"
 IDLE = controller("", "")
 
 
-def run(folder, body, declaration="", parameters="long a, String s, @RequestParam List<Long> ids"):
+def run(folder, body, declaration="", parameters="long a, @RequestParam String s, @RequestParam List<Long> ids"):
     java = f"{MODEL} interface Orders extends JpaRepository<Order, Long> {{ {declaration} }}"
     return statements(
         folder, java + controller("@Autowired Orders orders; @Autowired EntityManager em;", body, parameters)
@@ -82,7 +82,7 @@ def test_ddl_overrides_an_entity(tmp_path, mode, columns):
         ("Optional<Order> findByStateOrQtyIsNull(State s)", "(State.PAID)", "e.state = ? or e.qty is null"),
         ("Set<Order> findByIdNotIn(List<Long> ids)", "(ids)", "not (? and e.id in (?, ?))"),
         ("boolean existsByTags_NameContaining(String s)", "(s)", "locate(?, e1.name) > 0 limit 1"),
-        ("List<Order> findByPartsIsEmpty()", "()", "not exists (select 1 from part m where m.order_id = e.id)"),
+        ("List<Order> findByPartsIsEmpty()", "()", "not exists (select 1 from part p where p.order_id = e.id)"),
         (
             "Page<Brief> findByQty(int n, Pageable p)",
             '(1, PageRequest.of(1, 5, Sort.by("id")))',
@@ -109,11 +109,11 @@ def test_ddl_overrides_an_entity(tmp_path, mode, columns):
         ("List<Order> findByQty(int n, Sort s, Limit l)", '(1, Sort.by("id"), Limit.of(3))', "e.id limit 3"),
         ("long countByBuyerHome(Address home)", "(new Address())", "(e1.city, e1.zip_code) = (?, ?)"),
         ('@Query("select o from Order o, in(o.tags) t where t.id = 1") List<Order> tagged()', "()", "where t.id = 1"),
-        ("@Query(\"from Order o where function('abs', o.qty) = 1\") List<Order> ones()", "()", "abs( o.qty) = 1"),
+        ("@Query(\"from Order o where function('abs', o.qty) = 1\") List<Order> ones()", "()", "abs(o.qty) = 1"),
         (
             '@Modifying @Query("delete from Order o where o.buyer.email = ?1") void drop(String s)',
             "(s)",
-            "exists (select 1 from buyer b where b.id = o.buyer_id and ( b.email = ?))",
+            "exists (select 1 from buyer b where b.id = o.buyer_id and b.email = ?)",
         ),
         (
             "@Lock(LockModeType.PESSIMISTIC_WRITE) @QueryHints(@QueryHint(name = AvailableSettings.JPA_LOCK_TIMEOUT, "
@@ -130,7 +130,8 @@ def test_ddl_overrides_an_entity(tmp_path, mode, columns):
 )
 def test_queries(tmp_path, declaration, call, ending):
     name = re.search(r"(\w+)\((?:@Param\S* )?[^()]*\)$", declaration)[1]
-    (text,) = run(tmp_path, f"orders.{name}{call};", declaration + ";")
+    *before, text = run(tmp_path, f"orders.{name}{call};", declaration + ";")
+    assert [each.split()[2] for each in before] == ["orders_tags", "order_notes"] * text.startswith("delete")
     assert text.endswith(ending)
 
 
@@ -139,7 +140,7 @@ def test_queries(tmp_path, declaration, call, ending):
     [
         (GET + "orders.save(o); orders.findById(a);", ["select orders"]),
         (GET + "o.qty++; orders.flush();", ["select orders", "update orders"]),
-        (GET + "o.buyer.email = s;", ["select orders", "select buyer", "update buyer"]),
+        (GET + "o.buyer.email = s;", ["select orders", "update buyer"]),
         (
             GET + "o.notes.add(s);",
             ["select orders", "select order_notes", "delete order_notes", *["insert order_notes"] * 3],
@@ -237,19 +238,20 @@ GRAPH = """
 def test_each_object_of_a_merged_graph_is_looked_up_once(tmp_path):
     java = GRAPH + controller("@Autowired EntityManager em;", "em.merge(trip);", "@RequestBody Trip trip")
     texts = statements(tmp_path, java)
-    lookups = [sum(text.endswith(f"{t} {t[0]} where {t[0]}.id = ?") for text in texts) for t in ("trip", "leg", "stop")]
+    by_key = [text for text in texts if re.search(r"where \w.id = \?$", text)]
+    lookups = [sum(f" from {table} " in text for text in by_key) for table in ("trip", "leg", "stop")]
     assert lookups == [1, 2, 4]
     assert sum(text.startswith("insert into stop") for text in texts) == 4
 
 
-def test_far_eager_associations_load_on_use_even_after_the_session(tmp_path):
+def test_far_eager_associations_are_read_with_their_owner_even_if_used_after_the_session(tmp_path):
     chain = "".join(f"@Entity class N{at} {{ @Id Long id; int n; @ManyToOne N{at + 1} next; }}" for at in range(4))
     chain += "@Entity class N4 { @Id Long id; } interface Firsts extends CrudRepository<N0, Long> {}"
     body = "N0 x = firsts.findById(a).get(); x.n = x.next.next.next.n; firsts.save(x);"
     java = chain + controller("@Autowired Firsts firsts;", body, transactional=False)
     files = {"application.properties": "spring.jpa.open-in-view=false"}
     (found,) = load(write(tmp_path, java, files=files)).functionalities
-    assert "late-eager" in {each.code for each in found.assumptions}
+    assert "left join n3" in next(executions(found.body)).sql.text
     assert any(each.sql.text.startswith("update n0") for each in executions(found.body))
 
 

@@ -24,8 +24,8 @@ from invcheck_java.interpreter.state.values import (
     scalar_type,
 )
 from invcheck_java.libraries.jpa.context.contents import Opaque
-from invcheck_java.libraries.jpa.context.records import Deferred, Loaded, cell_of
-from invcheck_java.libraries.jpa.context.statements import Database
+from invcheck_java.libraries.jpa.context.database import Database, Values
+from invcheck_java.libraries.jpa.context.session import Handle
 from invcheck_java.libraries.jpa.metamodel.mapping import (
     Attribute,
     Basic,
@@ -38,7 +38,23 @@ from invcheck_java.libraries.jpa.metamodel.mapping import (
 )
 from invcheck_java.syntax.tree import TypeName
 
-Values = dict[Column, Expr]
+
+def read(m: Machine, instance: Instance, attribute: Attribute) -> Value:
+    """An attribute's value, as Hibernate gets it."""
+    if isinstance(attribute, Basic) and attribute.accessors:
+        return java.invoke(m, instance, attribute.accessors[0])
+    return m.read(java.field_cell(m, instance, attribute.field))
+
+
+def assign(m: Machine, instance: Instance, attribute: Attribute, value: Value) -> None:
+    if isinstance(attribute, Basic) and attribute.accessors and instance.cls.methods_named(attribute.accessors[1]):
+        java.invoke(m, instance, attribute.accessors[1], value)
+    else:
+        m.write(java.field_cell(m, instance, attribute.field), value)
+
+
+def assign_term(m: Machine, instance: Instance, attribute: Basic, term: Expr) -> None:
+    assign(m, instance, attribute, typed(m, term, attribute.kind, FALSE))
 
 
 def as_instance(m: Machine, value: Value, cls: JavaClass) -> Value:
@@ -60,22 +76,41 @@ def typed(m: Machine, term: Expr, kind: Kind, absent: Expr, ordinal: bool = Fals
     return Scalar(m.terms.cast(term, held), kind, FALSE if kind in BOXES else absent)
 
 
-def from_column(database: Database, attribute: Basic, term: Expr, nullable: bool = False) -> tuple[Value, Expr]:
-    """An attribute's value, and the condition under which the column holds something that it cannot take."""
-    m, kind, column = database.m, attribute.stored_as, attribute.column
-    absent = m.terms.apply(Op.IS_NULL, term) if nullable or database.column(column).nullable else FALSE
-    unfit = absent if kind in BOXES else FALSE
-    table = database.table(column.table)
-    if column.labels and table and not table.span.path.endswith(".java"):  # Hibernate's own tables have a check.
-        known = (m.terms.apply(Op.EQ, term, const(label)) for label in column.labels)
-        unfit = m.terms.not_(m.terms.or_(absent, *known))
-    value = typed(m, term, kind, absent, attribute.ordinal)
+def is_null(database: Database, column: Column, term: Expr) -> Expr:
+    return database.m.terms.apply(Op.IS_NULL, term) if database.column(column).nullable else FALSE
+
+
+def from_column(database: Database, attribute: Basic, term: Expr, nullable: bool = False) -> Value:
+    m = database.m
+    absent = m.terms.apply(Op.IS_NULL, term) if nullable else is_null(database, attribute.column, term)
+    if attribute.opaque:
+        unknown = Unknown(f"the converted {attribute.label}", m.span, nullable=False)
+        return m.select(absent, NULL, java.coerce(m, unknown, attribute.field.declaration.type, attribute.field.owner))
+    value = typed(m, term, attribute.stored_as, absent, attribute.ordinal)
     if attribute.converter:
-        value = java.invoke(m, java.component_of(m, attribute.converter), "convertToEntityAttribute", value)
-    return value, unfit
+        return java.invoke(m, java.component_of(m, attribute.converter), "convertToEntityAttribute", value)
+    return value
+
+
+def may_be_unfit(database: Database, attribute: Basic) -> bool:
+    """Whether its column can hold something that it cannot take: NULL for a primitive, or no constant of its enum."""
+    table = database.table(attribute.column.table)
+    unchecked = bool(attribute.column.labels and table and not table.span.path.endswith(".java"))
+    return unchecked or (attribute.stored_as in BOXES and database.column(attribute.column).nullable)
+
+
+def is_unfit(database: Database, attribute: Basic, term: Expr) -> Expr:
+    terms, absent = database.m.terms, is_null(database, attribute.column, term)
+    known = [terms.apply(Op.EQ, term, const(label)) for label in attribute.column.labels]
+    return terms.not_(terms.or_(absent, *known)) if known else absent
 
 
 def to_column(m: Machine, attribute: Basic, value: Value) -> Expr:
+    if attribute.opaque:
+        label, kind = f"the stored form of {attribute.label}", attribute.column.type
+        term = m.shared((label, value), lambda: m.choose(kind, Origin.UNKNOWN, label, TRUE))
+        m.unknowns.setdefault(label, m.span)
+        return m.terms.if_(m.is_null(value), null(kind), term)
     if attribute.converter:
         value = java.invoke(m, java.component_of(m, attribute.converter), "convertToDatabaseColumn", boxed(value))
     return to_term(m, value, attribute.column.type, attribute.stored_as, attribute.ordinal)
@@ -117,7 +152,7 @@ def values_of(database: Database, owner: Value, attributes: Sequence[Attribute])
     candidates: list[tuple[Expr, Values]] = []
 
     def collect(when: Expr, instance: Instance) -> None:
-        parts = (attribute_values(database, each, m.read(cell_of(m, instance, each.field))) for each in attributes)
+        parts = (attribute_values(database, each, read(m, instance, each)) for each in attributes)
         candidates.append((when, {column: term for part in parts for column, term in part.items()}))
 
     for when, option in m.options(owner):
@@ -137,8 +172,8 @@ def attribute_values(database: Database, attribute: Attribute, value: Value) -> 
         case Embedded():
             return values_of(database, as_instance(m, value, attribute.cls), attribute.attributes)
         case ToOne():
-            target = database.mappings.entity(attribute.target)
-            return dict(zip(attribute.columns, key_of(database, target, value, attribute.referenced), strict=True))
+            target, referenced = database.mappings.target(attribute), () if attribute.by_key else attribute.referenced
+            return dict(zip(attribute.columns, key_of(database, target, value, referenced), strict=True))
     return {}
 
 
@@ -150,8 +185,8 @@ def key_of(database: Database, entity: Entity, value: Value, columns: Sequence[C
     attributes = tuple(a for a in mapped if any(c in columns for c in columns_of([a]))) or entity.id
     candidates: list[tuple[Expr, Sequence[Expr]]] = []
     for when, option in m.options(value):
-        if isinstance(option, Deferred) or (isinstance(option, Loaded) and option.key and attributes == entity.id):
-            candidates.append((when, option.key))
+        if isinstance(option, Handle) and columns == entity.key and not _has_new_id(option):
+            candidates.append((when, option.record.key))
         elif not isinstance(option, Null):
             found = values_of(database, as_instance(m, option, entity.cls), attributes)
             by_name = {column.name: term for column, term in found.items()}
@@ -160,6 +195,11 @@ def key_of(database: Database, entity: Entity, value: Value, columns: Sequence[C
             if key != [ZERO] or entity.generation is Generation.ASSIGNED:
                 candidates.append((when, key))
     return tuple(_first(m, [(when, key[at]) for when, key in candidates], each.type) for at, each in enumerate(columns))
+
+
+def _has_new_id(handle: Handle) -> bool:
+    """Whether the id of any entity of its kind was assigned, as is done to save a copy of a detached one."""
+    return any(handle.session.assigned.facts(handle.entity, each.field) for each in handle.entity.id)
 
 
 def key_from_id(database: Database, entity: Entity, identifier: Value) -> tuple[Expr, ...]:
@@ -176,3 +216,15 @@ def key_from_id(database: Database, entity: Entity, identifier: Value) -> tuple[
         else:
             key += attribute_values(database, part, value).values()
     return tuple(key)
+
+
+def lacks_key(database: Database, entity: Entity, instance: Instance) -> Expr:
+    """Whether its id is null, or 0 where it is a primitive."""
+    m, part = database.m, entity.id[0]
+    if isinstance(instance, Handle) and not _has_new_id(instance):
+        return FALSE
+    if entity.id_class or not isinstance(part, Basic | Embedded):
+        return m.terms.and_(*(m.terms.apply(Op.IS_NULL, each) for each in key_of(database, entity, instance)))
+    if isinstance(part, Basic) and part.kind in BOXES:
+        return m.terms.apply(Op.EQ, to_column(m, part, read(m, instance, part)), ZERO)
+    return m.is_null(read(m, instance, part))

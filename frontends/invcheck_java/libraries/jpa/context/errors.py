@@ -19,13 +19,16 @@ MODELS.extends(
     "EntityNotFoundException NoResultException NonUniqueResultException TransactionRequiredException "
     "RollbackException HibernateException",
 )
-MODELS.extends("HibernateException", "LazyInitializationException StaleStateException JDBCException")
+MODELS.extends(
+    "HibernateException", "LazyInitializationException PropertyValueException StaleStateException JDBCException"
+)
 MODELS.extends("StaleStateException", "StaleObjectStateException")
 
 STALE = "OptimisticLockException"
 _TRANSLATED = {
     STALE: "ObjectOptimisticLockingFailureException",
     "EntityExistsException": "DataIntegrityViolationException",
+    "PropertyValueException": "DataIntegrityViolationException",
     "EntityNotFoundException": "JpaObjectRetrievalFailureException",
     "NoResultException": "EmptyResultDataAccessException",
     "NonUniqueResultException": "IncorrectResultSizeDataAccessException",

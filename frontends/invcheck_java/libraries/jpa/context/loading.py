@@ -1,296 +1,395 @@
-"""The reading half of a persistence context: one object for each row, proxies, and locks.
+"""Brings rows into a persistence context, and tells what a record's columns and associations hold.
 
-Keys are symbolic, so a row may be that of any object already managed. Loading it gives a choice between those objects
-and a new one.
+A record has the state of the first row that was loaded with its key. So before a row is loaded, the eager associations
+that could have brought it in earlier are read too, at their own time. Nothing here makes a Java object.
 """
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from functools import partial
 
-from invcheck_ir.build import const
-from invcheck_ir.expr import TRUE, Expr, Op
-from invcheck_ir.program import Execute
+from invcheck_ir.build import const, null
+from invcheck_ir.expr import FALSE, TRUE, Expr, Op
+from invcheck_ir.values import Type
 from invcheck_java.index.classes import Field, JavaClass
-from invcheck_java.interpreter import java
-from invcheck_java.interpreter.state.machine import Machine
-from invcheck_java.interpreter.state.values import NULL, Cell, Entries, Instance, Single, Slot, Value
-from invcheck_java.libraries.jpa.context import errors, paths
-from invcheck_java.libraries.jpa.context.callbacks import call_back
-from invcheck_java.libraries.jpa.context.records import Loaded, Record, cell_of
-from invcheck_java.libraries.jpa.context.statements import NO_LOCK, Database, Lock, Row, Source
-from invcheck_java.libraries.jpa.metamodel.mapping import Association, Attribute, Column, Entity, columns_of
-from invcheck_java.libraries.jpa.metamodel.reading import Mappings
-from invcheck_java.libraries.spring.tx.transactions import Resource, Transaction
+from invcheck_java.libraries.jpa.context import errors, paths, reads
+from invcheck_java.libraries.jpa.context.database import NO_LOCK, Lock
+from invcheck_java.libraries.jpa.context.reads import Read, Row
+from invcheck_java.libraries.jpa.context.session import (
+    Load,
+    Member,
+    Record,
+    Session,
+    about,
+    add_record,
+    is_attached,
+    is_certain,
+    latest,
+    once,
+    recalled,
+    remember,
+)
+from invcheck_java.libraries.jpa.context.sources import Source, far_side, owner_side, reach
+from invcheck_java.libraries.jpa.metamodel.mapping import Column, Entity, Linked, ToOne, leaves
+from invcheck_java.libraries.jpa.sql import nodes
+from invcheck_java.libraries.spring.tx.transactions import current
+
+_FARTHEST_EAGER = 3  # The eager associations in a row that are read for the sake of a later load.
+_MOST_EAGER = 12  # The rows that are read for the sake of one later load.
+
+Association = ToOne | Linked
 
 
-class Loader(Resource, ABC):
-    def __init__(self, m: Machine, mappings: Mappings, ends_with: Transaction | None) -> None:
-        self.m, self.terms, self.mappings = m, m.terms, mappings
-        self.database = Database(m, mappings, m.service)
-        self.records = Slot[tuple[Record, ...]](())
-        self.closed = False
-        self._ends_with = ends_with
-        self._fetching: list[Association] = []  # The eager associations that are being loaded, outermost first.
+# Loading rows.
 
-    # Objects by key.
 
-    def add(self, entity: Entity, instance: Instance, key: Sequence[Expr], own: bool) -> Record:
-        record = Record(self.m, entity, instance, key, own)
-        if own and isinstance(instance, Loaded):
-            instance.key = record.key
-        self.m.store(self.records, (*self.records.content, record))
-        return record
+def run(session: Session, statement: nodes.Statement, optional: bool = False) -> Read:
+    return Read(session.database.execute(statement, optional=optional), session.terms.body, next(session.clock))
 
-    def by_key(
-        self,
-        entity: Entity,
-        key: Sequence[Expr],
-        known: Callable[[Record], Value | None],
-        new: Callable[[], Value | None],
-        candidates: Sequence[Record] | None = None,
-    ) -> Value:
-        """Run `known` on the managed object with this key, or else `new`."""
-        related = (
-            each
-            for each in (self.records.content if candidates is None else candidates)
-            if each.entity.root is entity.root
+
+def select_by_key(
+    session: Session, entity: Entity, key: Sequence[Expr], lock: Lock = NO_LOCK, optional: bool = False
+) -> Row:
+    database, source = session.database, Source(session.database, entity, entity.name[0].lower())
+    select = source.select(nodes.equal(source.names(entity.key), list(map(database.bound, entity.key, key))))
+    read = run(session, locked(session, select, lock), optional)
+    read.select = None if lock.pessimistic else select
+    row = reads.row_of(read, 0, source, source.columns)
+    row.known = {column.place: term for column, term in zip(entity.key, key, strict=True)}
+    return row
+
+
+def locked(session: Session, select: nodes.Select, lock: Lock) -> nodes.Select:
+    inner = [each.alias for each in select.tables if not each.outer]
+    clause = lock.clause(session.m.settings.dialect, inner if len(inner) < len(select.tables) else ())
+    return replace(select, lock=clause)
+
+
+def admit(session: Session, row: Row, siblings: Hashable = None, via: tuple[Field, ...] = ()) -> Record:
+    """Take in a row that is there on the current paths, with the associations that its statement has fetched."""
+    assert row.source
+    m, entity = session.m, row.source.entity
+    key = [row.term(m, each) for each in entity.key]
+    record = add_record(session, entity, key, row.read.time, siblings=siblings)
+    load = Load(record, row, via)
+    session.loads.note(m, record, None, load)
+    record.horizon.content = len(session.loads.facts(entity))
+    for attribute in associations_of(session, entity) if row.joined else ():
+        if attribute.field in row.joined:
+            _fetch(session, load, attribute)
+    return record
+
+
+def _admit_members(
+    session: Session, attribute: Association, rows: Sequence[Row], via: tuple[Field, ...] = ()
+) -> list[Member]:
+    m, members, siblings = session.m, [], object()
+    for row in rows:
+        present = reads.as_term(m, row.present)
+        if not m.terms.possible(m.guard, present):
+            continue
+        with m.under(m.terms.and_(m.guard, present)):
+            record = admit(session, row, siblings, via) if row.source else None
+        terms = record.key if record else tuple(row.term(m, each) for each in _value_columns(session, attribute))
+        members.append(Member(present, terms, record))
+    return members
+
+
+def _value_columns(session: Session, attribute: Association) -> tuple[Column, ...]:
+    return reach(session.database, attribute, "m", whole=False).columns
+
+
+# Eager associations.
+
+
+def is_eager(session: Session, entity: Entity, attribute: Association) -> bool:
+    """An association across services is a reference by id, which is followed only when the code uses it."""
+    return attribute.eager and not is_far(session, entity, attribute)
+
+
+def is_far(session: Session, entity: Entity, attribute: Association) -> bool:
+    return session.database.are_apart(entity.table, far_side(attribute)[0].table)
+
+
+def associations_of(session: Session, entity: Entity) -> list[Association]:
+    """Those of the entity and of its subclasses."""
+    attributes = (
+        each for member in session.mappings.family(entity) for each in leaves((*member.id, *member.attributes))
+    )
+    return list({each.field: each for each in attributes if isinstance(each, ToOne | Linked)}.values())
+
+
+def _fetch(session: Session, load: Load, attribute: Association) -> Sequence[Member]:
+    """Read an association with its owner's row, unless that row was itself reached from the one that it points at."""
+    record, row = load.record, load.row
+
+    def fetch() -> Sequence[Member]:
+        members = _admit_members(
+            session, attribute, reads.read_with(session.database, row, attribute), (*load.via, attribute.field)
         )
-        ordered = sorted(related, key=lambda each: each.key != tuple(key))
-        return self._first([(self._has_key(each, key), each) for each in ordered], known, new)
+        if not (isinstance(attribute, ToOne) and attribute.by_key):
+            session.members.note(session.m, record, attribute.field, members)
+        return members
 
-    def _has_key(self, record: Record, key: Sequence[Expr]) -> Expr:
-        terms, managed, same = self.terms, record.managed.content, self.database.same(record.key, key)
-        both = terms.and_(managed, same)
-        if same == TRUE or not terms.possible(self.m.guard, both) or terms.implies(self.m.guard, both):
-            return both
-        return paths.opaque(self.m, managed, same)  # Whether an object is managed depends on all the keys before it.
+    is_back = isinstance(attribute, ToOne) and attribute.by_key and _is_fixed(row, attribute, record.entity)
+    has_it = all(each.place in row.outputs for each in owner_side(record.entity, attribute))
+    return once(session, record, ("fetched", attribute.field), fetch) if has_it and not is_back else ()
 
-    def by_object(
-        self, instance: Single, known: Callable[[Record], Value | None], new: Callable[[], Value | None]
-    ) -> Value:
-        """Run `known` where an object is managed, and `new` where it is not."""
-        matches = [(each.attached, each) for each in self.records.content if each.instance is instance]
-        return self._first(matches, known, new)
 
-    def _first(
-        self,
-        matches: Sequence[tuple[Expr, Record]],
-        known: Callable[[Record], Value | None],
-        new: Callable[[], Value | None],
-    ) -> Value:
-        arms, rest = [], self.m.guard
-        for when, record in matches:
-            arms.append((self.terms.and_(rest, when), partial(known, record)))
-            rest = self.terms.and_(rest, self.terms.not_(when))
-        return paths.branch(self.m, [*arms, (rest, new)])
+def _is_fixed(row: Row, attribute: ToOne, entity: Entity) -> bool:
+    in_key = {each.place for each in attribute.columns} <= {each.place for each in entity.key}
+    return all(each.place in row.known for each in attribute.columns) and not in_key
 
-    def find(self, entity: Entity, key: Sequence[Expr], lock: Lock = NO_LOCK) -> Value:
-        """`EntityManager.find`. It runs no SQL for an object that is managed already, unless that needs a lock."""
-        m = self.m
 
-        def fetch() -> Value:
-            return self.first(self.select(entity, entity.key, key, lock))
+def anticipate(session: Session, entity: Entity, reach: int, barrier: bool = False, before: int | None = None) -> None:
+    """Before rows of an entity are loaded, read the eager associations that may have brought them in already.
 
-        def known(record: Record) -> Value:
-            if entity.cls not in record.entity.cls.lineage:
-                return NULL
-            m.when(
-                self.terms.not_(record.loaded.content),
-                partial(self.initialize, record, lock),
-                partial(self.lock, record, lock),
-            )
-            return m.select(self.terms.or_(record.removed.content, record.broken.content), NULL, record.instance)
-
-        return self.by_key(entity, key, known, fetch)
-
-    def reference(self, entity: Entity, key: Sequence[Expr], eager: bool = False) -> Value:
-        """The object with this key, which is a proxy unless it is managed already."""
-
-        def known(record: Record) -> Value:
-            if eager:
-                self.m.when(self.terms.not_(record.loaded.content), partial(self.initialize, record, optional=True))
-            return record.instance
-
-        def proxy() -> Value:
-            if len(self.mappings.family(entity)) > 1:  # Only its row tells its class.
-                return self.first(self.select(entity, entity.key, key, optional=True))
-            return known(self._blank(self.mappings.family(entity)[0], key))
-
-        return self.by_key(entity, key, known, proxy)
-
-    def first(self, entries: Entries) -> Value:
-        return self.m.merge([*entries, (TRUE, NULL)])
-
-    # Rows.
-
-    def select(
-        self,
-        entity: Entity,
-        columns: Sequence[Column],
-        values: Sequence[Expr],
-        lock: Lock = NO_LOCK,
-        optional: bool = False,
-        order_by: str = "",
-    ) -> Entries:
-        """The entities whose columns have these values."""
-        source = Source(self.database, entity, entity.name[0].lower())
-        done = self._query(
-            source, columns, values, order_by + lock.clause(self.m.settings.dialect, self._locked(source)), optional
-        )
-        known = {column.place: term for column, term in zip(columns, values, strict=True)}
-        return self.entities(source, done, known, lock, optional)
-
-    def exists(self, entity: Entity, key: Sequence[Expr]) -> Expr:
-        return self.database.present(self._query(Source(self.database, entity, "e"), entity.key, key, "", False), 0)
-
-    def _locked(self, source: Source) -> str:
-        return source.alias if "left join" in source.clause() else ""
-
-    def _query(
-        self, source: Source, columns: Sequence[Column], values: Sequence[Expr], ending: str, optional: bool
-    ) -> Execute:
-        where = " and ".join((*(f"{source.spell(each)} = ?" for each in columns), *source.conditions))
-        text = f"select {source.outputs} from {source.clause()} where {where}{ending}"
-        return self.database.execute(text, list(zip(columns, values, strict=True)), optional=optional)
-
-    def entities(
-        self, source: Source, done: Execute, known: Row, lock: Lock = NO_LOCK, optional: bool = False
-    ) -> Entries:
-        """The objects for the rows of a query that returns no entity twice."""
-        start, entries = len(self.records.content), []
-        siblings: list[tuple[Expr, ...]] = []
-        for number in range(done.width):
-            row, present = source.row(done, number) | dict(known), self.database.present(done, number)
-            others = [each for at, each in enumerate(self.records.content) if at < start or each.key not in siblings]
-            entries.append(
-                (present, paths.when(self.m, present, partial(self.entity, source, row, lock, optional, others)))
-            )
-            siblings.append(tuple(row[each.place] for each in source.entity.key))
-        return entries
-
-    def entity(
-        self,
-        source: Source,
-        row: Row,
-        lock: Lock = NO_LOCK,
-        optional: bool = False,
-        candidates: Sequence[Record] | None = None,
-    ) -> Value:
-        """The object for a row. One that is managed already keeps its state, however the row has changed."""
-        m, key = self.m, [row[each.place] for each in source.entity.key]
-
-        def known(record: Record) -> Value:
-            if record.entity in source.family:
-                fill, check = partial(self.fill, record, row, optional), partial(self._check_version, record, row, lock)
-                m.when(self.terms.not_(record.loaded.content), fill, check)
-                self._note_lock(record, lock)
-            return record.instance
-
-        def new(entity: Entity) -> Value:
-            record = self._blank(entity, key)
-            self.fill(record, row, optional, fresh=True)
-            self._note_lock(record, lock)
-            return record.instance
-
-        def of_its_class(family: Sequence[Entity]) -> Value:
-            if len(family) == 1:
-                return new(family[0])
-            return m.when(self._is_a(family[0], row), partial(new, family[0]), partial(of_its_class, family[1:]))
-
-        return self.by_key(source.entity, key, known, partial(of_its_class, source.family), candidates)
-
-    def _is_a(self, entity: Entity, row: Row) -> Expr:
-        if entity.discriminator:
-            column, value = entity.discriminator
-            return self.terms.apply(Op.EQ, row[column.place], const(value))
-        return self.terms.not_(self.terms.apply(Op.IS_NULL, row[entity.tables[-1], entity.key[0].name]))
-
-    def initialize(self, record: Record, lock: Lock = NO_LOCK, optional: bool = False) -> None:
-        """Read an object's state from its row."""
-        source = Source(self.database, record.entity, record.entity.name[0].lower())
-        ending = lock.clause(self.m.settings.dialect, self._locked(source))
-        done = self._query(source, record.entity.key, record.key, ending, optional)
-        row = source.row(done, 0) | {
-            column.place: term for column, term in zip(record.entity.key, record.key, strict=True)
-        }
-        missing = self.terms.not_(self.database.present(done, 0))
-        record.broken.set(self.m, missing)
-        # An optional row is read whether or not it is there, so that nothing depends on the query until it is used.
-        self.m.when(TRUE if optional else self.terms.not_(missing), partial(self.fill, record, row, optional))
-        record.loaded.set(self.m, TRUE)
-        self._note_lock(record, lock)
-
-    def _blank(self, entity: Entity, key: Sequence[Expr]) -> Record:
-        instance = self.instantiate(entity.cls, (*entity.id, *entity.attributes))
-        record = self.add(entity, instance, key, own=True)
-        row = {column.place: term for column, term in zip(entity.key, key, strict=True)}
-        instance.fields |= {each.field: Cell(self._value(record, each, row, [])) for each in entity.id}
-        instance.on_access, instance.loaded = partial(self._access, record), record.loaded
-        return record
-
-    def instantiate(self, cls: JavaClass, attributes: Sequence[Attribute]) -> Loaded:
-        """The constructor matters only to the fields that are not stored."""
-        instance = Loaded(cls)
-        if len(cls.instance_fields) > len(attributes) and any(not c.declaration.parameters for c in cls.constructors):
-            java.construct(self.m, cls, [], instance)
-        elif len(cls.instance_fields) > len(attributes):
-            for each in reversed(cls.lineage):
-                java.initialize(self.m, each, instance)
-        return instance
-
-    def fill(self, record: Record, row: Row, optional: bool = False, fresh: bool = False) -> None:
-        m, entity, unfit = self.m, record.entity, list[Expr]()
-        record.loaded.set(m, TRUE)
-        for attribute in entity.attributes:
-            value = self._value(record, attribute, row, unfit)
-            if fresh:
-                record.instance.fields[attribute.field] = Cell(value)
+    A stale state does most harm past a lock, a write or a commit. Short of one, only `reach` steps are followed.
+    """
+    m = session.m
+    for each in session.records.content:
+        if each.entity.root is entity.root and (before is None or each.time < before):
+            _settle(session, each)
+    loads = [each.content for each in session.loads.everything() if m.terms.possible(m.guard, each.guard)]
+    loads = sorted((each for each in loads if before is None or each.record.time < before), key=lambda e: e.record.time)
+    recent, most = reads.since_last_barrier(m) if loads else set(), len(loads) + _MOST_EAGER
+    for load in loads:
+        steps = reach if load.row.read.execute.name in recent and not barrier else _FARTHEST_EAGER
+        for attribute, distance in _ways_to(session, load.record.entity, entity.root):
+            if attribute.field in load.via or ("fetched", attribute.field) in load.record.memory.content:
+                continue
+            if len(load.via) + distance <= steps and len(loads) < most:
+                found = {member.record for member in _fetch(session, load, attribute)}
+                loads += [each.content for each in session.loads.everything() if each.record in found]
             else:
-                m.write(cell_of(m, record.instance, attribute.field), value)
-        record.remember((each.place, row[each.place]) for each in columns_of(entity.attributes))
-        if optional:
-            record.broken.set(m, self.terms.or_(record.broken.content, *unfit))
-        else:
-            errors.throw(m, "HibernateException", self.terms.or_(*unfit))
-        self._fetch_eager(record)
-        call_back(self.database, entity, record.instance, "PostLoad")
+                message = f"a later query is taken not to meet the {entity.name} that {attribute.label} loads eagerly"
+                hint = "the older state that such an object would keep is not searched"
+                m.note("late-eager", message, hint, attribute.field.declaration.span)
 
-    @abstractmethod
-    def _value(self, record: Record | None, attribute: Attribute, row: Row, unfit: list[Expr]) -> Value: ...
 
-    @abstractmethod
-    def _fetch_eager(self, record: Record) -> None: ...
+def _ways_to(session: Session, entity: Entity, root: JavaClass) -> list[tuple[Association, int]]:
+    """The eager associations from which a hierarchy is reached eagerly, each with the number of steps."""
 
-    @abstractmethod
-    def _access(self, record: Record, field: Field) -> None: ...
+    def onward(owner: Entity) -> list[Association]:
+        return [each for each in associations_of(session, owner) if each.target and is_eager(session, owner, each)]
 
-    # Locks.
+    def distance(first: Association) -> int:
+        reached = [(session.mappings.target(first), 1)]
+        for each, steps in reached:
+            if each.root is root:
+                return steps
+            targets = map(session.mappings.target, onward(each))
+            reached += [(target, steps + 1) for target in targets if all(target is not seen for seen, _ in reached)]
+        return 0
 
-    def lock(self, record: Record, lock: Lock) -> None:
-        """Lock the row of an object that is loaded. Its state stays as it is."""
-        if lock.pessimistic:
-            self.m.when(self.terms.not_(record.uninserted.content), partial(self.check_row, record, lock))
-        self._note_lock(record, lock)
+    return session.m.shared(
+        ("eager ways", entity.cls, root),
+        lambda: [(each, steps) for each in onward(entity) if (steps := distance(each))],
+    )
 
-    def check_row(self, record: Record, lock: Lock = NO_LOCK) -> None:
-        """Throw unless the row is still there, with the version that was read."""
-        entity, database = record.entity, self.database
-        where, clause = record.identity(entity.table), lock.clause(self.m.settings.dialect)
-        name, table = database.quoted(entity.key[0].name), database.quoted(entity.table)
-        done = database.execute(
-            f"select {name} from {table} where {database.equalities(where)}{clause}", [*where.items()]
+
+def eager_target(session: Session, owner: Record, attribute: ToOne, key: Sequence[Expr]) -> Record:
+    """A record whose row is read with its owner's, once its state is needed."""
+    target, loads = session.mappings.target(attribute), [load for _, load in loads_of(session, owner)]
+
+    def fetch() -> bool:
+        anticipate(session, target, 0, before=min((each.record.time for each in loads), default=0))
+        for load in loads:
+            _fetch(session, load, attribute)
+        return all(row.certain for load in loads for row in load.row.joined.get(attribute.field, ()))
+
+    time = max((each.record.time for each in loads), default=owner.time)
+    return add_record(session, target, key, time, fetch=fetch, needs_session=False)
+
+
+def _settle(session: Session, record: Record) -> None:
+    if record.fetch and "settled" not in record.memory.content:
+        remember(session, record, "settled", None, TRUE)
+        with session.m.under(record.guard):
+            certain = record.fetch()
+        remember(session, record, "certain" if certain else "doubtful", None, TRUE)
+        session.m.store(record.horizon, len(session.loads.facts(record.entity)))
+
+
+# The state of a record.
+
+
+def loads_of(session: Session, record: Record) -> list[tuple[Expr, Load]]:
+    """The loads that may have given a record its state. The first whose condition holds has done so."""
+    _settle(session, record)
+    facts = session.loads.facts(record.entity)
+    horizon = record.horizon.content or next(iter(recalled(session, record, "loaded")), len(facts))
+    return once(session, record, ("loads", horizon), lambda: about(session, record, facts[:horizon]))
+
+
+def is_loaded(session: Session, record: Record) -> Expr:
+    return paths.any_of(session.m, [when for when, _ in loads_of(session, record)])
+
+
+def has_state(session: Session, record: Record) -> bool:
+    """Whether it is loaded for certain, on all the current paths."""
+    if record.own or recalled(session, record, "loaded"):
+        return True
+    return record.horizon.content is not None and "doubtful" not in record.memory.content
+
+
+def has_state_everywhere(record: Record) -> bool:
+    """Whether it needs no loading on any path, as a proxy does."""
+    return bool(record.own or record.fetch) or record.horizon.content is not None
+
+
+def exists(session: Session, record: Record) -> Expr:
+    """Load a proxy, and tell whether its row is there."""
+    m = session.m
+    _settle(session, record)
+    if has_state(session, record):
+        return TRUE
+    if not record.fetch:
+        anticipate(session, record.entity, 0)
+        paths.when(m, m.terms.not_(is_loaded(session, record)), partial(_initialize, session, record))
+    return is_loaded(session, record)
+
+
+def require_state(session: Session, record: Record) -> None:
+    """Load a proxy, and throw if its row is missing."""
+    if (found := exists(session, record)) != TRUE or not has_state(session, record):
+        session.m.fail("EntityNotFoundException", session.terms.not_(found))
+        remember(session, record, "loaded", len(session.loads.facts(record.entity)))
+
+
+def _initialize(session: Session, record: Record) -> None:
+    m = session.m
+    if record.needs_session:
+        require_open(session, record)
+    row = select_by_key(session, record.entity, record.key, optional=True)
+    row.read.time, row.read.for_proxy = record.time, True  # It is of the same object, even if that is detached.
+    with m.under(m.terms.and_(m.guard, reads.as_term(m, row.present))):
+        admit(session, row)
+
+
+def require_open(session: Session, record: Record) -> None:
+    if session.mappings.settings(record.entity.cls).lazy_outside:
+        return
+    ended = session.ends_with is not None and session.ends_with.over
+    finishing = current(session.m) is session.ends_with  # A transaction's last callbacks still have its session.
+    closed = session.closed or (ended and not finishing)
+    session.m.fail("LazyInitializationException", TRUE if closed else session.terms.not_(is_attached(session, record)))
+
+
+def from_rows(session: Session, record: Record, term_of: Callable[[Row], Expr | None], kind: Type) -> Expr:
+    """A term of whichever row gave a record its state. A row of a class that lacks it gives None."""
+    terms = ((when, term_of(load.row)) for when, load in loads_of(session, record))
+    return paths.first_term(session.m, [(when, term) for when, term in terms if term], kind)
+
+
+def loaded(session: Session, record: Record, column: Column) -> Expr:
+    """What a column held when the record's row was loaded."""
+    for part, term in zip(record.entity.key, record.key, strict=True):
+        if column.place == part.place:
+            return session.terms.cast(term, column.type)
+    return from_rows(
+        session, record, lambda row: row.term(session.m, column) if column.place in row.outputs else None, column.type
+    )
+
+
+def stored(session: Session, record: Record, column: Column) -> Expr:
+    """What the database holds, as far as this context knows."""
+    written = [
+        (when, row[column.place]) for when, row in latest(session, session.stored, record) if column.place in row
+    ]
+    if not is_certain(written) and not record.own:
+        written.append((TRUE, loaded(session, record, column)))
+    return paths.first_term(session.m, written, column.type)
+
+
+def classes_of(session: Session, record: Record) -> list[tuple[Expr, Entity]]:
+    """The classes that a record's row may be of, each with its condition. Exactly one holds."""
+    family = [record.entity] if record.own else session.mappings.family(record.entity)
+    if len(family) == 1:
+        return [(TRUE, family[0])]
+    if not (known := recalled(session, record, "classes")):
+        terms, result = session.terms, []
+        is_proxy = not has_state_everywhere(record)
+        # A class never changes, so a proxy's is read apart, and its state is still read when it is first used.
+        probe = select_by_key(session, record.entity, record.key, optional=True) if is_proxy else None
+        others: Expr = TRUE
+        for entity in family[:-1]:
+            test = partial(_is_a, session, entity)
+            is_one = test(probe) if probe else terms.truth(from_rows(session, record, test, Type.BOOL))
+            result.append((terms.and_(others, is_one), entity))
+            others = terms.and_(others, terms.not_(is_one))
+        known = [[*result, (others, family[-1])]]
+        remember(session, record, "classes", known[0], None if probe else TRUE)
+    classes: list[tuple[Expr, Entity]] = known[0]
+    return classes
+
+
+def _is_a(session: Session, entity: Entity, row: Row) -> Expr:
+    m = session.m
+    assert row.source
+    if entity not in row.source.family or len(row.source.family) == 1:
+        return const(entity in row.source.family)
+    if entity.discriminator:
+        column, value = entity.discriminator
+        is_one = m.terms.apply(Op.EQ, row.term(m, column), const(value))
+    else:
+        is_one = reads.as_term(m, reads.has_value(row.cell(entity.key_in(entity.tables[-1])[0])))
+    return paths.opaque(m, reads.as_term(m, row.present), is_one)
+
+
+# The members of an association.
+
+
+def load_members(session: Session, record: Record, attribute: Association, topic: Hashable) -> None:
+    """Make sure that the members are read, on the current paths. Another topic than the field reads them anew."""
+    m = session.m
+    if topic == attribute.field and is_eager(session, record.entity, attribute):
+        for _, load in loads_of(session, record):
+            _fetch(session, load, attribute)
+        return
+    earlier = about(session, record, session.members.facts(record.entity, topic))
+
+    def read() -> None:
+        if not attribute.eager and not is_far(session, record.entity, attribute):
+            require_open(session, record)
+        values = [stored(session, record, each) for each in owner_side(record.entity, attribute)]
+        session.members.note(m, record, topic, read_members(session, attribute, [values]))
+
+    if not is_certain(earlier):
+        paths.when(
+            m, m.terms.not_(paths.any_of(m, [when for when, _ in earlier])), partial(errors.untranslated, m, read)
         )
-        errors.throw(self.m, errors.STALE, self.terms.not_(database.present(done, 0)))
 
-    def _check_version(self, record: Record, row: Row, lock: Lock) -> None:
-        if lock.pessimistic and record.entity.version:
-            column = record.entity.version.column
-            same = self.terms.apply(Op.SAME, record.stored(column), row[column.place])
-            errors.throw(self.m, errors.STALE, self.terms.not_(same))
 
-    def _note_lock(self, record: Record, lock: Lock) -> None:
-        raises = lock.mode.endswith("INCREMENT") or lock.mode == "WRITE"
-        if raises or lock.mode in ("OPTIMISTIC", "READ"):
-            errors.throw(self.m, "HibernateException", const(record.entity.version is None))
-            (record.forced if raises else record.watched).set(self.m, TRUE)
+def read_members(session: Session, attribute: Association, owners: Sequence[Sequence[Expr]]) -> list[Member]:
+    """Read the members that belong to any of some owners, with one query."""
+    database = session.database
+    way = reach(database, attribute, attribute.name[0].lower(), whole=False)
+    if way.source:
+        anticipate(session, way.source.entity, 0)
+    select = way.select([list(map(database.bound, far_side(attribute), each)) for each in owners])
+    known = reads.fixed_by_owner(attribute, owners[0], way) if len(owners) == 1 else {}
+    return _admit_members(session, attribute, reads.rows_of(run(session, select, optional=True), way, known))
+
+
+def members_of(session: Session, record: Record, attribute: Association, topic: Hashable) -> Sequence[Member]:
+    """The members that were read first for this row. Where several reads may be the first, they merge by position."""
+    m, found = session.m, about(session, record, session.members.facts(record.entity, topic))
+    if len(found) <= 1:
+        return found[0][1] if found else ()
+    merged, siblings = [], object()
+    for at in range(max(len(members) for _, members in found)):
+        here = [(when, members[at]) for when, members in found if at < len(members)]
+        presences = [(when, members[at].present if at < len(members) else FALSE) for when, members in found]
+        present = m.terms.truth(paths.first_term(m, [*presences, (TRUE, null(Type.BOOL))], Type.BOOL))
+        columns = zip(*(member.terms for _, member in here), strict=True)
+        whens = [when for when, _ in here]
+        terms = tuple(paths.first_term(m, list(zip(whens, each, strict=True)), each[0].type) for each in columns)
+        element = None
+        if here[0][1].record and m.terms.possible(m.guard, present):
+            target, time = here[0][1].record.entity, max(each.record.time for _, each in here if each.record)
+            with m.under(m.terms.and_(m.guard, present)):
+                element = add_record(session, target, terms, time, siblings=siblings)
+            element.horizon.content = len(session.loads.facts(target))
+        merged.append(Member(present, terms, element))
+    return merged

@@ -1,244 +1,457 @@
-"""The statements that bring the database in line with one managed object."""
+"""The statements of a flush: inserts first, then updates, then the rows of collections, and deletes last.
 
-from collections.abc import Sequence
+Only the entities whose fields were assigned, and the collections that were changed, are looked at.
+"""
+
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from invcheck_ir.build import const, is_null_literal
 from invcheck_ir.expr import FALSE, TRUE, Const, Expr, Op
 from invcheck_ir.values import Type
+from invcheck_java.interpreter import java
 from invcheck_java.interpreter.program.terms import ONE
-from invcheck_java.interpreter.state.values import Instance, Value
-from invcheck_java.libraries.jpa.context import errors, paths
-from invcheck_java.libraries.jpa.context.associations import Associations
-from invcheck_java.libraries.jpa.context.callbacks import call_back, clock, validate
-from invcheck_java.libraries.jpa.context.columns import Values, typed, values_of
-from invcheck_java.libraries.jpa.context.records import Link, Record, cell_of
-from invcheck_java.libraries.jpa.metamodel.mapping import Association, Basic, Entity, Holding, Linked, ToOne, columns_of
-from invcheck_java.libraries.jpa.metamodel.reading import is_unversioned
+from invcheck_java.interpreter.state.values import Instance, scalar_type
+from invcheck_java.libraries.jpa.context import columns, errors, links, loading, objects, paths
+from invcheck_java.libraries.jpa.context.callbacks import call_back, check_nullability, clock, has_callbacks, validate
+from invcheck_java.libraries.jpa.context.database import Values
+from invcheck_java.libraries.jpa.context.session import (
+    Handle,
+    Record,
+    Removal,
+    Session,
+    about,
+    detach,
+    flag,
+    is_attached,
+    is_certain,
+    is_live,
+    is_managed,
+    latest,
+    mark_written,
+    notice_changes,
+    same_key,
+    set_flag,
+)
+from invcheck_java.libraries.jpa.metamodel.hierarchy import is_unversioned
+from invcheck_java.libraries.jpa.metamodel.mapping import (
+    Attribute,
+    Basic,
+    Column,
+    Embedded,
+    Entity,
+    Event,
+    Linked,
+    ToOne,
+    columns_of,
+)
+from invcheck_java.libraries.jpa.metamodel.marks import field_marks
+from invcheck_java.libraries.jpa.sql import nodes
 
 
-class Writer(Associations):
-    def state(self, record: Record) -> Values:
-        return values_of(self.database, record.instance, record.entity.attributes)
+def write_all(session: Session, near: str = "") -> None:
+    """With `near`, only what belongs to the service of that table is written."""
+    m, terms, span = session.m, session.terms, session.m.span
 
-    def read(self, instance: Instance, attribute: Association | Basic) -> Value:
-        return self.m.read(cell_of(self.m, instance, attribute.field))
+    def is_near(record: Record) -> bool:
+        return not session.database.are_apart(near, record.entity.table)
 
-    def assign(self, instance: Instance, attribute: Basic, term: Expr) -> None:
-        self.m.write(cell_of(self.m, instance, attribute.field), typed(self.m, term, attribute.kind, FALSE))
+    collections = [(each, a) for each, a in tracked(session) if isinstance(a, Linked) and a.owned and is_near(each)]
+    for record, attribute in collections:
+        if record.entity.version and not is_unversioned(attribute.field):
+            grown = terms.and_(has_changed(session, record, attribute), terms.not_(flag(session, record, "new")))
+            m.when(grown, partial(set_flag, session, record, "forced"))
+    insert_all(session, near)
+    forced = flagged(session, "forced")
+    for record in filter(is_near, session.records.content):
+        notice_changes(session, record)
+        suspect = terms.or_(record.pending.content, flag(session, record, "forced") if record in forced else FALSE)
+        if terms.possible(m.guard, suspect):
+            paths.when(m, terms.and_(suspect, is_live(session, record)), partial(_update_as_its_class, session, record))
+    for record in flagged(session, "new"):
+        if record.entity.version and is_near(record):
+            set_flag(session, record, "new", False)
+    removals = [each for each in session.removals.content if is_near(each.targets[0][1])]
+    for at, removal in enumerate(removals):
+        release(session, removal, removals[:at])
+    for record, attribute in collections:
+        paths.when(m, is_live(session, record), partial(links.write_collection, session, record, attribute))
+    for removal in removals:
+        delete(session, removal)
+    terms.span = span
 
-    def unsaved_reference(self, entity: Entity, instance: Instance, values: Values) -> Expr:
-        """Whether it refers to an entity that has no key yet."""
-        terms = self.terms
-        conditions = (
-            terms.and_(present, terms.apply(Op.IS_NULL, values[each.columns[0]]))
-            for each in entity.attributes
-            if isinstance(each, ToOne)
-            for present, value in self.elements(each, self.read(instance, each))
-            if not terms.implies(terms.and_(self.m.guard, present), self.is_managed(value))
+
+def flagged(session: Session, name: str) -> list[Record]:
+    """The records on which a flag was ever raised."""
+    return list(dict.fromkeys(each.record for each in session.flags.everything(name) if each.content))
+
+
+def tracked(session: Session) -> list[tuple[Record, ToOne | Linked]]:
+    """The associations that may differ from what the database has."""
+    own = [(each, attribute) for each in session.records.content if each.own for attribute in each.entity.associations]
+    return [*(pair for pair in session.changed.content if not pair[0].own), *own]
+
+
+def has_changed(session: Session, record: Record, attribute: Linked) -> Expr:
+    changes: list[Expr] = [FALSE]
+    live = is_live(session, record)
+    session.m.when(
+        live, lambda: changes.append(links.has_changed(session, attribute, links.compare(session, record, attribute)))
+    )
+    return session.terms.and_(live, changes[-1])
+
+
+def _update_as_its_class(session: Session, record: Record) -> None:
+    classes = loading.classes_of(session, record)
+    session.m.branch((when, partial(update, session, record, entity)) for when, entity in classes)
+
+
+def state(session: Session, record: Record, entity: Entity) -> Values:
+    """The columns that an object's attributes have now."""
+    instance = objects.instance_of(session, record, entity)
+    if record.own:
+        return columns.values_of(session.database, instance, entity.attributes)
+    parts = (_attribute_state(session, record, instance, each) for each in entity.attributes if columns_of([each]))
+    return {column: term for part in parts for column, term in part.items()}
+
+
+def _attribute_state(session: Session, record: Record, instance: Instance, attribute: Attribute) -> Values:
+    """What the application never had hold of is not turned into objects and back."""
+    m, convert = session.m, partial(columns.attribute_values, session.database, attribute)
+    if isinstance(attribute, Basic) and attribute.accessors:
+        return convert(columns.read(m, instance, attribute))
+    candidates = latest(session, session.assigned, record, attribute.field)
+    if not is_certain(candidates) and not (isinstance(attribute, Basic) and _is_immutable(attribute)):
+        candidates += about(session, record, session.made.facts(record.entity, attribute.field))
+    found: list[tuple[Expr, Values]] = []
+    for when, value in candidates:
+        m.when(when, partial(lambda when, value: found.append((when, convert(value))), when, value))
+    if not is_certain(found):
+        found.append((TRUE, {each: loading.loaded(session, record, each) for each in columns_of([attribute])}))
+    return {each: paths.first_term(m, [(when, row[each]) for when, row in found], each.type) for each in found[0][1]}
+
+
+def _is_immutable(attribute: Basic) -> bool:
+    return scalar_type(attribute.kind) is not None
+
+
+def identity(session: Session, record: Record, entity: Entity, table: str) -> Values:
+    """The key, and the version that the row must still have."""
+    where, version = dict(zip(entity.key_in(table), record.key, strict=True)), entity.version
+    if version and version.column.table == table:
+        where[version.column] = loading.stored(session, record, version.column)
+    return where
+
+
+def unsaved_reference(
+    session: Session, record: Record | None, entity: Entity, instance: Instance, values: Values
+) -> Expr:
+    """Whether an object refers to an entity that has no key yet."""
+    m, terms, conditions = session.m, session.terms, []
+    for attribute in entity.attributes:
+        if not isinstance(attribute, ToOne):
+            continue
+        held = (
+            [(TRUE, columns.read(m, instance, attribute))]
+            if not record or record.own
+            else latest(session, session.assigned, record, attribute.field)
         )
-        return terms.or_(*conditions)
+        for when, value in held:
+            for present, element in links.elements(session, attribute, value):
+                if not isinstance(element, Handle):
+                    keyless = terms.apply(Op.IS_NULL, values[attribute.columns[0]])
+                    conditions.append(terms.and_(when, present, terms.not_(is_managed(session, element)), keyless))
+    return terms.or_(*conditions)
 
-    def is_managed(self, value: Value) -> Expr:
-        records = self.records.content
-        return self.m.holds(value, lambda one: self.terms.or_(*(r.attached for r in records if r.instance is one)))
 
-    # Rows.
-
-    def insert(self, entity: Entity, instance: Instance, key: Sequence[Expr] | None, values: Values) -> Sequence[Expr]:
-        """Without a key, the database generates one. Gives the key."""
-        validate(self.database, entity, instance)
-        if entity.discriminator:
-            values = values | {entity.discriminator[0]: const(entity.discriminator[1])}
-        if entity.dynamic_insert:
-            values = self._with_defaults(values)
-        for table in entity.tables:
-            row = dict(zip(entity.key, key, strict=True)) if key else {}
-            row |= {column: term for column, term in values.items() if column.table == table and column.insertable}
-            # The key is also a column of the tables of subclasses, and one column may have two attributes.
-            by_name = {column.name: (column, term) for column, term in reversed(row.items())}
-            row = dict(reversed(by_name.values()))
-            done = self.database.insert(table, row, None if key else [entity.key[0].name])
-            key = key or [self.terms.cast(done.cell(0, 0), entity.key[0].type)]
-        assert key
-        return key
-
-    def _with_defaults(self, values: Values) -> Values:
-        """@DynamicInsert leaves out the columns that are null."""
-        filled = {}
-        for column, term in values.items():
-            default = self.database.column(column).default
-            if isinstance(default, Const):
-                filled[column] = self.terms.apply(Op.COALESCE, term, self.terms.cast(default, term.type))
-            elif not is_null_literal(term):
-                filled[column] = term
-        return filled
-
-    def insert_pending(self, record: Record) -> None:
-        """It is inserted as it was when it was persisted. What has changed since then takes an UPDATE."""
-        self.terms.span = record.span.content
-        values = {each: record.stored(each) for each in columns_of(record.entity.attributes)}
-        self.insert(record.entity, record.instance, record.key, values | record.held_by)
-        record.uninserted.set(self.m, FALSE)
-        call_back(self.database, record.entity, record.instance, "PostPersist")
-
-    def update(self, record: Record, collections_changed: Expr) -> None:
-        """Write the object's row if it differs from the snapshot."""
-        m, terms, entity = self.m, self.terms, record.entity
-        terms.span, values = record.span.content, self.state(record)
-        errors.throw(m, "IllegalStateException", self.unsaved_reference(entity, record.instance, values))
-        dirty = terms.or_(*self._differences(record, values).values(), record.forced.content, collections_changed)
-        m.when(FALSE if entity.immutable else dirty, partial(self._update, record, collections_changed))
-        record.remember((column.place, term) for column, term in self.state(record).items())
-        record.dangling.set(m, FALSE)
-        record.forced.set(m, FALSE)
-
-    def _differences(self, record: Record, values: Values) -> Values:
-        version = record.entity.version
-        return {
-            column: self.terms.not_(self.terms.apply(Op.SAME, term, record.stored(column)))
-            for column, term in values.items()
-            if column.updatable and not (version and column == version.column)
-        }
-
-    def _update(self, record: Record, collections_changed: Expr) -> None:
-        entity, database = record.entity, self.database
-        call_back(database, entity, record.instance, "PreUpdate")
-        validate(database, entity, record.instance)
-        values = self.state(record)
-        changed = self._differences(record, values)
-        if version := entity.version:
-            old = record.stored(version.column)
-            new = self.terms.apply(Op.ADD, old, ONE) if old.type is Type.INT else clock(self.m, "@Version")
-            self.m.assume(TRUE if old.type is Type.INT else self.terms.not_(self.terms.apply(Op.SAME, old, new)))
-            if exempt := columns_of([each for each in entity.attributes if is_unversioned(each)]):
-                counted = (when for column, when in changed.items() if column not in exempt)
-                new = self.terms.if_(self.terms.or_(*counted, record.forced.content, collections_changed), new, old)
-            values[version.column], changed[version.column] = new, TRUE
-        for table in entity.tables:
-            own = {column: when for column, when in changed.items() if column.table == table}
-            needed = self.terms.or_(*own.values()) if len(entity.tables) > 1 else const(bool(own))
-            self.m.when(needed, partial(self._update_table, record, table, values, own))
-        if version:
-            self.assign(record.instance, version, values[version.column])
-        call_back(database, entity, record.instance, "PostUpdate")
-
-    def _update_table(self, record: Record, table: str, values: Values, changed: Values) -> None:
-        database, assignments, arguments = self.database, [], list[Expr]()
-        for column, when in changed.items():
-            name, value = database.quoted(column.name), database.bound(column, values[column])
-            if not record.entity.dynamic_update or self.terms.implies(self.m.guard, when):
-                assignments.append(f"{name} = ?")
-                arguments.append(value)
-            elif self.terms.possible(self.m.guard, when):  # One statement stands for every set of changed columns.
-                assignments.append(f"{name} = case when ? then ? else {name} end")
-                arguments += when, value
-        where = record.identity(table)
-        arguments += (database.bound(*each) for each in where.items())
-        text = f"update {database.quoted(table)} set {', '.join(assignments)} where {database.equalities(where)}"
-        database.expect_row(database.run(database.prepare(text, arguments), arguments))
-
-    def delete(self, record: Record) -> None:
-        entity, database = record.entity, self.database
-        self.terms.span = record.span.content
-        for table in reversed(entity.tables):
-            where = record.identity(table)
-            text = entity.custom_delete or f"delete from {database.quoted(table)} where {database.equalities(where)}"
-            database.expect_row(database.execute(text, list(where.items())))
-        record.managed.set(self.m, FALSE)
-        call_back(database, entity, record.instance, "PostRemove")
-
-    # Collections.
-
-    def current_links(self, record: Record, attribute: Association) -> list[Link]:
-        """A collection that has been replaced is loaded, to tell which elements have gone."""
-        m, value = self.m, self.read(record.instance, attribute)
-        lazy = record.collections.get(attribute) if isinstance(attribute, Linked) else None
-        if lazy and lazy.load:
-            replaced = m.holds(value, lambda one: const(one is not lazy))
-            errors.throw(m, "HibernateException", replaced if attribute.removes_orphans else FALSE)
-            m.when(replaced, lazy.load)
-        return self.links(attribute, value)
-
-    def missing(self, attribute: Association, links: Sequence[Link], others: Sequence[Link]) -> list[Link]:
-        """The links, each present where the others have nothing like it."""
-        terms, by_identity = self.terms, not (isinstance(attribute, Linked) and attribute.element)
-
-        def alike(first: Link, second: Link) -> Expr:
-            if by_identity and first.value == second.value:
-                return TRUE
-            return terms.and_(*(terms.apply(Op.SAME, *pair) for pair in zip(first.terms, second.terms, strict=True)))
-
-        found = []
-        for link in links:
-            same = (other.present for other in others if other.value == link.value)
-            if terms.implies(terms.and_(self.m.guard, link.present), terms.or_(*same)):
-                continue
-            kept = terms.or_(*(terms.and_(other.present, alike(link, other)) for other in others))
-            if terms.possible(self.m.guard, gone := terms.and_(link.present, terms.not_(kept))):
-                found.append(Link(gone, link.value, link.terms))
-        return found
-
-    def has_changed(self, record: Record, attribute: Linked) -> Expr:
-        changes: list[Expr] = []
-
-        def compare() -> None:
-            terms, now = self.terms, self.current_links(record, attribute)
-            before = record.links_of(attribute).content
-            different = (*self.missing(attribute, now, before), *self.missing(attribute, before, now))
-            changes.extend(each.present for each in different)
-            if attribute.container == "List" and attribute.holding is Holding.OWN_TABLE:  # It may have duplicates.
-                sizes = (terms.count(terms.and_(self.m.guard, each.present) for each in side) for side in (now, before))
-                changes.append(terms.apply(Op.NE, *sizes))
-            if attribute.index:
-                changes.append(const([each.value for each in now] != [each.value for each in before]))
-
-        self.m.when(record.live, compare)
-        return self.terms.and_(record.live, self.terms.or_(*changes))
-
-    def write_collection(self, record: Record, attribute: Linked) -> None:
-        """A set is changed row by row. The rows of a list have no identity, so all are deleted and inserted again."""
-        m, now = self.m, self.current_links(record, attribute)
-        before, self.terms.span = record.links_of(attribute).content, record.span.content
-        anew = attribute.container == "List" and (attribute.holding is Holding.OWN_TABLE or bool(attribute.index))
-        if anew:
-            m.when(self.terms.or_(*(each.present for each in before)), partial(self.unlink, record, attribute))
-        else:
-            for link in self.missing(attribute, before, now):
-                paths.when(m, link.present, partial(self.unlink, record, attribute, link))
-        added = now if anew else self.missing(attribute, now, before)
-        for at, link in enumerate(added):
-            position = self.terms.count(each.present for each in added[:at])
-            paths.when(m, link.present, partial(self._link, record, attribute, link, position))
-        record.relink(attribute, now)
-
-    def _element_values(self, attribute: Linked, link: Link) -> Values:
-        columns = columns_of([attribute.element]) if attribute.element else attribute.target_columns
-        return dict(zip(columns or self.target(attribute).key, link.terms, strict=True))
-
-    def _link(self, record: Record, attribute: Linked, link: Link, position: Expr) -> None:
-        database, element = self.database, self._element_values(attribute, link)
-        owner = dict(zip(attribute.owner_columns, record.key, strict=True))
-        owner |= {attribute.index: position} if attribute.index else {}
-        if attribute.target:
-            unsaved = self.terms.and_(
-                self.terms.not_(self.is_managed(link.value)), self.terms.apply(Op.IS_NULL, link.terms[0])
+def mark_stored(session: Session, record: Record, values: Values) -> None:
+    """Take these for what the database holds, and the object as it is now for their reflection."""
+    session.stored.note(session.m, record, None, {column.place: term for column, term in values.items()})
+    if record.own:
+        record.watch.add(
+            *(
+                objects.value_of(session, record, each)
+                for each in record.entity.attributes
+                if isinstance(each, Basic | Embedded) and not getattr(each, "accessors", None)
             )
-            errors.throw(self.m, "IllegalStateException", unsaved)
-        if attribute.holding is Holding.OWN_TABLE:
-            database.insert(attribute.table, owner | element)
-        elif attribute.owner_columns[0].updatable:
-            assignments, where = database.equalities(owner, separator=", "), database.equalities(element)
-            text = f"update {database.quoted(attribute.table)} set {assignments} where {where}"
-            database.execute(text, [*owner.items(), *element.items()])
+        )
+        linked = {each.field for each in record.entity.attributes if isinstance(each, Linked)}
+        record.watch.add_slots(
+            java.field_cell(session.m, record.own, each)
+            for each in record.own.cls.instance_fields
+            if each not in linked
+        )
+    mark_written(session, record)
 
-    def unlink(self, record: Record, attribute: Linked, link: Link | None = None) -> None:
-        """Take one element from its owner, or all of them."""
-        database, table = self.database, self.database.quoted(attribute.table)
-        where = dict(zip(attribute.owner_columns, record.key, strict=True))
-        where |= self._element_values(attribute, link) if link else {}
-        if attribute.holding is Holding.OWN_TABLE:
-            database.execute(f"delete from {table} where {database.equalities(where)}", list(where.items()))
-        elif attribute.owner_columns[0].nullable and attribute.owner_columns[0].updatable:
-            cleared = ", ".join(f"{database.quoted(each.name)} = null" for each in attribute.owner_columns)
-            database.execute(f"update {table} set {cleared} where {database.equalities(where)}", list(where.items()))
+
+# INSERT.
+
+
+def insert(
+    session: Session, entity: Entity, instance: Instance, key: Sequence[Expr] | None, values: Values
+) -> Sequence[Expr]:
+    """Without a key, the database generates one. Gives the key."""
+    database = session.database
+    validate(database, entity, instance)
+    database.mind(entity, Event.INSERT)
+    if entity.discriminator:
+        values = values | {entity.discriminator[0]: const(entity.discriminator[1])}
+    if entity.soft_delete:
+        values = values | {entity.soft_delete[0]: const(not entity.soft_delete[1])}
+    if entity.dynamic_insert:
+        values = _with_defaults(session, values)
+    for table in entity.tables:
+        row = dict(zip(entity.key_in(table), key, strict=True)) if key else {}
+        for column, term in values.items():  # One column may have two attributes.
+            if column.table == table and column.insertable and all(column.name != each.name for each in row):
+                row[column] = term
+        done = database.execute(nodes.Insert(table, database.assignments(row)), None if key else [entity.key[0].name])
+        key = key or [session.terms.cast(done.cell(0, 0), entity.key[0].type)]
+    assert key
+    return key
+
+
+def _with_defaults(session: Session, values: Values) -> Values:
+    """@DynamicInsert leaves out the columns that are null."""
+    filled = {}
+    for column, term in values.items():
+        default = session.database.column(column).default
+        if isinstance(default, Const):
+            filled[column] = session.terms.apply(Op.COALESCE, term, session.terms.cast(default, term.type))
+        elif not is_null_literal(term):
+            filled[column] = term
+    return filled
+
+
+def insert_all(session: Session, near: str = "") -> None:
+    """Each is inserted as it was when it was persisted. What has changed since then takes an UPDATE.
+
+    With `near`, only the entities in the service of that table are.
+    """
+    m = session.m
+
+    def run(record: Record, instance: Instance) -> None:
+        session.terms.span = record.span.content
+        values = {each: loading.stored(session, record, each) for each in columns_of(record.entity.attributes)}
+        insert(session, record.entity, instance, record.key, values | record.held_by)
+        set_flag(session, record, "uninserted", False)
+        call_back(session.database, record.entity, instance, "PostPersist")
+
+    for record in session.records.content:
+        if record.own and not session.database.are_apart(near, record.entity.table):
+            pending = m.terms.and_(flag(session, record, "uninserted"), is_attached(session, record))
+            paths.when(m, pending, partial(run, record, record.own))
+
+
+# UPDATE.
+
+
+def update(session: Session, record: Record, entity: Entity) -> None:
+    """Write an object's row if it differs from what the database holds."""
+    m, terms, instance = session.m, session.terms, objects.instance_of(session, record, entity)
+    terms.span, values = record.span.content, state(session, record, entity)
+    errors.throw(m, "IllegalStateException", unsaved_reference(session, record, entity, instance, values))
+    errors.throw(m, "HibernateException", _has_new_identity(session, record, entity, instance, values))
+    dirty = paths.any_of(m, [*_differences(session, record, entity, values).values(), flag(session, record, "forced")])
+    writable = FALSE if entity.immutable else terms.not_(_is_read_only(session, record))
+    paths.when(m, terms.and_(writable, dirty), partial(_update, session, record, entity, instance))
+    set_flag(session, record, "forced", False)
+    mark_written(session, record)
+
+
+def _is_read_only(session: Session, record: Record) -> Expr:
+    if record.own or not any(load.row.read.read_only for _, load in loading.loads_of(session, record)):
+        return FALSE
+    return session.terms.truth(loading.from_rows(session, record, lambda row: const(row.read.read_only), Type.BOOL))
+
+
+def _has_new_identity(session: Session, record: Record, entity: Entity, instance: Instance, values: Values) -> Expr:
+    """Whether its id has been changed, or a natural id that is not mutable."""
+    terms, changes = session.terms, []
+    if not record.own:
+        key = columns.key_of(session.database, entity, instance)
+        changes += [terms.not_(terms.apply(Op.SAME, *pair)) for pair in zip(key, record.key, strict=True)]
+    for attribute in entity.attributes:
+        mark = field_marks(attribute.field)("NaturalId")
+        for column in columns_of([attribute]) if mark and not mark.flag("mutable", False) else ():
+            changes.append(terms.not_(terms.apply(Op.SAME, values[column], loading.stored(session, record, column))))
+    return terms.or_(*changes)
+
+
+def _differences(session: Session, record: Record, entity: Entity, values: Values) -> Values:
+    terms, version = session.terms, entity.version
+    return {
+        column: terms.not_(terms.apply(Op.SAME, term, loading.stored(session, record, column)))
+        for column, term in values.items()
+        if column.updatable and not (version and column == version.column)
+    }
+
+
+def _update(session: Session, record: Record, entity: Entity, instance: Instance) -> None:
+    m, database = session.m, session.database
+    call_back(database, entity, instance, "PreUpdate")
+    values = state(session, record, entity)
+    check_nullability(database, entity, values, updating=True)
+    validate(database, entity, instance)
+    database.mind(entity, Event.UPDATE)
+    changed = _differences(session, record, entity, values)
+    if version := entity.version:
+        values[version.column], changed[version.column] = _next_version(session, record, entity, changed), TRUE
+    for table in entity.tables:
+        own = {column: when for column, when in changed.items() if column.table == table}
+        needed = paths.any_of(m, list(own.values())) if len(entity.tables) > 1 else const(bool(own))
+        m.when(needed, partial(_update_table, session, record, entity, table, values, own))
+    if version:
+        columns.assign_term(m, instance, version, values[version.column])
+    mark_stored(session, record, values)
+    call_back(database, entity, instance, "PostUpdate")
+
+
+def _next_version(session: Session, record: Record, entity: Entity, changed: Values) -> Expr:
+    m, terms = session.m, session.terms
+    assert entity.version
+    old = loading.stored(session, record, entity.version.column)
+    new = terms.apply(Op.ADD, old, ONE) if old.type is Type.INT else clock(m, "@Version")
+    m.assume(TRUE if old.type is Type.INT else terms.not_(terms.apply(Op.SAME, old, new)))
+    if exempt := columns_of([each for each in entity.attributes if is_unversioned(each.field)]):
+        counted = (when for column, when in changed.items() if column not in exempt)
+        return terms.if_(terms.or_(*counted, flag(session, record, "forced")), new, old)
+    return new
+
+
+def _update_table(
+    session: Session, record: Record, entity: Entity, table: str, values: Values, changed: Values
+) -> None:
+    m, database, assignments = session.m, session.database, list[tuple[str, nodes.Node]]()
+    for column, when in changed.items():
+        value, name = database.bound(column, values[column]), nodes.Name("", column.name)
+        if not entity.dynamic_update or m.terms.implies(m.guard, when):
+            assignments.append((column.name, value))
+        elif m.terms.possible(m.guard, when):  # One statement stands for every set of changed columns.
+            assignments.append((column.name, nodes.case([(nodes.Bound(when), value)], name)))
+    compared = {
+        column: when if entity.compares == "DIRTY" else TRUE for column, when in changed.items() if entity.compares
+    }
+    where = nodes.all_of(
+        (database.matching([identity(session, record, entity, table)]), *_unchanged(session, record, compared))
+    )
+    if assignments:
+        database.expect_rows(
+            database.execute(nodes.Update(nodes.Table(table), tuple(dict(assignments).items()), where)), ONE
+        )
+
+
+def _unchanged(session: Session, record: Record, compared: Mapping[Column, Expr]) -> list[nodes.Node]:
+    """The conditions of optimistic locking without a version: each column, where it is compared, is as it was read."""
+    conditions: list[nodes.Node] = []
+    for column, when in compared.items():
+        name, old = nodes.Name("", column.name), loading.stored(session, record, column)
+        both_null = nodes.operation(
+            "and", nodes.operation("is null", name), nodes.Bound(session.terms.apply(Op.IS_NULL, old))
+        )
+        exempt = [] if when == TRUE else [nodes.Bound(session.terms.not_(when))]
+        conditions.append(
+            nodes.any_of((*exempt, nodes.operation("=", name, session.database.bound(column, old)), both_null))
+        )
+    return conditions
+
+
+# DELETE.
+
+
+def doomed(session: Session, removal: Removal) -> list[tuple[Expr, Record]]:
+    """The targets that are still to be deleted."""
+    m, terms = session.m, session.terms
+    waiting = ((when, each) for when, each in removal.targets if terms.possible(m.guard, when))
+    found = [
+        (terms.and_(when, flag(session, each, "removed"), is_attached(session, each)), each) for when, each in waiting
+    ]
+    return [(when, each) for when, each in found if terms.possible(m.guard, when)]
+
+
+def delete(session: Session, removal: Removal) -> None:
+    """One statement takes all the rows of a table, unless the mapping has SQL of its own for that."""
+    m, entity, targets = session.m, removal.entity, doomed(session, removal)
+    session.terms.span = removal.span
+    one_by_one = entity.custom_delete or entity.compares
+    for group in [[each] for each in targets] if one_by_one else [targets] * bool(targets):
+        paths.when(m, paths.any_of(m, [when for when, _ in group]), partial(_delete, session, entity, group))
+    for when, record in targets:
+        with m.under(m.terms.and_(m.guard, when)):
+            detach(session, record)
+        if has_callbacks(entity, "PostRemove"):
+            instance = objects.instance_of(session, record, entity)
+            paths.when(m, when, partial(call_back, session.database, entity, instance, "PostRemove"))
+
+
+def _delete(session: Session, entity: Entity, targets: Sequence[tuple[Expr, Record]]) -> None:
+    database, terms = session.database, session.terms
+    database.mind(entity, Event.DELETE)
+    for table in entity.tables[:1] if entity.soft_delete else reversed(entity.tables):
+        rows = [
+            links.only_if(
+                session, when if len(targets) > 1 else TRUE, _identity_where(session, when, each, entity, table)
+            )
+            for when, each in targets
+        ]
+        compared = {
+            each: TRUE
+            for each in columns_of(entity.attributes)
+            if entity.compares and each.table == table and each.updatable
+        }
+        where = nodes.all_of((database.matching(rows), *_unchanged(session, targets[0][1], compared)))
+        statement: nodes.Statement = nodes.Delete(nodes.Table(table), where)
+        if entity.custom_delete:
+            statement = _custom(session, entity.custom_delete, rows[0])
+        elif entity.soft_delete:
+            column, deleted = entity.soft_delete
+            live = nodes.operation("=", nodes.Name("", column.name), nodes.Bound(const(not deleted)))
+            statement = nodes.Update(
+                nodes.Table(table), ((column.name, nodes.Bound(const(deleted))),), nodes.all_of((where, live))
+            )
+        count = terms.count(when for when, _ in targets) if len(targets) > 1 else ONE
+        database.expect_rows(database.execute(statement), count)
+
+
+def _identity_where(session: Session, when: Expr, record: Record, entity: Entity, table: str) -> Values:
+    with session.m.under(session.terms.and_(session.m.guard, when)):
+        return identity(session, record, entity, table)
+
+
+def _custom(session: Session, text: str, values: Values) -> nodes.Phrase:
+    """The SQL of an annotation, with the values at its marks. A mark too many or too few fails the statement."""
+    pieces, bound = text.split("?"), [session.database.bound(*each) for each in values.items()]
+    errors.throw(session.m, "HibernateException", const(len(pieces) != len(bound) + 1))
+    return nodes.Phrase((pieces[0], *(part for pair in zip(bound, pieces[1:], strict=True) for part in pair)))
+
+
+def release(session: Session, removal: Removal, earlier: Sequence[Removal]) -> None:
+    """Clear the references to entities that are deleted earlier, and take the elements from owned collections."""
+    m, entity, targets = session.m, removal.entity, doomed(session, removal)
+    session.terms.span = removal.span
+    for attribute in entity.associations if targets else ():
+        if isinstance(attribute, Linked) and attribute.owned and not entity.soft_delete:
+            rows = [
+                links.only_if(session, when, links.owner_values(session, each, attribute)) for when, each in targets
+            ]
+            paths.when(
+                m, paths.any_of(m, [when for when, _ in targets]), partial(links.unlink, session, attribute, rows)
+            )
+        elif isinstance(attribute, ToOne) and attribute.by_key and attribute.columns[0].updatable:
+            root = session.mappings.target(attribute).root
+            gone = [pair for each in earlier if each.entity.root is root for pair in doomed(session, each)]
+            for when, record in targets if gone else ():
+                key = [loading.stored(session, record, each) for each in attribute.columns]
+                dangles = paths.any_of(
+                    m, [paths.both(m, removed, same_key(m, key, each.key)) for removed, each in gone]
+                )
+                paths.when(
+                    m, paths.both(m, when, dangles), partial(_clear_reference, session, record, entity, attribute)
+                )
+
+
+def _clear_reference(session: Session, record: Record, entity: Entity, attribute: ToOne) -> None:
+    database, table = session.database, attribute.columns[0].table
+    cleared = tuple((each.name, nodes.Literal("null")) for each in attribute.columns)
+    where = database.matching([dict(zip(entity.key_in(table), record.key, strict=True))])
+    database.execute(nodes.Update(nodes.Table(table), cleared, where))

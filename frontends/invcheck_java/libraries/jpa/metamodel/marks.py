@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from invcheck_java.index.annotations import Constant, constants
 from invcheck_java.index.classes import Field, JavaClass, Kind, Method
@@ -55,6 +56,9 @@ class Marks:
     def __call__(self, *names: str) -> Mark:
         return Mark(next((each for each in self.annotations if each.name in names), None), self.owner)
 
+    def all(self) -> list[Mark]:
+        return [Mark(each, self.owner) for each in self.annotations]
+
     def repeated(self, name: str, container: str = "") -> list[Mark]:
         direct = [Mark(each, self.owner) for each in self.annotations if each.name == name]
         return direct + self(container or f"{name}s").nested("value")
@@ -68,16 +72,33 @@ def method_marks(method: Method) -> Marks:
     return Marks(method.declaration.modifiers.annotations, method.owner)
 
 
+@lru_cache(maxsize=4096)
 def field_marks(field: Field) -> Marks:
-    """With those of its getter, where an entity that is mapped by properties has them."""
+    """With those of its getter, unless the entity is mapped by its fields, when Hibernate ignores them."""
+    getter = getter_of(field)
+    on_getter = getter.modifiers.annotations if getter else ()
+    if _where_id_is(field.owner) is tree.Variable and not any(each.name == "Access" for each in on_getter):
+        on_getter = on_getter if has_property_access(field.owner) else ()
+    return Marks((*field.declaration.modifiers.annotations, *on_getter), field.owner)
+
+
+def getter_of(field: Field) -> tree.Method | None:
     name = field.declaration.name.lower()
-    getters = (
-        each
-        for each in field.owner.written.members
-        if isinstance(each, tree.Method) and not each.parameters and each.name.lower() in (f"get{name}", f"is{name}")
-    )
-    inherited = (annotation for each in getters for annotation in each.modifiers.annotations)
-    return Marks((*field.declaration.modifiers.annotations, *inherited), field.owner)
+    methods = (each for each in field.owner.written.members if isinstance(each, tree.Method) and not each.parameters)
+    return next((each for each in methods if each.name.lower() in (f"get{name}", f"is{name}")), None)
+
+
+def has_property_access(cls: JavaClass) -> bool:
+    """Whether Hibernate goes through its getters and setters."""
+    chosen = class_marks(cls)("Access").text("value")
+    return chosen == "PROPERTY" if chosen else _where_id_is(cls) is tree.Method
+
+
+def _where_id_is(cls: JavaClass) -> type | None:
+    """The kind of member that bears the @Id, in the class or its superclasses."""
+    members = (member for each in cls.lineage for member in each.written.members)
+    declarations = (each for each in members if isinstance(each, tree.Variable | tree.Method))
+    return next((type(each) for each in declarations if each.modifiers.annotation("Id", "EmbeddedId")), None)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """The tables that Hibernate would create for the entity classes, as DDL."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from invcheck_ir.schema import Dialect
@@ -9,8 +9,11 @@ from invcheck_ir.source import Diagnostic, Span, UnreadableError
 from invcheck_ir.values import Type, show_value
 from invcheck_java.index.classes import Classes, JavaClass
 from invcheck_java.index.settings import Settings
+from invcheck_java.libraries.jpa.metamodel.hierarchy import ancestry, root_of
 from invcheck_java.libraries.jpa.metamodel.mapping import (
+    Attribute,
     Column,
+    Embedded,
     Entity,
     Generation,
     Holding,
@@ -33,6 +36,9 @@ class EntityTable:
     columns: Mapping[str, str]  # The definition of each, by name.
     constraints: tuple[str, ...]
     extends: bool  # Where DDL defines the table too, Hibernate adds the columns that it lacks.
+    classes: tuple[str, ...]  # The qualified names of the entities in it, the topmost first; none for a join table.
+    owner: str  # That of the entity that it goes with: the root of its hierarchy, or the owning side of a join table.
+    fields: Mapping[str, str]  # The column of each attribute, by its path: {"address.city": "city"}.
 
 
 def entity_tables(files: Mapping[str, str], settings: Settings) -> tuple[list[EntityTable], list[Diagnostic]]:
@@ -59,6 +65,7 @@ class _Draft:
     key: tuple[str, ...] = ()
     generated: bool = False
     constraints: dict[str, None] = field(default_factory=dict)
+    entities: list[Entity] = field(default_factory=list)
 
     def add(self, columns: Iterable[Column]) -> None:
         """Where a column is mapped twice, the attribute that writes it says what it is."""
@@ -83,32 +90,46 @@ class _Tables:
             return
         for table in entity.tables:
             draft = self._draft(table, cls, entity.span)
-            draft.add(entity.key)
+            draft.entities.append(entity)
+            draft.add(entity.key_in(table))
             draft.add(each for each in columns_of(entity.attributes) if each.table == table)
-            draft.key = tuple(dict.fromkeys(each.name for each in entity.key))
+            draft.key = tuple(dict.fromkeys(entity.key_names[table]))
             draft.generated = table == entity.table and entity.generation is not Generation.ASSIGNED
             if table != entity.table:
-                self._refer(draft, entity.key, entity.table, entity.key)
+                self._refer(draft, entity.key_in(table), entity.key)
         if entity.discriminator and cls.concrete:
             column, value = entity.discriminator
             self._draft(entity.table, cls, entity.span).add([replace(column, labels=(value,))])
+        if entity.soft_delete:
+            self._draft(entity.table, cls, entity.span).add(entity.soft_delete[:1])
         own = self._draft(entity.tables[-1], cls, entity.span)
         self._declared(own, class_marks(cls)("Table"))
-        checks = class_marks(cls).repeated("Check")
+        checks = [*class_marks(cls).repeated("Check"), *class_marks(cls)("Table").nested("check")]
         for attribute in leaves((*entity.id, *entity.attributes)):
             checks += field_marks(attribute.field).repeated("Check")
+            checks += field_marks(attribute.field)("Column").nested("check")
             if isinstance(attribute, ToOne):
                 self._add_to_one(entity, attribute)
-            elif isinstance(attribute, Linked) and attribute.holding is not Holding.INVERSE:
+            elif isinstance(attribute, Linked) and attribute.owned:
                 self._add_linked(entity, attribute)
-        own.constraints |= {f"CHECK ({each.text('constraints')})": None for each in checks}
+        own.constraints |= {f"CHECK ({each.text('constraints', 'constraint')})": None for each in checks}
 
     def spell(self, draft: _Draft) -> EntityTable:
         columns = {name: self._definition(column, draft) for name, column in draft.columns.items()}
         key = [f"PRIMARY KEY ({self._list(draft.key)})"] if draft.key else []
         extends = self._mappings.settings(draft.cls).updates_schema
+        entities = sorted(draft.entities, key=lambda each: len(ancestry(each.cls)))
+        mapped = (pair for each in entities for pair in _paths((*each.id, *each.attributes)))
         return EntityTable(
-            draft.name, draft.cls.service or "", draft.span, columns, (*key, *draft.constraints), extends
+            name=draft.name,
+            service=draft.cls.service or "",
+            span=draft.span,
+            columns=columns,
+            constraints=(*key, *draft.constraints),
+            extends=extends,
+            classes=tuple(each.cls.qualified for each in entities),
+            owner=root_of(entities[0].cls if entities else draft.cls).qualified,
+            fields={path: column.name for path, column in mapped if column.name in draft.columns},
         )
 
     def _draft(self, table: str, cls: JavaClass, span: Span) -> _Draft:
@@ -120,20 +141,18 @@ class _Tables:
         # Rows of a class whose subclasses have tables of their own may be in any of them.
         if attribute.constrained and all(each.table == target.table for each in self._mappings.family(target)):
             inverse = (each for each in target.attributes if isinstance(each, Linked))
-            cascade = attribute.deletes_in_database or any(
-                each.deletes_in_database and each.owner_columns == attribute.columns for each in inverse
-            )
-            self._refer(draft, attribute.columns, attribute.referenced[0].table, attribute.referenced, cascade)
+            actions = (each.on_delete for each in inverse if each.owner_columns == attribute.columns)
+            self._refer(draft, attribute.columns, attribute.referenced, attribute.on_delete or next(actions, ""))
 
     def _add_linked(self, entity: Entity, attribute: Linked) -> None:
         draft = self._draft(attribute.table, entity.cls, attribute.field.declaration.span)
         values = columns_of([attribute.element]) if attribute.element else attribute.target_columns
         index = (attribute.index,) if attribute.index else ()
         draft.add((*attribute.owner_columns, *values, *index))
-        self._refer(draft, attribute.owner_columns, entity.table, entity.key, attribute.deletes_in_database)
+        self._refer(draft, attribute.owner_columns, attribute.owner_referenced or entity.key, attribute.on_delete)
         if attribute.target and attribute.target_columns:
             target = self._mappings.entity(attribute.target)
-            self._refer(draft, values, target.table, target.key)
+            self._refer(draft, values, target.key_in(target.tables[-1]))
         if attribute.holding is Holding.OWN_TABLE:
             self._declared(draft, field_marks(attribute.field)("JoinTable", "CollectionTable"))
             if index or (attribute.container == "Set" and not any(each.nullable for each in values)):
@@ -148,11 +167,9 @@ class _Tables:
             keys.append(("UNIQUE" if index.flag("unique", False) else "INDEX", names))
         draft.constraints |= {f"{role} ({self._list(map(physical, names))})": None for role, names in keys if names}
 
-    def _refer(
-        self, draft: _Draft, columns: Sequence[Column], parent: str, targets: Sequence[Column], cascade: bool = False
-    ) -> None:
+    def _refer(self, draft: _Draft, columns: Sequence[Column], targets: Sequence[Column], on_delete: str = "") -> None:
         ours, theirs = (self._list(each.name for each in side) for side in (columns, targets))
-        action = " ON DELETE CASCADE" if cascade else ""
+        parent, action = targets[0].table, f" ON DELETE {on_delete}" if on_delete else ""
         draft.constraints[f"FOREIGN KEY ({ours}) REFERENCES {self._list([parent])} ({theirs}){action}"] = None
 
     def _definition(self, column: Column, draft: _Draft) -> str:
@@ -173,3 +190,12 @@ class _Tables:
 
     def _list(self, names: Iterable[str]) -> str:
         return ", ".join(f"{self._quote}{name}{self._quote}" for name in names)
+
+
+def _paths(attributes: Sequence[Attribute], prefix: str = "") -> Iterator[tuple[str, Column]]:
+    """Each attribute that has one column, by its path."""
+    for attribute in attributes:
+        if isinstance(attribute, Embedded):
+            yield from _paths(attribute.attributes, f"{prefix}{attribute.name}.")
+        elif len(columns := columns_of([attribute])) == 1:
+            yield f"{prefix}{attribute.name}", columns[0]

@@ -29,7 +29,7 @@ def _new_criteria(call: Call) -> Value:
 @MODELS.method("EntityManager", "getCriteriaBuilder")
 @MODELS.method("Specification", "and or *")
 def _combine(call: Call, criteria: Object) -> Value:
-    if call.name in ("createQuery", "createTupleQuery"):
+    if call.name in ("createQuery", "createTupleQuery", "createCriteriaUpdate", "createCriteriaDelete"):
         return CriteriaQuery(call[0].named if call.arguments and isinstance(call[0], ClassObject) else "Object")
     return _Criteria()
 

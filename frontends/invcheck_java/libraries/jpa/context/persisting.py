@@ -1,0 +1,164 @@
+"""`persist` and its cascade."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from invcheck_ir.build import const
+from invcheck_ir.expr import Expr, Op
+from invcheck_ir.program import Origin
+from invcheck_ir.values import Type
+from invcheck_java.interpreter import java
+from invcheck_java.interpreter.program.terms import ZERO
+from invcheck_java.interpreter.state.values import NULL, Instance, Single, Value
+from invcheck_java.libraries.jdk.collections import Collection
+from invcheck_java.libraries.jpa.context import columns, errors, links, loading, objects, paths, writing
+from invcheck_java.libraries.jpa.context.callbacks import call_back, check_nullability, clock
+from invcheck_java.libraries.jpa.context.database import Values
+from invcheck_java.libraries.jpa.context.session import (
+    Record,
+    Session,
+    add_record,
+    flag,
+    if_managed,
+    is_attached,
+    mark_pending,
+    persisted_with,
+    set_flag,
+)
+from invcheck_java.libraries.jpa.metamodel.mapping import (
+    Basic,
+    Column,
+    Embedded,
+    Entity,
+    Generation,
+    Holding,
+    Linked,
+    ToOne,
+    Unmapped,
+    cascading,
+    named,
+)
+from invcheck_java.libraries.spring.tx import transactions
+
+HeldBy = Mapping[Column, Expr]
+NOT_HELD: HeldBy = {}
+
+
+def persist(session: Session, value: Value, held_by: HeldBy = NOT_HELD) -> None:
+    """For an object that is managed, it takes back a removal. The flush comes to what that refers to."""
+    m = session.m
+
+    def new(entity: Entity, instance: Instance) -> None:
+        if entity.generation is not Generation.ASSIGNED:
+            has_key = m.terms.not_(columns.lacks_key(session.database, entity, instance))
+            errors.throw(m, "PersistenceException", has_key)
+        for reference in (each for each in cascading(entity, "PERSIST") if isinstance(each, ToOne)):
+            for present, target in links.elements(session, reference, columns.read(m, instance, reference)):
+                paths.when(m, present, partial(persist, session, target))
+        record = manage(session, entity, instance, held_by)
+        for attribute in entity.associations:
+            cascade(session, record, attribute)
+            if attribute.removes_orphans and not (isinstance(attribute, Linked) and attribute.owned):
+                links.mark_flushed(session, record, attribute, links.compare(session, record, attribute))
+
+    def again(record: Record) -> None:
+        set_flag(session, record, "removed", False)
+
+    links.each_entity(session, value, lambda entity, one: if_managed(session, one, again, partial(new, entity, one)))
+
+
+def cascade(session: Session, record: Record, attribute: ToOne | Linked) -> None:
+    if "PERSIST" in attribute.cascades and attribute.target:
+        links.cascade(session, record, attribute, partial(persist, session, held_by=held_by(record.key, attribute)))
+
+
+def held_by(key: Sequence[Expr], attribute: ToOne | Linked) -> HeldBy:
+    """A join column that cannot be NULL is part of the element's INSERT."""
+    if not isinstance(attribute, Linked) or attribute.holding is not Holding.JOIN_COLUMN or attribute.owner_referenced:
+        return NOT_HELD
+    return {column: term for column, term in zip(attribute.owner_columns, key, strict=True) if not column.nullable}
+
+
+def manage(session: Session, entity: Entity, instance: Instance, held_by: HeldBy, is_copy: bool = False) -> Record:
+    """Make a new object managed. Only an IDENTITY key needs its INSERT at once, and only within a transaction."""
+    m, database, part = session.m, session.database, entity.id[0]
+    call_back(database, entity, instance, "PrePersist")
+    if version := entity.version:
+        given = columns.to_column(m, version, columns.read(m, instance, version))
+        first = ZERO if given.type is Type.INT else clock(m, "@Version")
+        columns.assign_term(m, instance, version, m.terms.apply(Op.COALESCE, given, first))
+    _take_mapped_key(session, entity, instance)
+    for each in entity.attributes:
+        if isinstance(each, Unmapped):
+            m.when(has_content(session, columns.read(m, instance, each)), partial(objects.refuse, session, each))
+    values = columns.values_of(database, instance, entity.attributes)
+    check_nullability(database, entity, values, updating=False)
+    dangling = writing.unsaved_reference(session, None, entity, instance, values)
+    at_once = entity.generation is Generation.IDENTITY and transactions.active(m) is not None
+    key = (
+        _insert_now(session, entity, instance, values | dict(held_by))
+        if at_once
+        else _new_key(session, entity, instance)
+    )
+    if isinstance(part, Basic) and (at_once or entity.generation is Generation.EARLY):
+        columns.assign_term(m, instance, part, key[0])
+    record = add_record(session, entity, key, own=instance, is_copy=is_copy, held_by=dict(held_by))
+    writing.mark_stored(session, record, values)
+    mark_pending(session, record, m.terms.and_(m.guard, dangling))  # It was stored with NULL for that reference.
+    set_flag(session, record, "new")
+    set_flag(session, record, "uninserted", not at_once)
+    if at_once:
+        call_back(database, entity, instance, "PostPersist")
+    return record
+
+
+def has_content(session: Session, value: Value) -> Expr:
+    m = session.m
+
+    def test(one: Single) -> Expr:
+        return m.terms.apply(Op.NE, one.size(m), ZERO) if isinstance(one, Collection) else const(one is not NULL)
+
+    return m.holds(value, test)
+
+
+def _insert_now(session: Session, entity: Entity, instance: Instance, values: Values) -> Sequence[Expr]:
+    writing.insert_all(session, entity.table)
+    return writing.insert(session, entity, instance, None, values)
+
+
+def _new_key(session: Session, entity: Entity, instance: Instance) -> Sequence[Expr]:
+    m = session.m
+    if entity.sequence and entity.key[0].type is Type.INT:
+        return [m.choose(Type.INT, Origin.SEQUENCE, entity.sequence)]
+    if entity.generation is not Generation.ASSIGNED:
+        return [m.choose(entity.key[0].type, Origin.FRESH, f"the new {entity.table}.{entity.key[0].name}")]
+    key = columns.key_of(session.database, entity, instance)
+    if isinstance(entity.id[0], Basic) and len(key) == 1:
+        errors.throw(m, "HibernateException", m.is_null(columns.read(m, instance, entity.id[0])))
+    _refuse_twin(session, entity, key)
+    return key
+
+
+def _refuse_twin(session: Session, entity: Entity, key: Sequence[Expr]) -> None:
+    """Another object with the key is an error, unless it was removed. Then its DELETE must come before the INSERT."""
+    m, probe = session.m, add_record(session, entity, key)
+
+    def clash(other: Record) -> None:
+        errors.throw(m, "EntityExistsException", m.terms.not_(flag(session, other, "removed")))
+        writing.write_all(session)
+
+    loaded = m.terms.and_(loading.is_loaded(session, probe), is_attached(session, probe))
+    paths.first(m, [*persisted_with(session, entity, key), (loaded, probe)], clash, lambda: None)
+
+
+def _take_mapped_key(session: Session, entity: Entity, instance: Instance) -> None:
+    """With @MapsId, the key is that of the entity referred to."""
+    m, part = session.m, entity.id[0]
+    for each in entity.associations:
+        if not isinstance(each, ToOne) or each.maps_id is None:
+            continue
+        key = columns.key_of(session.database, session.mappings.target(each), columns.read(m, instance, each))
+        inner = named(part.attributes, each.maps_id) if isinstance(part, Embedded) else part
+        holder = java.require(m, columns.read(m, instance, part)) if isinstance(part, Embedded) else instance
+        if isinstance(inner, Basic):
+            m.each_of(holder, Instance, partial(columns.assign_term, m, attribute=inner, term=key[0]))

@@ -32,6 +32,7 @@ from invcheck_java.interpreter.state.values import (
     scalar_type,
     string,
 )
+from invcheck_java.libraries.jackson import stored
 from invcheck_java.libraries.jdk.collections import Collection, filled, to_array
 from invcheck_java.libraries.jdk.maps import Map, MapEntry
 from invcheck_java.libraries.jdk.streams import Optional
@@ -41,6 +42,7 @@ from invcheck_java.syntax import tree
 MISMATCH = "JsonMappingException"
 TEXT = tree.TypeName("String")
 _UNPARSED = ("Object", "var", "byte", "void", "Void")
+_DEEPEST_STORED = 5
 _GETTER = re.compile(r"(?:get|is)([A-Z_].*)")
 
 
@@ -214,6 +216,9 @@ def read(m: Machine, document: Value, target: tree.TypeName, context: JavaClass)
 
 def _read(m: Machine, document: Single, target: tree.TypeName, context: JavaClass) -> Value:
     kind = "[]" if target.dimensions else context.resolve(target.name)
+    if isinstance(document, stored.Fragment) and document.path.count("/") < _DEEPEST_STORED:
+        read_present = partial(_read_stored, m, document, kind, target, context)
+        return m.when(m.is_null(document), partial(default_value, target), read_present)
     if isinstance(document, Unknown):
         return java.coerce(m, document, target, context)
     if isinstance(document, Null):
@@ -253,6 +258,20 @@ def _read(m: Machine, document: Single, target: tree.TypeName, context: JavaClas
     if kind in ("Object", "var") or len(name_of(kind)) == 1:
         return write(m, document)
     return Unknown(f"a {name_of(kind)} read from JSON", m.span, target, kind, nullable=False)
+
+
+def _read_stored(m: Machine, fragment: stored.Fragment, kind: Kind, target: tree.TypeName, context: JavaClass) -> Value:
+    """The type that is asked for says which paths of a stored text are read."""
+    if scalar_type(kind):
+        return fragment.scalar(m, kind)
+    if kind == "[]" or (isinstance(kind, str) and "Iterable" in m.lineage(kind) and "Map" not in m.lineage(kind)):
+        return _read(m, fragment.elements(m), target, context)
+    if not isinstance(kind, JavaClass) or not kind.concrete:
+        return java.coerce(m, fragment, target, context)
+    variables = (*_creator(kind), *(each.declaration for each in kind.instance_fields))
+    keys = dict.fromkeys(key for each in variables for key in _keys(m, kind, each.name, "READ", each)[:1])
+    members = [(TRUE, MapEntry(string(key), fragment.child(m, key))) for key in keys]
+    return _read_object(m, Map("LinkedHashMap", members), kind, target)
 
 
 def _delegating_creator(cls: JavaClass) -> Method | None:
@@ -372,7 +391,21 @@ def _sources(m: Machine) -> dict[Expr, Source]:
 def as_text(m: Machine, document: Value) -> Scalar:
     text = java.as_scalar(m, Unknown("a JSON text", m.span, nullable=False), "String")
     remember_text(m, text.term, partial(read, m, document))
+    m.shared("written documents", dict[Expr, Value])[text.term] = document
     return text
+
+
+def for_storing(m: Machine, term: Expr) -> Expr:
+    """A statement's argument, with a JSON text in it spelled out so that a later request can read it back."""
+    written = m.shared("written documents", dict[Expr, Value])
+    if not written or term.type is not Type.TEXT:
+        return term
+    if term in written:
+        return stored.spell(m, written[term]) if stored.can_spell(m, written[term]) else term
+    match m.terms.definition(term):
+        case Apply(Op.IF, (condition, then, otherwise)):
+            return m.terms.if_(condition, for_storing(m, then), for_storing(m, otherwise))
+    return term
 
 
 def is_json_text(m: Machine, value: Value) -> bool:
@@ -383,14 +416,21 @@ def read_text(m: Machine, text: Expr, target: tree.TypeName, context: JavaClass)
     if source := _sources(m).get(text):
         return source(target, context)
     match m.terms.definition(text):
-        case Apply(Op.IF, (condition, then, otherwise)):
+        case Apply(Op.IF, (condition, then, otherwise)) if not stored.comes_from_table(m, text):
             first, second = (partial(read_text, m, each, target, context) for each in (then, otherwise))
             return m.when(condition, first, second)
         case Apply(Op.COALESCE, (first_text, *_)):
             return read_text(m, first_text, target, context)
         case Const(None):
             return NULL
-    unknown = m.shared(("JSON", text), lambda: Unknown("the content of a JSON text", m.span, nullable=False))
+    label = "the content of a JSON text"
+    if stored.comes_from_table(m, text):
+        whole = m.shared(("JSON", text), lambda: stored.Fragment(label, m.span, nullable=False, text=text))
+        malformed = m.unknown_fact(whole, "malformed")
+        whole.state(m, m.terms.not_(malformed))
+        m.fail("JsonProcessingException", malformed)
+        return read(m, whole, target, context)
+    unknown = m.shared(("JSON", text), lambda: Unknown(label, m.span, nullable=False))
     m.fail("JsonProcessingException", m.unknown_fact(unknown, "malformed"))
     return java.coerce(m, unknown, target, context)
 

@@ -15,7 +15,7 @@ from invcheck_java.interpreter.state.values import (
     default_value,
     string,
 )
-from invcheck_java.libraries.jackson import documents
+from invcheck_java.libraries.jackson import documents, stored
 from invcheck_java.libraries.jdk.collections import Collection
 from invcheck_java.libraries.jdk.maps import Map
 from invcheck_java.syntax.tree import OBJECT, TypeName
@@ -95,6 +95,8 @@ def _tree(call: Call, mapper: _Mapper) -> Value:
 
 
 def _child(m: Machine, document: Single, key: Value) -> Value:
+    if isinstance(document, stored.Fragment) and isinstance(key, Scalar) and isinstance(key.constant, str | int):
+        return document.child(m, key.constant)
     if isinstance(document, Unknown) and isinstance(key, Scalar):
         return m.shape(document, key, lambda: Unknown(f"{document.label}.{key.constant}", m.span))
     if isinstance(document, Map):

@@ -1,12 +1,14 @@
 """Calls to other services. The callee's code runs in place, between two cuts, on copies of what was sent."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
+from invcheck_ir.program import Execute
 from invcheck_java.index.classes import Method
-from invcheck_java.interpreter.state.machine import Frame
+from invcheck_java.interpreter.state.machine import Frame, Machine
 from invcheck_java.interpreter.state.models import Call, Extension, Models
 from invcheck_java.interpreter.state.values import Instance, Value
-from invcheck_java.libraries.jackson import mappers
+from invcheck_java.libraries.jackson import documents, mappers
 from invcheck_java.libraries.remote import clients, grpc, http, hypermedia, reactor, templates, urls
 from invcheck_java.libraries.remote.interfaces import Interfaces
 from invcheck_java.libraries.remote.others import Others
@@ -18,6 +20,9 @@ class _Http(Extension):
 
     def dispatch(self, call: Call) -> Value | None:
         return hypermedia.on_model(call)
+
+    def statement(self, m: Machine, execute: Execute, proceed: Callable[[Execute], Execute]) -> Execute:
+        return proceed(replace(execute, arguments=tuple(documents.for_storing(m, each) for each in execute.arguments)))
 
     def around(self, call: Call, method: Method, caller: Instance | None, proceed: Callable[[], Value]) -> Value:
         """The framework subscribes to what an entry point returns."""

@@ -41,6 +41,7 @@ class Request:
     absences: dict[Expr, tuple[Var, Value]] = field(default_factory=dict)
     configured: dict[str, str] = field(default_factory=dict)  # The texts read from configuration, with their keys.
     users: list[str] = field(default_factory=list)  # The labels of the values that describe the logged-in user.
+    deliveries: int = 0  # How many messages have started a listener so far.
 
     def change(self, variable: Expr, how: Callable[[Input], Input]) -> None:
         self.inputs = [how(each) if each.variable == variable else each for each in self.inputs]

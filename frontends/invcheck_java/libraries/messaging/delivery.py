@@ -16,6 +16,7 @@ from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.interpreter.state.values import NULL, Scalar, Slot, Unknown, Value, string
 from invcheck_java.interpreter.symbols import Symbols
 from invcheck_java.libraries.jackson import documents
+from invcheck_java.libraries.jdk.maps import MapEntry
 from invcheck_java.libraries.messaging import containers, envelopes, exchanges, tasks
 from invcheck_java.libraries.messaging.consumers import other_consumers
 from invcheck_java.libraries.messaging.envelopes import Envelope
@@ -25,6 +26,9 @@ from invcheck_java.libraries.spring.aop import advice
 from invcheck_java.libraries.spring.context import beans
 from invcheck_java.libraries.spring.context.settings import remember_if_configured
 from invcheck_java.libraries.spring.tx.transactions import new_thread
+
+_Step = tuple[str, str, tuple[object, ...]]  # A listener, the one that sent to it, and what is constant in the message.
+_MOST_DELIVERIES = 40  # In one functionality, beyond which each repeated listener counts as a loop.
 
 
 def may_crash(m: Machine) -> None:
@@ -165,16 +169,20 @@ def _handles(listener: Listener, members: Sequence[Listener], message: Envelope)
 
 
 def _start(m: Machine, listener: Listener, message: Envelope, channel: str) -> None:
-    chain: tuple[Listener, ...] = m.local("listeners", lambda: Slot(())).content
-    most = max(m.settings.loop, 1)
-    if sum(each.name == listener.name for each in chain) >= most:
-        text = f"runs in which one chain of messages starts {listener.name} more than {most} times are left out"
+    chain: tuple[_Step, ...] = m.local("listeners", lambda: Slot(())).content
+    step = listener.name, chain[-1][0] if chain else "", _constants(m, message.payload)
+    repeats, request = sum(each[0] == listener.name for each in chain), request_of(m)
+    request.deliveries += 1
+    # An orchestrator hears a reply for each step of its saga, and that is no loop as long as the steps differ.
+    advances = step not in chain and request.deliveries <= _MOST_DELIVERIES
+    if repeats >= max(m.settings.loop, 1) and not advances:
+        text = f"runs in which one chain of messages starts {listener.name} more than {repeats} times are left out"
         m.note("loop-bound", text, "raise the bound with --loop")
         m.assume(FALSE, loop=True)
         return
 
     def run() -> None:
-        m.local("listeners", lambda: Slot((*chain, listener)))
+        m.local("listeners", lambda: Slot((*chain, step)))
         method = listener.method
         with at(m, listener.application, method):
             try:
@@ -186,6 +194,16 @@ def _start(m: Machine, listener: Listener, message: Envelope, channel: str) -> N
     key = _key(m, message.header(m, envelopes.PARTITION if placed else envelopes.KEY)) if channel else None
     ordered = f"{channel} by {'partition' if placed else key.type.name}" if key else ""
     java.send(m, listener.name, run, channel=ordered, key=key)
+
+
+def _constants(m: Machine, payload: Value) -> tuple[object, ...]:
+    """The class of a payload and its constant names, which tell one step of a saga from another."""
+    if not isinstance(payload, documents.Document):
+        return ()
+    values = (m.read(each.value) for _, each in payload.held.content if isinstance(each, MapEntry))
+    return payload.origin, *(
+        each.constant for each in values if isinstance(each, Scalar) and each.term.type is Type.TEXT
+    )
 
 
 def _key(m: Machine, key: Value) -> Expr | None:

@@ -89,7 +89,7 @@ def remotely(m: Machine, label: str, callee: Method, serve: Action, timed_out: A
     def late() -> Value | None:
         unheard = partial(m.catching, serve, lambda _: None)
         if seata.in_global_transaction(m):  # A branch that came later could not register any more.
-            unheard()
+            seata.run_unheard(m, unheard)
         else:
             java.send(m, str(callee), unheard, durable=False)
         return timed_out()

@@ -9,7 +9,7 @@ from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.interpreter.state.models import Call, Extension, Models
 from invcheck_java.interpreter.state.values import Instance, Value
 from invcheck_java.libraries.spring import endpoints, proxies
-from invcheck_java.libraries.spring.aop import advice, interception, retries, validation
+from invcheck_java.libraries.spring.aop import interception, retries, validation
 from invcheck_java.libraries.spring.context import beans, configuration, injection, observers, secrets, utilities
 from invcheck_java.libraries.spring.context.application import application, applications
 from invcheck_java.libraries.spring.tx import demarcation, errors, transactions
@@ -77,6 +77,5 @@ class Spring(Framework):
 class GeneratedMethods(Extension):
     """Sees each call to a repository or a mapper before the model that answers it."""
 
-    def dispatch(self, call: Call) -> None:
-        if isinstance(call.kind, JavaClass) and not call.m.setting_up:
-            advice.check_generated(call.m, call.kind, call.name)
+    def dispatch(self, call: Call) -> Value | None:
+        return proxies.around_generated(call)

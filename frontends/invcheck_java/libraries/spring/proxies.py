@@ -8,7 +8,7 @@ from functools import partial
 
 from invcheck_java.index import annotations
 from invcheck_java.index.annotations import LOWEST_PRECEDENCE
-from invcheck_java.index.classes import JavaClass, Method
+from invcheck_java.index.classes import JavaClass, Kind, Method
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.interpreter.state.models import Call
@@ -59,6 +59,30 @@ def around(call: Call, method: Method, caller: Instance | None, proceed: Callabl
         for _, layer in reversed(outermost_first):
             step = partial(layer, step)
         return step(call.arguments)
+
+
+def around_generated(call: Call) -> Value | None:
+    """Run the advice around a method of a repository or a mapper. None if there is none, or if it is running."""
+    m, interface, app = call.m, call.kind, beans.running(call.m)
+    advising: list[tuple[Kind, str]] = m.local("advised methods", list)
+    if not isinstance(interface, JavaClass) or m.setting_up or advising[-1:] == [(interface, call.name)]:
+        return None
+    method = advice.generated_method(app, interface, call.name, len(call.arguments))
+    found = sorted(advice.applying(m, app, interface, method), key=lambda each: each[0].order) if method else []
+    if not method or not found:
+        return None
+
+    def unadvised(arguments: Sequence[Value]) -> Value:
+        advising.append((interface, call.name))
+        try:
+            return java.invoke(m, call.receiver, call.name, *arguments)
+        finally:
+            advising.pop()
+
+    step: Step = unadvised
+    for each, certainly in reversed(found):
+        step = partial(interception.advised, call, method, each, certainly, step)
+    return step(call.arguments)
 
 
 def _layers(call: Call, app: Application, cls: JavaClass, method: Method) -> Iterator[tuple[int, _Layer]]:

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from invcheck import analyze
+from invcheck import Status, analyze
 from invcheck_java.libraries.spring.aop import patterns
 from support.services import breaks, write_app
 from support.spring import Service, committed
@@ -108,6 +108,23 @@ def test_patterns_have_several_examples(wanted):
 )
 def test_a_small_pattern_is_spelled_out(pattern, expected):
     assert patterns.alternatives(pattern) == expected
+
+
+def constrained(pattern):
+    return f"""record Body(@NotNull @Pattern(regexp = "{pattern}") String v) {{}}
+        @RestController class C {{ DB @PostMapping void f(@Valid @RequestBody Body b) {{ note(b.v()); }} }}"""
+
+
+@pytest.mark.parametrize(("pattern", "broken"), [("A|B", False), ("A|C", True), ("[0-9]+", False), ("[A-Z]+", True)])
+def test_a_pattern_decides_a_verdict(tmp_path, pattern, broken):
+    assert bool(breaks(tmp_path, {"a": constrained(pattern)}, "a_log.v <> 'C'")) == broken
+
+
+def test_a_witness_passes_a_pattern(tmp_path):
+    rule = {"name": "rule", "kind": "absolute", "rule": "FOR a_log x, a_log y WHERE x.id < y.id THEN x.v <> y.v"}
+    (verdict,) = analyze(write_app(tmp_path, {"a": constrained("[0-9]{10}")}, invariants=[rule])).verdicts
+    assert verdict.status is Status.VIOLATED
+    assert re.fullmatch("[0-9]{10}", verdict.violations[0].trace.requests[0].inputs["b.v"])
 
 
 USERS = """CREATE TABLE app_user (id BIGINT PRIMARY KEY, username VARCHAR(20) NOT NULL, password VARCHAR(20));

@@ -1,7 +1,7 @@
 """Finds the advice that applies to a call, and accounts for the interceptors that are never run.
 
-Advice that only watches a call, as logging does, is passed over. All other advice is run by `interception`. Where that
-cannot be done, as around a repository's generated methods, it is a gap that the manifest's `harmless` lifts.
+Advice that only watches a call, as logging does, is passed over. All other advice is run by `interception`, unless the
+manifest declares it harmless.
 """
 
 import re
@@ -117,15 +117,14 @@ def is_advised(app: Application, cls: JavaClass) -> bool:
     return any(match(advice.pointcut, advice.method, cls, method)[0] for advice, method in pairs)
 
 
-def check_generated(m: Machine, interface: JavaClass, name: str) -> None:
-    """Account for the advice around a method of a repository or a mapper, which has no body to wrap."""
-    app = beans.running(m)
+def generated_method(app: Application, interface: JavaClass, name: str, count: int) -> Method | None:
+    """A method of a repository or a mapper, if the service has any advice to run. It may be one that is inherited."""
     if not _intrusive(app) or interface.kind != "interface" or not looks_like_database(interface, interface):
-        return
-    inherited = Method(interface, tree.Method(name, (), tree.OBJECT, None, span=interface.written.span))
-    for method in interface.methods_named(name) or [inherited]:
-        for advice, _ in applying(m, app, interface, method):
-            _leave_unread(m, advice.method, f"the advice {advice.method} is not run around {interface.name}")
+        return None
+    declared = (each for each in interface.methods_named(name) if each.declaration.accepts(count))
+    span = interface.written.span
+    parameters = tuple(tree.Variable(f"arg{index}", tree.OBJECT, span=span) for index in range(count))
+    return next(declared, Method(interface, tree.Method(name, parameters, tree.OBJECT, None, span=span)))
 
 
 def check_service(m: Machine, app: Application) -> None:

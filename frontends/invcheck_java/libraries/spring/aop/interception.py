@@ -36,7 +36,8 @@ Step = Callable[[Sequence[Value]], Value]  # What is left of a call, given its a
 
 @dataclass(eq=False)
 class _JoinPoint(Object):
-    proxy: beans.Proxy
+    proxy: Value
+    cls: JavaClass
     method: Method
     arguments: Sequence[Value]
     step: Step
@@ -86,7 +87,7 @@ def _arguments(call: Call, point: _JoinPoint) -> Value:
 
 @MODELS.method("JoinPoint", "getTarget getThis")
 def _advised(call: Call, point: _JoinPoint) -> Value:
-    return point.proxy.target if call.name == "getTarget" else point.proxy
+    return point.proxy.target if call.name == "getTarget" and isinstance(point.proxy, beans.Proxy) else point.proxy
 
 
 @MODELS.method("JoinPoint", "getSignature getStaticPart")
@@ -151,8 +152,8 @@ def advised(
 ) -> Value:
     """Run a call to a bean's method with one piece of advice. If its pointcut is not decided, it may or may not run."""
     m = call.m
-    assert isinstance(call.receiver, beans.Proxy)
-    point = _JoinPoint(call.receiver, method, arguments, step)
+    assert isinstance(call.kind, JavaClass)
+    point = _JoinPoint(call.receiver, call.kind, method, arguments, step)
     applies: Expr = TRUE
     if not certainly:
         label = f"the advice {advice.method} applies to {method}"
@@ -213,6 +214,6 @@ def _bound(advice: Advice, point: _JoinPoint, parameter: tree.Variable) -> Value
     if parameter.name in names:
         position = names.index(parameter.name)
         return point.arguments[position - len(names) if ".." in names[:position] else position]
-    on_class = annotations.spelt(point.proxy.cls.written.modifiers, parameter.type.simple)
-    mark = _mark_on(point.method, parameter.type.simple) or (on_class and _Mark(on_class, point.proxy.cls))
+    on_class = annotations.spelt(point.cls.written.modifiers, parameter.type.simple)
+    mark = _mark_on(point.method, parameter.type.simple) or (on_class and _Mark(on_class, point.cls))
     return mark or Unknown(f"the {parameter.name} of {advice.method}", parameter.span, nullable=False)

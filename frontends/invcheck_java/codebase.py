@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property, reduce
 
@@ -15,22 +15,33 @@ from invcheck_ir.statements import SqlReader
 from invcheck_ir.width import Capacity
 from invcheck_java.accounting.account import Account
 from invcheck_java.accounting.effects import Effects
+from invcheck_java.accounting.ledger import Item, ledger
 from invcheck_java.accounting.requests import ANYTHING, Requests, in_schema
 from invcheck_java.accounting.summaries import Summaries, summaries
 from invcheck_java.entries import discovery
 from invcheck_java.entries.entry import Entry, Framework
 from invcheck_java.index.classes import Classes, JavaClass, Method
+from invcheck_java.index.outlines import outline
 from invcheck_java.index.settings import Settings
 from invcheck_java.interpreter.state.machine import Environment
 from invcheck_java.interpreter.state.models import Extension, Models
 from invcheck_java.libraries import frameworks
 from invcheck_java.libraries.jdbc import JDBC
 from invcheck_java.libraries.jdk import JDK
+from invcheck_java.libraries.remote.protobuf import generated_sources
 from invcheck_java.lowering import lower
 from invcheck_java.syntax import tree
 from invcheck_java.syntax.parser import parse
 
 _STACK_DEPTH = 20_000  # One inlined Java call takes some forty Python frames.
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a lowering has looked at."""
+
+    searches: tuple[str, ...] = ()  # The patterns that it looked for across all files.
+    paths: tuple[str, ...] = ()  # The files whose code it ran or may run.
 
 
 class Codebase:
@@ -42,6 +53,7 @@ class Codebase:
         parse: Callable[[str, str], tree.SourceFile] = parse,
     ) -> None:
         """`files` holds text by app-relative path. `parse` may be one that keeps its results."""
+        files = {**generated_sources(files), **files}
         self._settings, self._plain = settings, extensions is None and frameworks.is_plain(files, settings)
         self._extensions = frameworks.extensions(self._plain) if extensions is None else extensions
         self._frameworks = [each for each in self._extensions if isinstance(each, Framework)]
@@ -49,9 +61,10 @@ class Codebase:
         self._known = self._models.known(JDK.parents)
         self._files, self._parse = files, parse
         self._classes = self._index()
+        self.reading = Reading()  # That of the latest `lower`.
 
     def _index(self) -> Classes:
-        jdk_names = JDK.parents | JDBC.parents
+        jdk_names = (JDK.parents | JDBC.parents).keys() - JDK.homes.keys()
         classes = Classes(
             self._files, self._settings, jdk_names, self._synthesize, self._parse, self._known.is_namesake
         )
@@ -107,8 +120,32 @@ class Codebase:
             self._classes, self._settings, self._models, self._extensions, schema, reader, capacity
         )
         self._classes.searches.clear()
+        self._classes.run.clear()
         with _deep_stack():
-            return lower(entry, environment, requests)
+            functionality = lower(entry, environment, requests)
+            searches = tuple(sorted(self._classes.searches))
+            reached = {method.owner.file.path for method, _ in summaries(self._classes).reach(entry.parts)}
+        # What a gap could write follows from the summaries of any other entry point.
+        paths = self._classes.paths if functionality.gaps else sorted({entry.span.path, *reached, *self._classes.run})
+        self.reading = Reading(searches, tuple(paths))
+        return functionality
+
+    def fingerprint(self, reading: Reading) -> dict[str, str]:
+        """The texts, by path, that decide a lowering which read this much. It stays valid while they do."""
+        files = self._classes.files
+        if self._plain:
+            return {path: files[path] for path in self._classes.reachable(reading.paths, reading.searches)}
+        whole = {*reading.paths, *self._classes.matching(reading.searches)}
+        return {path: files[path] if path in whole else text for path, text in self._outlines.items()}
+
+    @cached_property
+    def _outlines(self) -> dict[str, str]:
+        return {path: outline(path, text) for path, text in sorted(self._files.items())}
+
+    def ledger(self, entries: Iterable[Entry] = ()) -> list[Item]:
+        """How each file, write, annotation, bean and setting is treated."""
+        with _deep_stack():
+            return ledger(self.account(entries))
 
     def effects(self, entry: Entry, schema: Schema, reader: SqlReader | None = None) -> Effects:
         """The most that a request may do, with the listeners and services that it starts. Nothing is lowered.
@@ -152,7 +189,7 @@ class Codebase:
 
         Frameworks find beans, listeners and properties anywhere, so with them it is every file.
         """
-        return self._classes.reachable(entry.span.path, searches) if self._plain else sorted(self._classes.files)
+        return self._classes.reachable([entry.span.path], searches) if self._plain else sorted(self._classes.files)
 
     def _adopt(self, entry: Entry, cls: JavaClass) -> Entry:
         return reduce(lambda so_far, extension: extension.adopt(so_far, cls), self._frameworks, entry)

@@ -1,7 +1,9 @@
 """What was understood of an application, before any search."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 
 from invcheck.explain import wording
@@ -11,9 +13,11 @@ from invcheck.project import Project
 from invcheck.report import data
 from invcheck.report.text import brief_lines, header_lines, problem_lines, section
 from invcheck.search.relevance import can_affect
+from invcheck_ir.gaps import Gap
 from invcheck_ir.program import Functionality
 from invcheck_ir.source import Diagnostic, Span
 from invcheck_ir.system import System
+from invcheck_java.accounting.ledger import Item, Standing
 
 Listing = Iterable[tuple[Span, str]]
 
@@ -31,6 +35,14 @@ class Inspection:
     @property
     def assumptions(self) -> list[Diagnostic]:
         return list(dict.fromkeys(one for each in self.project.functionalities for one in each.assumptions))
+
+    @cached_property
+    def account(self) -> list[Item]:
+        return self.project.codebase.ledger(self.project.entries.values())
+
+    @cached_property
+    def loose_gaps(self) -> tuple[Gap, ...]:
+        return self.project.loose_gaps()
 
     @property
     def causes(self) -> list[tuple[Diagnostic, list[str]]]:
@@ -53,6 +65,9 @@ def inspection_lines(inspection: Inspection) -> Iterator[Line]:
         for name, listing in listings.items():
             yield from section(f"{name} as {language.upper()}", _listing(listing, project.sources))
     yield from section("Not read, by the functionalities that it costs", _causes(inspection))
+    loose = [gap.problem for gap in inspection.loose_gaps]
+    yield from section("Not read, outside every functionality", problem_lines(loose, "not read", project.sources))
+    yield from section("Account", _account(inspection.account))
     yield from section("Warnings", problem_lines(inspection.warnings, "warning", project.sources))
     yield from section("Assumed of the initial rows", ([wording.one_line(rule.text)] for rule in system.assumptions))
     yield from section("Assumed", brief_lines(inspection.assumptions))
@@ -71,11 +86,32 @@ def inspection_json(inspection: Inspection) -> str:
             "invariants": [data.invariant_data(each, system) for each in system.invariants],
             "functionalities": [_functionality_data(each, inspection) for each in inspection.project.functionalities],
             "causes": [{**data.diagnostic_data(cause), "functionalities": names} for cause, names in inspection.causes],
+            "loose_gaps": [_gap_data(gap) for gap in inspection.loose_gaps],
+            "account": [
+                {"kind": each.kind, "name": each.name, "standing": each.standing.value, "source": str(each.span)}
+                for each in inspection.account
+            ],
             "warnings": [data.diagnostic_data(each) for each in inspection.warnings],
             "assume": [rule.text for rule in system.assumptions],
             "assumptions": [data.diagnostic_data(each) for each in inspection.assumptions],
         }
     )
+
+
+def _gap_data(gap: Gap) -> data.Json:
+    return {**data.diagnostic_data(gap.problem), "may_write": None if gap.writes is None else sorted(gap.writes)}
+
+
+def _account(items: list[Item]) -> Iterator[Line]:
+    """How many of each kind have each standing. The gaps are named, and the JSON names all."""
+    for kind in dict.fromkeys(each.kind for each in items):
+        own = [each for each in items if each.kind == kind]
+        counts = Counter(each.standing for each in own)
+        shares = ", ".join(f"{counts[each]} {each.value}" for each in Standing if counts[each])
+        yield [Styled(wording.counted(len(own), kind, f"{kind}s"), Tone.STRONG), f": {shares}"]
+        for each in own:
+            if each.standing is Standing.GAP:
+                yield ["  ", Styled("gap", Tone.CAUTION), f": {each.name}"]
 
 
 def _functionality_data(functionality: Functionality, inspection: Inspection) -> data.Json:
@@ -133,7 +169,10 @@ def _functionality(functionality: Functionality, system: System) -> Iterator[Lin
         place = Styled(f"  {each.span}", Tone.FAINT)
         yield [f"  {number}. {each.handler}, in service {each.service}{level}: {'; '.join(uses)}", place]
     for gap in functionality.gaps:
-        yield ["  ", Styled("not analyzed", Tone.CAUTION), f": {gap.problem.message} ({gap.problem.span})"]
+        label = "not read" if gap.passable else "not analyzed"
+        yield ["  ", Styled(label, Tone.CAUTION), f": {gap.problem.message} ({gap.problem.span})"]
+        if gap.writes != frozenset():
+            yield [Styled(f"    may write {', '.join(sorted(gap.writes)) if gap.writes else 'any table'}", Tone.FAINT)]
     yield [f"  can affect: {', '.join(_affected(functionality, system)) or 'no invariant'}"]
 
 

@@ -6,6 +6,7 @@ outside the sources may call, and asks their summaries what they write.
 
 import re
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
@@ -20,7 +21,7 @@ from invcheck_java.index.classes import JavaClass, Method
 from invcheck_java.index.properties import read_properties
 from invcheck_java.syntax import tree
 
-OTHER_LANGUAGES = {".kt": "Kotlin", ".groovy": "Groovy", ".scala": "Scala"}
+_OTHER_LANGUAGES = {".kt": "Kotlin", ".groovy": "Groovy", ".scala": "Scala"}
 _CONFIGURATION = (".properties", ".yml", ".yaml")
 _DATA_ACCESS = re.compile(r"(?i)sql|jdbc|persistence|repository|batis|jooq|exposed|hibernate|\bdao\b")
 _CONDITIONS = ("Profile", "ConditionalOnProperty")
@@ -42,10 +43,14 @@ def harmless_hint(name: str) -> str:
 class Account:
     def __init__(self, summaries: Summaries, entries: Collection[Method]) -> None:
         """`entries` has the methods at which requests start."""
-        self._summaries, self._entries = summaries, entries
+        self.summaries, self._entries = summaries, entries
         self._program = summaries.program
         self._classes, self._known = self._program.classes, self._program.known
-        self._places: dict[str, str] = {}  # The file of each setting.
+
+    @cached_property
+    def classes(self) -> list[JavaClass]:
+        """Those that are written in the sources, and not generated from a .proto file."""
+        return [cls for cls in self._classes.mentioning() if ".proto/" not in cls.file.path]
 
     # What models run on behalf of a request.
 
@@ -84,24 +89,35 @@ class Account:
         yield from self._files()
         yield from self._settings()
 
+    @cached_property
+    def modelled(self) -> dict[Method, None]:
+        return dict.fromkeys((*self._entries, *self.around, *self.listeners))
+
+    @cached_property
+    def roots(self) -> list[tuple[Method, str]]:
+        """The methods that something outside the sources may call and that no model runs, each with the reason."""
+        found: list[tuple[Method, str]] = []
+        for cls in self.classes:
+            with suppress(UnreadableError):  # The file that does not parse is accounted for by itself.
+                found += self._roots(cls)
+        lifted = self._program.is_harmless
+        return [
+            (each, why)
+            for each, why in found
+            if each not in self.modelled and not lifted(each.owner, each.declaration.name)
+        ]
+
     def _outside_calls(self) -> Iterator[Unaccounted]:
-        modelled = {*self._entries, *self.around, *self.listeners}
-        for cls in self._classes.mentioning():
-            try:
-                roots = [(each, why) for each, why in self._roots(cls) if each not in modelled]
-            except UnreadableError:
-                continue
-            for method, why in roots:
-                name = f"{cls.name}.{'*' if method.declaration.name.startswith('<') else method.declaration.name}"
-                effects = self._summaries.of_all([method], modelled)
-                if (effects.tables or effects.unread) and not self._program.is_harmless(cls, method.declaration.name):
-                    what = f"the start-up code of {cls.name}" if name.endswith("*") else name
-                    message = f"{what} may write to the database and is no functionality: {why}"
-                    problem = Diagnostic("unreached-write", message, method.declaration.span, harmless_hint(name))
-                    yield Unaccounted(problem, effects)
+        for method, why in self.roots:
+            effects = self.summaries.of_all([method], self.modelled)
+            if effects.tables or effects.unread:
+                at_start = method.declaration.name.startswith("<")
+                what = f"the start-up code of {method.owner.name}" if at_start else method
+                message = f"{what} may write to the database and is no functionality: {why}"
+                hint = harmless_hint(f"{method.owner.name}.*" if at_start else str(method))
+                yield Unaccounted(Diagnostic("unreached-write", message, method.declaration.span, hint), effects)
 
     def _roots(self, cls: JavaClass) -> Iterator[tuple[Method, str]]:
-        """The methods of a class that something outside the sources may call, each with the reason."""
         if cls.written.modifiers.annotation(*_CONDITIONS) and any(map(self._is_handler, cls.methods)):
             return  # The configuration has switched it off, or else its handlers are entry points.
         is_bean = self._program.is_bean(cls)
@@ -109,7 +125,7 @@ class Account:
             (each for each in cls.written.modifiers.annotations if self._is_trigger(each, cls, False)), None
         )
         called_back = self._program.callbacks(cls) if cls.concrete and (is_bean or not self._is_made(cls)) else []
-        for method in dict.fromkeys((*self._summaries.code_of(cls), *called_back)):
+        for method in dict.fromkeys((*self.summaries.code_of(cls), *called_back)):
             declaration = method.declaration
             if method.static and declaration.name == "main":
                 yield method, "it starts a program"
@@ -136,16 +152,14 @@ class Account:
 
     @cached_property
     def _reached(self) -> set[Method]:
-        return {
-            method for method, _ in self._summaries.reach([*self._entries, *self.around, *self.listeners], surely=True)
-        }
+        return {method for method, _ in self.summaries.reach(self.modelled, surely=True)}
 
     def _is_handler(self, method: Method) -> bool:
         return method.declaration.modifiers.annotation(*listed("annotations", "triggers") - {"Bean"}) is not None
 
     def _is_made(self, cls: JavaClass) -> bool:
         """Whether the sources make objects of a class. Its callbacks then count for the code that does."""
-        return any(self._classes.mentioning(rf"\bnew\s+(?:[\w.]+\.)?{re.escape(cls.name)}\b"))
+        return any(self._classes.mentioning(rf"\bnew\s+(?:[\w.]+\.)?\b{re.escape(cls.name)}\b"))
 
     def _trigger_on(self, method: Method) -> tree.Annotation | None:
         places = annotations.overridden(method)
@@ -170,45 +184,56 @@ class Account:
 
     # Files and settings.
 
-    def _files(self) -> Iterator[Unaccounted]:
+    def unread_files(self) -> dict[str, bool]:
+        """The source files that are not read, and whether each may write."""
+        found = {}
         for path, text in self._classes.files.items():
-            language, stem = OTHER_LANGUAGES.get(PurePosixPath(path).suffix), PurePosixPath(path).stem
-            if not (language or path in self._classes.unreadable) or not self._classes.is_in_a_service(path):
-                continue
-            if self._may_write(text, stem) and not self._program.is_harmless(stem, "*"):
-                why = f"{language} is not read" if language else self._classes.unreadable[path].problem.message
-                message = f"{PurePosixPath(path).name} may write to the database, and {why}"
-                yield Unaccounted(Diagnostic("unread-file", message, Span(path), harmless_hint(f"{stem}.*")), UNREAD)
+            file = PurePosixPath(path)
+            if (file.suffix in _OTHER_LANGUAGES or path in self._classes.unreadable) and self._classes.is_in_a_service(
+                path
+            ):
+                found[path] = self._may_write(text, file.stem) and not self._program.is_harmless(file.stem, "*")
+        return found
+
+    def _files(self) -> Iterator[Unaccounted]:
+        for file in (PurePosixPath(path) for path, may_write in self.unread_files().items() if may_write):
+            language = _OTHER_LANGUAGES.get(file.suffix)
+            why = f"{language} is not read" if language else self._classes.unreadable[str(file)].problem.message
+            message = f"{file.name} may write to the database, and {why}"
+            yield Unaccounted(
+                Diagnostic("unread-file", message, Span(str(file)), harmless_hint(f"{file.stem}.*")), UNREAD
+            )
 
     def _may_write(self, text: str, stem: str) -> bool:
         """Whether a file that is not read speaks of a database, or of a class that may write to one."""
         named = (cls for cls in self._classes.declared_as(set(re.findall(r"\w+", text)) - {stem}))
         summaries = (
-            self._summaries.of_all(self._summaries.code_of(cls))
+            self.summaries.of_all(self.summaries.code_of(cls))
             for each in named
             for cls in self._classes.subclasses(each)
         )
         return bool(_DATA_ACCESS.search(text)) or any(each.tables or each.unread for each in summaries)
 
     @cached_property
-    def settings(self) -> dict[str, str | None]:
-        """Each key of the configuration that decides how statements run: "modelled", "harmless" or None."""
+    def settings(self) -> dict[str, tuple[str | None, Span]]:
+        """Each key that decides how statements run, with its file: "modelled", "harmless", or None for neither."""
         files, found = self._classes.files, {}
         for path in (each for each in files if each.endswith(_CONFIGURATION) and self._classes.is_in_a_service(each)):
             properties = read_properties({path: files[path]}, [path], ())
             for root in sorted(listed("settings", "persistence")):
                 for key in (f"{root}.{rest}" for rest in properties.keys_under(root)):
                     lifted = self._program.is_harmless(*key.rsplit(".", 1))
-                    found[key] = "harmless" if lifted else self._known.setting(key, properties.get(key) or "")
-                    self._places[key] = path
+                    found[key] = (
+                        "harmless" if lifted else self._known.setting(key, properties.get(key) or ""),
+                        Span(path),
+                    )
         return found
 
     def _settings(self) -> Iterator[Unaccounted]:
-        for key in (key for key, status in self.settings.items() if status is None):
-            message = f"the setting {key} is not modelled, and may change how statements run"
-            yield Unaccounted(
-                Diagnostic("unread-setting", message, Span(self._places[key]), harmless_hint(key)), UNREAD
-            )
+        for key, (standing, span) in self.settings.items():
+            if standing is None:
+                message = f"the setting {key} is not modelled, and may change how statements run"
+                yield Unaccounted(Diagnostic("unread-setting", message, span, harmless_hint(key)), UNREAD)
 
 
 def _starts_work(code: tree.Method) -> bool:

@@ -19,7 +19,7 @@ _DATABASE_NAME = re.compile(
     r"|Query|Transaction|DataSource|Database|D[bB](?![a-z])|Store$|Statement$|ResultSet$|RowSet|Saga|Persist"
 )
 _DATABASE_PACKAGE = re.compile(r"sql|jdbc|jdbi|jooq|persistence|hibernate|batis|dbutils|ebean|\.transaction|\.jpa")
-_VALUES = re.compile(r"\w*Exception|(java\.sql\.)?Date|Time|Timestamp|Types|Blob|Clob")
+_VALUES = re.compile(r"\w*(Exception|SQLState)|(java\.sql\.)?Date|Time|Timestamp|Types|Blob|Clob")
 _GETTER = re.compile(r"(get|is|has|current)(?!And|Or|Next)([A-Z]\w*)?|toString|hashCode")
 _ONLY_WATCHES = re.compile(r"log|trace|debug|info|warn|error|print|sleep|close(Quietly)?$")
 _REFLECTION = ("Method", "Constructor", "MethodHandle", "Proxy", "Field")
@@ -60,13 +60,22 @@ def reflects(kind: Kind, name: str) -> bool:
     return kind in _REFLECTION and bool(re.match("invoke|newProxy|set(?!Accessible)", name))
 
 
+def is_getter(name: str, count: int) -> bool:
+    return bool(_GETTER.fullmatch(name)) and not count and name != "get"
+
+
+def names_the_caller(label: str) -> bool:
+    """Whether a getter says who sent the request, which does not change while it runs."""
+    return bool(re.search("(?i)user|login|principal|tenant|subject|authentication|member|account", label))
+
+
 def bean_may_write(kind: str, name: str, count: int, context: JavaClass) -> bool:
     """Whether a call on a bean of an unknown library may reach the database.
 
     A bean that configures itself can take the application's data source, but not one that the application builds
     without it. A getter is taken to only give a value, such as the current user.
     """
-    if (_GETTER.fullmatch(name) and not count) or _ONLY_WATCHES.match(name):
+    if is_getter(name, count) or (name, count) == ("get", 0) or _ONLY_WATCHES.match(name):
         return False
     simple = kind.rpartition(".")[2]
     methods = (method for cls in context.index.naming(simple) for method in cls.methods)

@@ -130,6 +130,11 @@ class Known:
             for each in names
         )
 
+    def models_annotation(self, annotation: tree.Annotation, context: JavaClass) -> bool:
+        """Whether an annotation belongs to a library that has a model."""
+        roots = {*self._annotations, *listed("annotations", "libraries")}
+        return any(lies_below(each, roots) for each in spellings(annotation.written, context.file))
+
     def is_passive(self, annotation: tree.Annotation, context: JavaClass) -> bool:
         names = spellings(annotation.written, context.file)
         return not names or any(lies_below(each, listed("annotations", "passive")) for each in names)

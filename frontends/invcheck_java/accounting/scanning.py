@@ -275,7 +275,10 @@ class _Scanner:
     def _invoke(self, node: tree.Invoke, names: _Names) -> Static:
         dropped = node is self._dropped
         receiver = self.visit(node.target, names) if node.target else self._in_sight(node.name)
-        arguments = self._arguments(node.arguments, names, receiver)
+        lifted = receiver.kind is not None and self._program.is_harmless(receiver.kind, node.name)
+        arguments = self._arguments([e for e in node.arguments if not (lifted and _is_function(e))], names, receiver)
+        if lifted:
+            return VAGUE
         if node.name == tree.CONSTRUCTOR:
             self._call(self._program.constructing(self._cls, None), Via.THIS)
             return PLAIN
@@ -305,7 +308,7 @@ class _Scanner:
 
     def _may_write_unseen(self, node: tree.Invoke, receiver: Static, names: _Names, dropped: bool) -> bool:
         """Whether the call is on a bean or a class of an unknown library, and may reach the database."""
-        if receiver.fresh or not isinstance(receiver.kind, str) or self._program.is_harmless(receiver.kind, node.name):
+        if receiver.fresh or not isinstance(receiver.kind, str):
             return False
         if node.target is None or self._named_class(node.target, names):
             return guesses.static_may_write(node.name, dropped)
@@ -366,6 +369,7 @@ class _Scanner:
         assert isinstance(cls, JavaClass)
         if method and (generated := program.mapping_code(method)):
             self._call(generated, Via.OTHER)
+            self._facts.guessed.update(generated)
             targets = (p for p in method.declaration.parameters if p.modifiers.annotation("MappingTarget"))
             self._fill(node, [declared(self._known, each.type, method.owner) for each in targets])
             return
@@ -403,7 +407,11 @@ class _Scanner:
 
     def _fill(self, node: tree.Node, arguments: Sequence[Static]) -> None:
         """A library sets the properties of some of these objects."""
-        for each in (each for each in arguments if not each.fresh and each.kind not in ("String", "Class", "Function")):
+        for each in (
+            each
+            for each in arguments
+            if not each.fresh and each is not PLAIN and each.kind not in (*_SCALARS - {"[]"}, "Class", "Function")
+        ):
             entities = self._program.storage.entities if each.vague and not each.kind else each.classes
             self._change(node, [f for cls in entities for f in cls.instance_fields], Via.OTHER)
             setters = (m for cls in each.classes for m in cls.effective_methods if m.declaration.name.startswith("set"))

@@ -5,7 +5,7 @@ write. So they must err towards too much.
 """
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
 
@@ -75,9 +75,12 @@ class Summaries:
     def facts(self, method: Method) -> Facts:
         if method not in self._facts:
             deadline.check()
+            if self.program.is_harmless(method.owner, method.declaration.name):
+                return Facts()
             facts = scan(self.program, _with_body(method.declaration), method.owner)
             if (marked := self._of_annotations(method)) is not NOTHING:
                 facts.effects[method.declaration.span] = marked | facts.effects.get(method.declaration.span, NOTHING)
+            facts.calls |= {(each, Via.THIS): None for each in _companions(method)}
             self._facts[method] = facts
         return self._facts[method]
 
@@ -144,6 +147,23 @@ class Summaries:
         """The methods that hold a lambda or an anonymous class which may outlive the call."""
         classes = self.program.classes.mentioning(r"->|::|\)\s*\{\s*(@Override|public)")
         return [each for cls in classes for each in self.code_of(cls) if _keeps_code(each)]
+
+
+def _companions(method: Method) -> Iterator[Method]:
+    """The methods that an annotation names for a library to call after this one: a fallback, a commit or an undo."""
+    try:
+        marks = [
+            (mark, each.owner)
+            for each in annotations.overridden(method)
+            for mark in each.declaration.modifiers.annotations
+        ]
+        for mark, owner in marks:
+            keys = (key for key in mark.arguments if key.endswith(("Method", "fallback", "blockHandler", "recover")))
+            defaults = ["commit", "rollback"] if mark.name == "TwoPhaseBusinessAction" else []
+            for name in (*defaults, *(annotations.text(mark, owner, key) or "" for key in keys)):
+                yield from (each for each in method.owner.methods_named(name) if each.declaration.body)
+    except UnreadableError:
+        return  # The method's own facts say that it is unread.
 
 
 def _with_body(method: tree.Method) -> tree.Method:

@@ -34,7 +34,7 @@ def discover(classes: Classes, services: set[str | None]) -> list[Entry]:
             if not graph.touching.isdisjoint(parts) and (len(parts) > 1 or not graph.is_helper(parts[0])):
                 entries.append(Entry(name, parts[0].declaration.span, parts))
     for path, error in classes.unreadable.items():
-        named = (classes.files[each] for each in classes.reachable(path, ()))
+        named = (classes.files[each] for each in classes.reachable([path], ()))
         if classes.service_of(path) in services and any(map(_MAY_LEAD_TO_SQL.search, named)):
             entries += unreadable_entries(path, classes.files[path], error)
     return with_distinct_names(sorted(entries, key=lambda entry: entry.span), _with_class)

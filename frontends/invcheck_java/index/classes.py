@@ -213,6 +213,7 @@ class Classes:
         self._services: dict[str, list[str | None]] = {}
         self._matching, self._named_in = cache(self._find_matching), cache(self._find_named)
         self.searches: set[str] = set()  # The patterns given to `mentioning`.
+        self.run: set[str] = set()  # The files whose methods have been run.
         self.paths = [
             path
             for path in sorted(files)
@@ -315,9 +316,12 @@ class Classes:
             yield (cls := pending.pop(0))
             pending[:0] = cls.member_classes.values()
 
-    def reachable(self, path: str, searches: Iterable[str]) -> list[str]:
-        """A file, those that match a search, and those that declare a class which any of them names, and so on."""
-        found = {path, *(each for pattern in searches for each in self._matching(pattern))}
+    def matching(self, patterns: Iterable[str]) -> set[str]:
+        return {path for pattern in patterns for path in self._matching(pattern)}
+
+    def reachable(self, paths: Iterable[str], searches: Iterable[str]) -> list[str]:
+        """Some files, those that match a search, and those that declare a class which any of them names, and so on."""
+        found = {*(path for path in paths if path in self.files), *self.matching(searches)}
         pending = list(found)
         for each in pending:
             pending += self._named_in(each) - found

@@ -10,7 +10,7 @@ from invcheck_java.index import annotations
 from invcheck_java.index.classes import JavaClass, Kind, Method
 from invcheck_java.interpreter import conversions, objects, overloads, shortcuts, unresolved
 from invcheck_java.interpreter.arrays import Array
-from invcheck_java.interpreter.state.machine import Frame, Machine, Unreachable
+from invcheck_java.interpreter.state.machine import Action, Frame, Machine, Unreachable
 from invcheck_java.interpreter.state.models import Call, Model, UnmodelledError, find_model
 from invcheck_java.interpreter.state.values import (
     NULL,
@@ -157,11 +157,11 @@ def call_method(
         and tree.GENERATED not in method.declaration.modifiers
     ):
         shortcuts.check_annotations(m, method)
-    if "synchronized" in method.declaration.modifiers:
-        note_lock(m, method.declaration.span)
     instance = None if method.static or this is None else _as_instance(m, method.owner, this)
     scope = scope or class_scope(method.owner, instance)
     proceed: Callable[[], Value] = partial(_inline, m, method, scope, arguments)
+    if "synchronized" in method.declaration.modifiers:
+        proceed = partial(holding_lock, m, method.declaration.span, proceed)
     for extension in reversed(m.environment.extensions):
         proceed = partial(extension.around, call, method, m.stack[-1].this if m.stack else None, proceed)
     return proceed()
@@ -195,6 +195,15 @@ def note_lock(m: Machine, span: Span) -> None:
     m.note("local-lock", message, "lock a row, or use a constraint", span)
 
 
+def holding_lock(m: Machine, span: Span, action: Action) -> Value:
+    note_lock(m, span)
+    m.locks_held += 1
+    try:
+        return action() or NULL
+    finally:
+        m.locks_held -= 1
+
+
 def _inline(m: Machine, method: Method, scope: Scope, arguments: Sequence[Value]) -> Value:
     if problem := m.plan.skipped.get(method):
         return _returned(m, method, shortcuts.skip(m, method, arguments, problem))
@@ -204,7 +213,7 @@ def _inline(m: Machine, method: Method, scope: Scope, arguments: Sequence[Value]
     finally:
         m.costs[method] = max(m.costs.get(method, 0), m.work - work)
         new = [each for each in list(m.gaps)[gaps:] if each.steers] if len(m.gaps) > gaps else []
-        if new and m.stack and shortcuts.only_computes(m, method, arguments):
+        if new and method != m.entry and shortcuts.only_computes(m, method, arguments):
             m.to_skip[method] = new[0].problem
             m.gaps = {gap: None for gap in m.gaps if gap not in new}  # The callers need not be skipped too.
 
@@ -263,6 +272,7 @@ def _run(m: Machine, method: Method, scope: Scope) -> None:
     assert method.declaration.body
     statements = method.declaration.body.statements
     m.coverage.entered.add(method.declaration)
+    m.environment.classes.run.add(method.owner.file.path)
     scope.result = method.declaration.result
     if method.declaration.name == tree.CONSTRUCTOR:
         statements = _chain(m, scope, statements)

@@ -257,7 +257,7 @@ def _invoke(m: Machine, node: tree.Invoke, scope: Scope) -> Value:
     receiver = evaluate(m, target, scope)
     static = names.static_type(m, target, scope)
     if receiver is NULL and name != "close" and static in _STATEMENTS:
-        m.unreadable("no statement has been prepared here", "prepare it in this method, or in the constructor")
+        m.unreadable("no statement has been prepared here")
     arguments, declared = _arguments(m, node.arguments, scope)
     return calls.invoke(m, receiver, name, *arguments, declared=declared, seen_as=static)
 
@@ -297,7 +297,7 @@ def _new(m: Machine, node: tree.New, scope: Scope) -> Value:
 
     def within(outer: Single) -> Value:
         if not isinstance(outer, Instance):
-            m.unreadable("the enclosing object is not known", "create the inner object inside its outer class")
+            m.unreadable("the enclosing object is not known")
         return _instantiate(m, node, scope, class_scope(outer.cls, outer))
 
     return m.each(conversions.require(m, evaluate(m, node.outer, scope)), within)
@@ -336,7 +336,7 @@ def _allocate(m: Machine, element: tree.TypeName, context: JavaClass, sizes: Seq
 
 def _run_lambda(m: Machine, node: tree.Lambda, captured: Scope, arguments: Sequence[Value]) -> Value:
     if len(arguments) != len(node.parameters):
-        m.unreadable("this call on a lambda is not modelled", "call the lambda's own method")
+        m.unreadable("this call on a lambda is not modelled")
     scope, body = Scope(captured.cls, captured.this, captured), node.body
     for parameter, argument in zip(node.parameters, arguments, strict=True):
         calls.declare(m, scope, parameter.name, parameter.type, argument)

@@ -10,8 +10,10 @@ from invcheck_ir.program import Origin
 from invcheck_ir.source import UnreadableError
 from invcheck_ir.values import Type
 from invcheck_java.accounting.guesses import looks_like_database
+from invcheck_java.accounting.summaries import summaries
 from invcheck_java.index.classes import Field, JavaClass
 from invcheck_java.interpreter import conversions, sharing
+from invcheck_java.interpreter.races import RacyField
 from invcheck_java.interpreter.state.machine import Action, Machine
 from invcheck_java.interpreter.state.values import (
     NULL,
@@ -44,8 +46,25 @@ def field_cell(m: Machine, instance: Instance | None, field: Field) -> Cell:
         extension.before_access(m, instance, field)
     cell = instance.fields.setdefault(field, Cell(default_value(field.declaration.type)))
     if instance.shared and not m.setting_up:
-        m.local(cell, lambda: _forget_changes(m, cell, field))
+        return m.local(cell, lambda: _as_requests_see_it(m, cell, field))
     return cell
+
+
+def _as_requests_see_it(m: Machine, cell: Cell, field: Field) -> Cell:
+    _forget_changes(m, cell, field)
+    program, declared = summaries(field.owner.index).program, field.declaration.type
+    if (
+        declared.dimensions
+        or "final" in field.declaration.modifiers
+        or not scalar_type(field.owner.resolve(declared.name))
+    ):
+        return cell
+    singleton = program.is_bean(m.entry.owner if field.static else field.owner) and not _is_scoped(field.owner)
+    return RacyField(field, cell) if singleton and sharing.is_computed(field) else cell
+
+
+def _is_scoped(bean: JavaClass) -> bool:
+    return any(each.name.endswith("Scope") for each in bean.written.modifiers.annotations)
 
 
 def _forget_changes(m: Machine, cell: Cell, field: Field) -> None:

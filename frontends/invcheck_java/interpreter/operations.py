@@ -81,7 +81,7 @@ def entries_of(m: Machine, source: Value) -> Entries:
             unknown = tree.TypeName("List", (tree.OBJECT,))
             one = m.options(conversions.coerce(m, one, unknown, m.context))[0][1]
         if not isinstance(one, Container):
-            m.unreadable("the elements of this object cannot be listed", "copy them into a list first")
+            m.unreadable("the elements of this object cannot be listed")
         entries.extend((m.terms.and_(when, present), element) for present, element in one.entries(m))
 
     m.branch((when, partial(collect, when, one)) for when, one in options)

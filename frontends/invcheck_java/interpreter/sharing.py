@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from invcheck_java.index.classes import Field, JavaClass
+from invcheck_java.accounting.summaries import summaries
+from invcheck_java.index.classes import Field, JavaClass, Method
 from invcheck_java.syntax import tree
 
 _QUERIES = re.compile(
@@ -154,7 +155,9 @@ def _deferred(member: tree.ClassMember) -> Iterator[tree.Node]:
 
 
 def _is_idle(member: tree.ClassMember, cls: JavaClass) -> bool:
-    """Whether it is a generated accessor that no code mentions."""
+    """Whether it is a generated accessor that no code mentions, or an enum's method that no code calls."""
+    if isinstance(member, tree.Method) and cls.kind == "enum" and member.name.startswith("set"):
+        return not summaries(cls.index).is_called(Method(cls, member))
     if not isinstance(member, tree.Method) or tree.GENERATED not in member.modifiers:
         return False
     return member.name != tree.CONSTRUCTOR and not any(cls.index.mentioning(rf"\b{re.escape(member.name)}\b"))

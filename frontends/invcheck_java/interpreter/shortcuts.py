@@ -63,6 +63,12 @@ def _hands_over_work(arguments: Sequence[Value]) -> bool:
     return reaches_database(each for each in arguments if not (isinstance(each, Closure) and each.inert()))
 
 
+def give_up(m: Machine, message: str) -> None:
+    """Have the next attempt pass over the running method, if it only computes a value."""
+    if m.stack and m.stack[-1].method != m.entry and only_computes(m, m.stack[-1].method, m.stack[-1].arguments):
+        m.to_skip[m.stack[-1].method] = Diagnostic("loop-bound", message, m.span, m.way_out)
+
+
 def skip(m: Machine, method: Method, arguments: Sequence[Value], problem: Diagnostic) -> Value:
     """Stand in for a call to a method that an earlier attempt could not read."""
     effects = summaries(m.environment.classes).of(method)
@@ -135,7 +141,7 @@ def cut_off(m: Machine, node: tree.Invoke | tree.New, scope: Scope) -> Value | N
         return None
     results = [m.language.evaluate(m, each, scope, None) for each in node.arguments if isinstance(each, tree.Invoke)]
     if _hands_over_work(results):
-        m.unreadable("the reply is built from work that has not yet run", harmless_hint(str(m.stack[-1].method)))
+        m.unreadable("the reply is built from work that has not yet run")
     message = "this only builds the reply: it is not read, and is taken not to throw"
     m.note("reply", message, "a run in which it throws, and so rolls back, is not searched")
     return Unknown("the reply", m.span, nullable=False, excused=True)

@@ -9,7 +9,7 @@ from invcheck_ir import deadline
 from invcheck_ir.build import const
 from invcheck_ir.expr import FALSE, TRUE, Expr, Op
 from invcheck_ir.source import Diagnostic, UnreadableError
-from invcheck_java.interpreter import calls, conversions, expressions, names, operations
+from invcheck_java.interpreter import calls, conversions, expressions, names, operations, shortcuts
 from invcheck_java.interpreter.arrays import Container
 from invcheck_java.interpreter.state import loops
 from invcheck_java.interpreter.state.machine import Action, Arrival, Language, Machine, Round
@@ -82,8 +82,7 @@ def _execute(m: Machine, node: tree.Statement, scope: Scope, labels: tuple[str, 
             _try(m, node, scope)
         case tree.Synchronized(monitor, body):
             expressions.evaluate(m, monitor, scope)
-            calls.note_lock(m, node.span)
-            execute(m, body, scope)
+            calls.holding_lock(m, node.span, lambda: execute(m, body, scope))
         case tree.ClassDeclaration(name=name):
             scope.cls.local_classes[name] = scope.cls.inner(node)
         case tree.Assert():
@@ -117,7 +116,13 @@ def _loop(m: Machine, node: tree.Loop, scope: Scope, labels: tuple[str, ...]) ->
     flags = tree.Name, tree.Literal, tree.Unary
     counts_in_body = all(isinstance(each, flags) for each in tree.find(node.condition, tree.Node))
     seen: set[Hashable] = set()
-    repeat(m, test, body, node.tests_first, counts_in_body)
+    left_out = m.left_out
+    try:
+        repeat(m, test, body, node.tests_first, counts_in_body)
+    finally:
+        over_text = any(each.name == "length" for each in tree.find((node.start, node.condition), tree.Invoke))
+        if over_text and m.left_out != left_out:  # The bound would leave out every text of a usual length.
+            shortcuts.give_up(m, "this loop goes over a text of any length")
 
 
 def _states(m: Machine, node: tree.Loop, scope: Scope, counts_in_body: bool, certain: bool) -> Iterator[Hashable]:
@@ -163,7 +168,7 @@ def repeat(
             if done >= max(m.settings.loop, not tests_first) and not falling:
                 _cut_short(m, mark, leaves=going_on != TRUE)
             if done >= MOST_ROUNDS or (done == _FORECAST and _runs_long(m, mark, lowest, measured)):
-                m.unreadable(f"this loop runs more than {MOST_ROUNDS} times", "lower its count", "too-large")
+                m.unreadable(f"this loop runs more than {MOST_ROUNDS} times", code="too-large")
             lowest |= {key: min(left, lowest.get(key, left)) for key, left in measured.items()}
             measured = {}
             m.progress = measured if counts_in_body else None

@@ -4,6 +4,9 @@ Such a call gives an unknown value. It is also a gap if it could reach the datab
 change an object whose state the interpreter keeps.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 from invcheck_ir.expr import FALSE, TRUE, Apply, Const, Expr, Op
 from invcheck_ir.program import Origin
 from invcheck_ir.source import Diagnostic, UnreadableError
@@ -67,10 +70,28 @@ def unresolved(call: Call, abstract: Method | None = None) -> Value:
         m.note("unknown-call", message, "include its source in the app folder to have it read")
     if source and source.external and not m.setting_up:
         _may_fail(call, label, abstract)
-    return _result(call, label, abstract, database or (bool(work) and m.setting_up))
+    result = partial(_result, call, label, abstract, database or (bool(work) and m.setting_up))
+    if not guesses.is_getter(call.name, len(call.arguments)):
+        if source:
+            m.store(source.shapes, {key: each for key, each in source.shapes.content.items() if not _is_property(key)})
+        return result()
+    if source and not source.external:
+        return m.shape(source, ("property", call.name), result)
+    return _once(m, label, result) if guesses.names_the_caller(label) else result()
+
+
+def _is_property(key: object) -> bool:
+    return isinstance(key, tuple) and key[0] == "property"
+
+
+def _once(m: Machine, label: str, result: Callable[[], Value]) -> Value:
+    with m.under(TRUE):
+        return m.local(("result of", label), result)
 
 
 def _hint(call: Call) -> str:
+    if call.kind == "Object":  # The value's class is not known.
+        return call.m.way_out
     return harmless_hint(f"{name_of(call.kind).rpartition('.')[2]}.{call.name}")
 
 

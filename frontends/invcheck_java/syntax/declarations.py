@@ -84,11 +84,11 @@ def _method_or_fields(tokens: Tokens, modifiers: tree.Modifiers) -> tuple[tree.C
     parameters = tokens.enclosed("()", typenames.parameter)
     result = result.array(typenames.dimensions(tokens))
     throws = tokens.separated(typenames.type_name) if tokens.accept("throws") else ()
-    if tokens.accept("default"):
-        expressions.initializer(tokens)
+    default = expressions.initializer(tokens) if tokens.accept("default") else None
     body = None if tokens.accept(";") else statements.block(tokens)
     name, varargs = tree.CONSTRUCTOR if constructor else name, _has_varargs(parameters)
-    return (tree.Method(name, parameters, result, body, modifiers, varargs, throws, type_parameters, span=span),)
+    method = tree.Method(name, parameters, result, body, modifiers, varargs, throws, type_parameters, span=span)
+    return (replace(method, default=default) if default else method,)
 
 
 def declarators(tokens: Tokens, modifiers: tree.Modifiers, declared: tree.TypeName) -> tuple[tree.Variable, ...]:

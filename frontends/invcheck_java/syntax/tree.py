@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from invcheck_ir.source import Span
 
@@ -331,6 +331,7 @@ class Method(Node):
     throws: tuple[TypeName, ...] = ()
     type_parameters: tuple[str, ...] = ()
     compact: bool = False  # A record's constructor without a parameter list.
+    default: Expression | None = None  # Of an annotation's element.
 
     def accepts(self, count: int) -> bool:
         return count >= len(self.parameters) - 1 if self.varargs else count == len(self.parameters)
@@ -388,19 +389,15 @@ def find(root: object, kind: type[_Wanted]) -> Iterator[_Wanted]:
             pending.extend(reversed(vars(node).values()))
 
 
-def with_annotations_renamed(root: _Wanted, names: Mapping[str, str]) -> _Wanted:
+def with_annotations_renamed(root: Any, names: Mapping[str, str]) -> Any:
     """A copy of some declarations in which the annotations with these names have the new ones."""
-    changes: Any
     if isinstance(root, tuple):
-        changes = tuple(with_annotations_renamed(each, names) for each in root)
-        return cast(_Wanted, changes)
-    if isinstance(root, Annotation):
-        changes = {"name": names.get(root.name, root.name)} if not root.qualifier else {}
-    elif isinstance(root, ClassDeclaration | Method | Variable | Modifiers):
-        changes = {name: with_annotations_renamed(value, names) for name, value in vars(root).items()}
-    else:
-        return root
-    return cast(_Wanted, replace(root, **changes))
+        return tuple(with_annotations_renamed(each, names) for each in root)
+    if isinstance(root, Annotation) and not root.qualifier:
+        return replace(root, name=names.get(root.name, root.name))
+    if isinstance(root, ClassDeclaration | Method | Variable | Modifiers):
+        return replace(root, **{name: with_annotations_renamed(value, names) for name, value in vars(root).items()})
+    return root
 
 
 def dotted(expression: Expression | None) -> str | None:

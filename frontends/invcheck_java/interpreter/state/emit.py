@@ -85,10 +85,12 @@ def send(m: Machine, handler: str, action: Action, **delivery: Any) -> None:
     saved = m.exits, m.callers, m.singletons, m.per_thread, m.open_connections
     m.exits, m.callers, m.singletons, m.per_thread, m.open_connections = [], [], dict(m.singletons), {}, set()
     m.guard = TRUE
+    m.messages_open += 1
     try:
         with m.terms.nested() as body:
             complete(m, action)
     finally:
+        m.messages_open -= 1
         m.exits, m.callers, m.singletons, m.per_thread, m.open_connections = saved
     while len(m.journal) > mark:
         slot, content = m.journal.pop()

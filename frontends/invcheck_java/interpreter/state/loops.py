@@ -17,7 +17,7 @@ def size_bound(m: Machine, size: Expr, what: str) -> int:
     if (cases := m.terms.values(size, m.guard)) is not None:
         most = max((each for each in cases if isinstance(each, int)), default=0)
         if most > MOST_ROUNDS:
-            m.unreadable(f"{what} has more than {MOST_ROUNDS} elements", "use a smaller size", "too-large")
+            m.unreadable(f"{what} has more than {MOST_ROUNDS} elements", code="too-large")
         return most
     most = m.settings.loop
     m.assume(m.terms.apply(Op.LE, size, build.const(most)), loop=True)

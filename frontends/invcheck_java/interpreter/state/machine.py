@@ -19,6 +19,7 @@ from invcheck_ir.source import Diagnostic, Span, UnreadableError
 from invcheck_ir.statements import SqlReader
 from invcheck_ir.values import Type
 from invcheck_ir.width import Capacity
+from invcheck_java.accounting.account import harmless_hint
 from invcheck_java.index.classes import Classes, JavaClass, Kind, Method, name_of
 from invcheck_java.index.settings import Settings
 from invcheck_java.interpreter.program.terms import Terms
@@ -130,6 +131,8 @@ class Machine:
         self.statements = 0  # Of SQL, emitted so far.
         self.left_out: Expr = FALSE  # The runs that a loop's bound leaves out.
         self.always_throws: str | None = None  # The exception that ends the last path, if no path returns.
+        self.locks_held = 0  # The monitors and locks of the process that the running code is inside.
+        self.messages_open = 0  # How many messages the running code is nested in.
         self.dropped: Span | None = None  # The latest expression that stood as a statement.
         self.cut_off: set[Method] = set()  # The bounded methods whose deeper runs were left out.
         self.guard: Expr = TRUE
@@ -145,7 +148,7 @@ class Machine:
         self.optional: set[str] = set()  # The names of queries that are dropped if nothing reads their results.
         self.first_row_only: set[str] = set()  # The names of queries of which the code has seen no other row.
         self.rounds: tuple[Round, ...] = ()  # The current round of each loop that is running.
-        self.last_checks: dict[Hashable, Action] = {}  # They run at the end, and only warn.
+        self.last_checks: dict[Hashable, Action] = {}  # They run at the end of the request.
         self.serial = count(1)
         self.journal: list[tuple[Slot[Any], Any]] = []
         self.singletons: dict[Hashable, Any] = {}
@@ -176,11 +179,16 @@ class Machine:
 
     # What the report says.
 
+    @property
+    def way_out(self) -> str:
+        """The hint for a gap in the running method."""
+        return harmless_hint(str(self.stack[-1].method if self.stack else self.entry))
+
     def unreadable(
-        self, message: str, hint: str, code: str = "unsupported-java", writes: frozenset[str] | None = None
+        self, message: str, hint: str = "", code: str = "unsupported-java", writes: frozenset[str] | None = None
     ) -> NoReturn:
         """Give up on the current expression, which becomes a gap that may write these tables, or any."""
-        raise UnreadableError(Diagnostic(code, message, self.span, hint), writes)
+        raise UnreadableError(Diagnostic(code, message, self.span, hint or self.way_out), writes)
 
     def gap(self, error: UnreadableError, steers: bool = True, passable: bool = True) -> Unknown:
         """Record code that was not read, and give a value to go on with. `Gap` explains the flags."""

@@ -21,8 +21,7 @@ if TYPE_CHECKING:
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-_CLAIMS = ("annotations", "settings", "callbacks")
-_TABLES = ("methods", "statics", "constants", "parents", "providers", "shapes")
+_TABLES = ("methods", "statics", "providers", "shapes")
 
 
 class UnmodelledError(Exception):
@@ -96,7 +95,9 @@ class Models:
             self._include(models)
 
     def _include(self, other: Models) -> None:
-        for name in (*_CLAIMS, *_TABLES):
+        for name in _TABLES:
+            getattr(self, name).update(getattr(other, name))
+        for name in ("annotations", "settings", "callbacks", "constants", "parents"):
             getattr(self, name).update(getattr(other, name))
         for kind, packages in other.homes.items():
             self.homes[kind] = (*self.homes.get(kind, ()), *packages)
@@ -165,10 +166,18 @@ def _registering(
 ) -> Callable[[_Function], _Function]:
     def register(model: _Function) -> _Function:
         for kind in types:
-            table.update(dict.fromkeys([(kind, name) for name in names.split()] if names else [kind], adapt(model)))
+            keys: list[Any] = [(kind, name) for name in names.split()] if names else [kind]
+            _add(table, dict.fromkeys(keys, adapt(model)))
         return model
 
     return register
+
+
+def _add(table: dict[Any, Any], more: dict[Any, Any]) -> None:
+    """One table may be included twice, but no model may silently replace another."""
+    if twice := [key for key in table.keys() & more.keys() if table[key] is not more[key]]:
+        raise ValueError(f"there are two models for {twice[0]}")
+    table.update(more)
 
 
 class Extension:

@@ -8,7 +8,9 @@ from invcheck_java.libraries.jdk import (
     collections,
     collectors,
     concurrency,
+    formats,
     guava,
+    helpers,
     iterators,
     lang,
     maps,
@@ -17,8 +19,10 @@ from invcheck_java.libraries.jdk import (
     streams,
     strings,
     times,
+    vavr,
 )
 
-_JAVA_LANG = (calendars, concurrency, lang, numbers, strings, times)
-_JAVA_UTIL = (algorithms, arrays, collections, collectors, guava, iterators, maps, ordering, streams)
-JDK = Models(*(module.MODELS for module in (*_JAVA_LANG, *_JAVA_UTIL)))
+_JAVA_LANG = (calendars, concurrency, formats, lang, numbers, strings, times)
+_JAVA_UTIL = (algorithms, arrays, collections, collectors, iterators, maps, ordering, streams)
+_HELPERS = (guava, helpers, vavr)
+JDK = Models(*(module.MODELS for module in (*_JAVA_LANG, *_JAVA_UTIL, *_HELPERS)))

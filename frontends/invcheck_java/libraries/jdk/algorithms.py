@@ -143,7 +143,7 @@ class _Copy(Collection):
     """It stands for a live view, and so cannot be changed."""
 
     def replace(self, m: Machine, entries: Entries) -> None:
-        m.unreadable("changing a collection through a view of it is not modelled", "change the collection itself")
+        m.unreadable("changing a collection through a view of it is not modelled")
 
     def settle(self, m: Machine) -> None:
         m.store(self.held, self.entries(m))

@@ -258,7 +258,7 @@ class Snapshot(Slot[Entries]):
     @property
     def content(self) -> Entries:
         if self._source.content is not self._seen:
-            self._m.unreadable("reading a view after its source has changed is not modelled", "take the view again")
+            self._m.unreadable("reading a view after its source has changed is not modelled")
         return self._content
 
     @content.setter

@@ -44,7 +44,7 @@ def _collect_into(call: Call, stream: Stream) -> Value:
 
 def _collect(m: Machine, collector: Value, entries: Entries) -> Value:
     if not isinstance(collector, _Collector):
-        m.unreadable("this collector is not modelled", "use a loop", "unmodelled-method")
+        m.unreadable("this collector is not modelled", code="unmodelled-method")
     call, name, source = collector.call, collector.call.name, stream_of(m, entries)
     if name.endswith(("List", "Set")):
         return filled(m, "HashSet" if name.endswith("Set") else "ArrayList", entries, "Unmodifiable" in name)

@@ -72,11 +72,20 @@ def _equals(call: Call, receiver: Scalar | Object) -> Value:
         if None not in (receiver.scale, other.scale) and receiver.scale != other.scale:
             m.warn("decimal-scale", "these are never equal, since their scales differ", "use compareTo")
             return FALSE
+        equal = m.terms.apply(Op.EQ, receiver.term, other.term)
         if receiver.kind == "BigDecimal" and None in (receiver.scale, other.scale):
-            m.note("decimal-scale", "BigDecimal.equals is taken to ignore the scale", "use compareTo")
-        return m.terms.apply(Op.EQ, receiver.term, other.term)
+            return m.terms.and_(equal, m.terms.apply(Op.EQ, _scale_of(m, receiver), _scale_of(m, other)))
+        return equal
 
     return boolean(m.holds(call[0], same))
+
+
+def _scale_of(m: Machine, number: Scalar) -> Expr:
+    """A number from outside may be written with any number of zeros at its end."""
+    if number.scale is not None:
+        return const(number.scale)
+    scale = m.shared(("scale", number.term), lambda: Unknown("the scale of a BigDecimal", m.span, nullable=False))
+    return java.as_scalar(m, scale, "int").term
 
 
 def _same_class(first: Scalar, second: Scalar) -> bool:

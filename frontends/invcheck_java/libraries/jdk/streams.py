@@ -6,6 +6,9 @@ from functools import partial
 
 from invcheck_ir.build import const
 from invcheck_ir.expr import FALSE, TRUE, Op
+from invcheck_ir.program import Origin
+from invcheck_ir.source import Diagnostic, UnreadableError
+from invcheck_ir.values import Type
 from invcheck_java.interpreter import java, operators
 from invcheck_java.interpreter.program.terms import ZERO
 from invcheck_java.interpreter.state.machine import Machine
@@ -114,6 +117,8 @@ class Stream(Object):
 
     def __init__(self, push: Callable[[_Sink], Value | None], numbers: str = "int") -> None:
         self.push, self.numbers = push, numbers
+        self.sized: Stream | None = None  # An earlier stage that is known to have as many elements.
+        self.parallel = False
 
     def drain(self, m: Machine) -> Entries:
         result = Collection("ArrayList")
@@ -122,14 +127,22 @@ class Stream(Object):
 
 
 def stream_of(m: Machine, entries: Entries) -> Stream:
-    return Stream(partial(java.iterate, m, Collection("ArrayList", entries)))
+    return _over(m, Collection("ArrayList", entries))
+
+
+def _over(m: Machine, source: Value) -> Stream:
+    stream = Stream(partial(java.iterate, m, source))
+    stream.sized = stream
+    return stream
 
 
 @MODELS.method("Collection Optional", "stream parallelStream")
 def _stream(call: Call, source: Value) -> Value:
     if isinstance(source, Optional):
         return stream_of(call.m, [(call.terms.not_(call.m.is_null(source.value)), source.value)])
-    return Stream(partial(partial(java.iterate, call.m), source))
+    stream = _over(call.m, source)
+    stream.parallel = call.name == "parallelStream"
+    return stream
 
 
 @MODELS.static(_STREAMS, "of empty")
@@ -168,7 +181,7 @@ def _endless(call: Call) -> Value:
                     m.jump("break", label=push, when=m.terms.not_(java.satisfies(m, call[1], element)))
                 sink(boxed(element))
                 element = java.apply(m, call[0]) if call.name == "generate" else java.apply(m, call[-1], element)
-        m.unreadable("this stream has no known end", "use a loop", "too-large")
+        m.unreadable("this stream has no known end", code="too-large")
 
     return Stream(lambda sink: m.until(("break",), partial(push, sink), (push,)))
 
@@ -198,7 +211,22 @@ def _stage(call: Call, stream: Stream) -> Value:
             return java.invoke(m, result, "forEach", Closure(lambda inner: sink(inner[0]) or NULL))
         return sink(boxed(java.as_scalar(m, result, number) if numeric else element if call.name == "peek" else result))
 
-    return Stream(lambda sink: stream.push(partial(step, sink)), number if numeric else stream.numbers)
+    staged = Stream(lambda sink: stream.push(partial(step, sink)), number if numeric else stream.numbers)
+    staged.sized = None if call.name.startswith(("filter", "flatMap")) else stream.sized
+    staged.parallel = call.name == "parallel" or (stream.parallel and call.name != "sequential")
+    _leaves_the_thread(call, staged)
+    return staged
+
+
+def _leaves_the_thread(call: Call, stream: Stream) -> bool:
+    """Whether a stage writes on a pool's threads, outside the caller's transaction. That is a gap."""
+    stage = next(iter(call.arguments), None)
+    effects = stage.effects() if stream.parallel and isinstance(stage, Closure) and stage.effects else None
+    if effects is None or not (effects.tables or effects.unread):
+        return False
+    message = "a parallel stream writes on other threads, whose order and exceptions are not modelled"
+    call.m.gap(UnreadableError(Diagnostic("parallel-stream", message, call.m.span, call.m.way_out)))
+    return True
 
 
 @MODELS.method("Stream", "limit skip distinct")
@@ -254,7 +282,14 @@ def _sorted(call: Call, stream: Stream) -> Value:
 
 @MODELS.method("Stream", "forEach forEachOrdered")
 def _for_each(call: Call, stream: Stream) -> None:
-    stream.push(partial(partial(java.apply, call.m), call[0]))
+    m, run = call.m, partial(java.apply, call.m, call[0])
+
+    def on_any_thread(element: Value) -> None:
+        elsewhere = m.terms.truth(m.choose(Type.BOOL, Origin.RANDOM, "another thread takes this element"))
+        hand_over = partial(java.send, m, "a worker of the stream", partial(run, element), durable=False)
+        m.when(elsewhere, hand_over, partial(run, element))
+
+    stream.push(on_any_thread if _leaves_the_thread(call, stream) else run)
 
 
 @MODELS.method("Stream", "findFirst findAny anyMatch allMatch noneMatch")
@@ -298,6 +333,8 @@ def _sum(m: Machine, entries: Entries, kind: str) -> Scalar:
 
 @MODELS.method("Stream", "count sum average toList toArray reduce min max")
 def _finish(call: Call, stream: Stream) -> Value:
+    if call.name == "count" and stream.sized:  # The stages are not run when the source tells the size.
+        stream = stream.sized
     m, terms, entries = call.m, call.terms, stream.drain(call.m)
     count = terms.count(when for when, _ in entries)
     match call.name:

@@ -11,6 +11,7 @@ from invcheck_java.interpreter.program.terms import ZERO
 from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.interpreter.state.models import Call, Models, UnmodelledError
 from invcheck_java.interpreter.state.values import SCALARS, Closure, Object, Scalar, Value, boolean, integer
+from invcheck_java.libraries.jdk import formats
 
 MODELS = Models()
 _MODERN = "LocalDate LocalTime LocalDateTime Instant OffsetDateTime ZonedDateTime DateTime"  # The last is Joda's.
@@ -40,6 +41,9 @@ _CONVERSIONS = {
     "atStartOfDay": "LocalDateTime",
     "atZone": "ZonedDateTime",
     "atOffset": "OffsetDateTime",
+    "toZonedDateTime": "ZonedDateTime",
+    "withZoneSameInstant": "ZonedDateTime",
+    "withOffsetSameInstant": "OffsetDateTime",
 }
 
 
@@ -97,14 +101,12 @@ def times(call: Call, amount: Expr, unit: int) -> Expr:
     return amount if unit == 1 else call.terms.apply(Op.MUL, amount, const(unit))
 
 
-@MODELS.static(f"{_LEGACY} {_MODERN}", "valueOf from parse/1 ofInstant")
+@MODELS.static(f"{_LEGACY} {_MODERN}", "valueOf from ofInstant")
 def _convert_from(call: Call) -> Value:
     source = call.scalar(0)
-    term = call.terms.cast(source.term, SCALARS[str(call.kind)])
     if source.kind == "String":
-        failure = "DateTimeParseException" if call.name == "parse" else "IllegalArgumentException"
-        call.m.fail(failure, call.terms.apply(Op.IS_NULL, term))
-    return Scalar(term, call.kind)
+        return formats.parse(call.m, source.term, str(call.kind), "IllegalArgumentException")
+    return Scalar(call.terms.cast(source.term, SCALARS[str(call.kind)]), call.kind)
 
 
 @MODELS.static("LocalDate LocalDateTime LocalTime", "of/2 of/3 of/5 of/6")

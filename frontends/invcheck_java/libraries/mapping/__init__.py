@@ -5,7 +5,7 @@ from invcheck_java.interpreter import java
 from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.interpreter.state.models import Call, Extension, Models
 from invcheck_java.interpreter.state.values import Value
-from invcheck_java.libraries.mapping import beanutils, mapstruct, modelmapper
+from invcheck_java.libraries.mapping import beanutils, generated, mapstruct, modelmapper
 from invcheck_java.syntax import tree
 
 
@@ -17,7 +17,7 @@ class _Mapping(Extension):
         return java.component_of(m, kind) if isinstance(kind, JavaClass) and mapstruct.is_mapper(kind) else None
 
     def dispatch(self, call: Call) -> Value | None:
-        return mapstruct.implement(call)
+        return mapstruct.implement(call) or generated.dispatch(call)
 
 
 EXTENSION = _Mapping()

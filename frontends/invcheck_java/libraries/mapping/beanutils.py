@@ -40,7 +40,7 @@ def _set_option(call: Call, options: _CopyOptions) -> Value:
     if call.name in ("setIgnoreNullValue", "ignoreNullValue"):
         call.m.store(options.skips_null, not call.arguments or call.constant(0))
     elif call.name not in ("setIgnoreError", "ignoreError"):
-        call.m.unreadable(f"the option {call.name}() is not modelled", "copy the properties by hand")
+        call.m.unreadable(f"the option {call.name}() is not modelled")
     return options
 
 
@@ -91,7 +91,7 @@ def _copy_properties(call: Call) -> Value:
                 )
                 m.when(m.terms.not_(skipped), partial(transfer, origin, getters[name], destination, setter))
             elif name in getters and (apache or call.kind == "BeanUtil"):
-                m.unreadable(f"converting the property {name} is not modelled", "copy this property by hand")
+                m.unreadable(f"converting the property {name} is not modelled")
 
     def transfer(origin: Value, getter: Property, destination: Value, setter: Property) -> None:
         value = getter.read(m, origin)

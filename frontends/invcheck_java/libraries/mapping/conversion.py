@@ -7,7 +7,7 @@ from invcheck_ir.values import Type
 from invcheck_java.index.classes import JavaClass
 from invcheck_java.interpreter import java, operators
 from invcheck_java.interpreter.state.machine import Machine
-from invcheck_java.interpreter.state.values import NULL, Scalar, Value, scalar_type, string
+from invcheck_java.interpreter.state.values import NULL, Scalar, Unknown, Value, scalar_type, string
 from invcheck_java.libraries.jdk.collections import Collection
 from invcheck_java.libraries.mapping.properties import Property, Typed
 
@@ -27,7 +27,7 @@ class Converter(ABC):
 
     def convert(self, value: Value, source: Typed, target: Typed) -> Value:
         if self._depth >= _DEEPEST:
-            self.m.unreadable("this mapping follows a cycle of objects", "leave one direction of the cycle out")
+            return self.any_value(target)  # The objects go round in a cycle.
         self._depth += 1
         try:
             return self.m.when(self.m.is_null(value), lambda: NULL, partial(self._present, value, source, target))
@@ -54,11 +54,20 @@ class Converter(ABC):
             return result
         if source.fits(m, target):
             return value
+        if isinstance(value, Unknown) and source.kind == "Object":
+            return java.coerce(m, value, target.name, target.context)
         if target.bean and source.bean:
             return self.bean(value, source, target.bean)
         if scalar_type(source.kind) and (converted := convert_scalar(m, java.as_scalar(m, value), target)):
             return converted
-        return m.unreadable(f"mapping {source.name} to {target.name} is not modelled", "map this property by hand")
+        if target.bean and source.opaque:
+            return self.bean(value, source, target.bean)
+        return self.any_value(target)
+
+    def any_value(self, target: Typed) -> Value:
+        """What a conversion that is not modelled gives."""
+        unknown = Unknown(f"the mapped {target.name}", self.m.span, nullable=False)
+        return java.coerce(self.m, unknown, target.name, target.context)
 
 
 def convert_scalar(m: Machine, value: Scalar, target: Typed) -> Value | None:

@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NoReturn
 
+from invcheck_ir.expr import TRUE
+from invcheck_java.accounting.account import harmless_hint
 from invcheck_java.index.annotations import elements, flag, text
 from invcheck_java.index.classes import JavaClass, Kind, Method
 from invcheck_java.interpreter import java, overloads
@@ -15,6 +18,7 @@ from invcheck_java.interpreter.state.values import (
     NULL,
     ClassObject,
     Instance,
+    Unknown,
     Value,
     class_scope,
     default_value,
@@ -27,15 +31,15 @@ from invcheck_java.syntax import tree
 from invcheck_java.syntax.parser import parse_expression
 
 MODELS = Models()
-_UNMODELLED = (
-    *("BeforeMapping", "ObjectFactory", "Condition", "DecoratedWith", "InheritConfiguration"),
-    *("ValueMapping", "ValueMappings", "SubclassMapping", "IterableMapping", "MapMapping", "EnumMapping"),
-)
+_UNMODELLED = ("ObjectFactory", "Condition", "DecoratedWith", "ValueMapping", "ValueMappings", "SubclassMapping")
 _KNOWN_OPTIONS = {
     *("target", "source", "ignore", "constant", "defaultValue", "expression", "qualifiedByName", "ignoreByDefault"),
     *("componentModel", "uses", "imports", "injectionStrategy", "implementationName", "implementationPackage"),
-    *("nullValuePropertyMappingStrategy", "unmappedTargetPolicy", "unmappedSourcePolicy"),
+    *("nullValuePropertyMappingStrategy", "nullValueCheckStrategy", "unmappedTargetPolicy", "unmappedSourcePolicy"),
+    *("defaultExpression", "conditionExpression", "builder", "config", "dependsOn", "typeConversionPolicy"),
+    *("ignoreUnmappedSourceProperties", "suppressTimestampInGenerated"),
 }
+_ANY_VALUE = ("dateFormat", "numberFormat", "qualifiedBy", "resultType")  # With these, one property is unknown.
 _Source = tuple[Value, Typed]
 _Rules = Mapping[str, "_Rule"]  # By the path of the target property.
 
@@ -50,6 +54,9 @@ class _Rule:
     default: str | None = None
     expression: str | None = None
     qualifier: str | None = None
+    default_expression: str | None = None
+    condition: str | None = None
+    unknown: bool = False
 
 
 def is_mapper(kind: Kind) -> bool:
@@ -84,8 +91,17 @@ def _rules(method: Method) -> dict[str, _Rule]:
     for each in _annotations(method):
         if each.name == "Mapping":
             get = partial(text, each, method.owner)
-            options = map(get, ("constant", "defaultValue", "expression", "qualifiedByName"))
-            rules[get("target") or ""] = _Rule(get("source"), flag(each, method.owner, "ignore", False), *options)
+            rules[get("target") or ""] = _Rule(
+                get("source"),
+                flag(each, method.owner, "ignore", False),
+                get("constant"),
+                get("defaultValue"),
+                get("expression"),
+                get("qualifiedByName"),
+                get("defaultExpression"),
+                get("conditionExpression"),
+                any(key in each.arguments for key in _ANY_VALUE),
+            )
     return rules
 
 
@@ -98,6 +114,11 @@ class _Implementation(Converter):
             *(each for each in _annotations(method) if each.name == "BeanMapping"),
             *(each for each in mapper.cls.written.modifiers.annotations if each.name == "Mapper"),
         ]
+        shared = (
+            each for setting in self._settings for each in tree.find(elements(setting, "config"), tree.ClassLiteral)
+        )
+        for config in [mapper.cls.resolve(each.type.name) for each in shared]:
+            self._settings += config.written.modifiers.annotations if isinstance(config, JavaClass) else ()
 
     def run(self) -> Value:
         m, method = self.m, self._method
@@ -113,11 +134,15 @@ class _Implementation(Converter):
         holder, target = existing or (None, self._typed(method.declaration.result, method))
         if not target.bean:
             if holder or len(sources) != 1:
-                m.unreadable(f"the mapping {method} is not modelled", "write this method by hand")
+                self._refuse(f"the mapping {method}")
             return super().convert(*next(iter(sources.values())), target)
+        self._run_hooks("BeforeMapping", existing, list(sources.values()))
         absent = m.terms.and_(*(m.is_null(value) for value, _ in sources.values()))
         fill = partial(self._fill, sources, target.bean, self._own_rules(), holder)
         return m.when(absent, lambda: holder or NULL, lambda: self._after(fill(), target, list(sources.values())))
+
+    def _refuse(self, what: str) -> NoReturn:
+        self.m.unreadable(f"{what} is not modelled", harmless_hint(str(self._method)), writes=frozenset())
 
     def _typed(self, name: tree.TypeName, method: Method) -> Typed:
         return Typed(name, method.owner).seen_from(self._mapper.cls)
@@ -131,9 +156,9 @@ class _Implementation(Converter):
         unread = [f"@{each.name}" for each in (*own, *others) if each.name in _UNMODELLED]
         for each in own:
             if each.name in ("Mapping", "BeanMapping", "Mapper"):
-                unread += sorted(each.arguments.keys() - _KNOWN_OPTIONS)
+                unread += sorted(each.arguments.keys() - _KNOWN_OPTIONS - set(_ANY_VALUE))
         if unread:
-            self.m.unreadable(f"MapStruct's {unread[0]} is not modelled", f"write {self._method} by hand")
+            self._refuse(f"MapStruct's {unread[0]}")
 
     def _own_rules(self) -> _Rules:
         method, inherited = self._method, {}
@@ -144,21 +169,36 @@ class _Implementation(Converter):
             ):
                 if rule.source or rule.ignore:
                     inherited[rule.source or target] = _Rule(target, rule.ignore)
+        if method.declaration.modifiers.annotation("InheritConfiguration"):
+            types = {each.type for each in method.declaration.parameters} | {method.declaration.result}
+            alike = (each for each in self._methods if each.declaration.parameters and set(_signature(each)) <= types)
+            inherited |= {target: rule for each in alike for target, rule in _rules(each).items()}
         return inherited | _rules(method)
 
     def _after(self, result: Value, target: Typed, sources: Sequence[_Source]) -> Value:
-        """Call the `@AfterMapping` methods whose parameters can all be supplied."""
-        for hook in (each for each in self._methods if each.declaration.modifiers.annotation("AfterMapping")):
+        if target.bean and self._builder(target.bean) and any(map(_takes_builder, self._methods)):
+            self._refuse("@AfterMapping with a builder")
+        self._run_hooks("AfterMapping", (result, target), sources)
+        return result
+
+    def _run_hooks(self, mark: str, target: _Source | None, sources: Sequence[_Source]) -> None:
+        """Call the methods with an annotation whose parameters can all be supplied."""
+        for hook in (each for each in self._methods if each.declaration.modifiers.annotation(mark)):
             arguments: list[Value] = []
             for parameter in hook.declaration.parameters:
                 wanted, is_target = self._typed(parameter.type, hook), parameter.modifiers.annotation("MappingTarget")
-                if is_target and target.bean and _builder_method(target.bean):
-                    self.m.unreadable("@AfterMapping with a builder is not modelled", f"write {self._method} by hand")
-                offered = [(result, target)] if is_target else sources
+                if is_target and target is None:
+                    self._refuse(f"the target of {hook}")
+                offered = list(filter(None, [target])) if is_target else sources
                 arguments += [value for value, typed in offered if typed.fits(self.m, wanted)][:1]
             if len(arguments) == len(hook.declaration.parameters):
                 java.call_method(self.m, hook, self._mapper, arguments)
-        return result
+
+    def _builder(self, cls: JavaClass) -> Method | None:
+        options = (each for setting in self._settings for each in elements(setting, "builder"))
+        if any(isinstance(each, tree.Annotation) and flag(each, cls, "disableBuilder", False) for each in options):
+            return None
+        return next((each for each in cls.methods if each.static and each.declaration.name == "builder"), None)
 
     # Objects.
 
@@ -166,7 +206,7 @@ class _Implementation(Converter):
         return self._fill({"": (value, source)}, target, {}, None)
 
     def _fill(self, sources: Mapping[str, _Source], cls: JavaClass, rules: _Rules, existing: Value | None) -> Value:
-        m, builder = self.m, None if existing else _builder_method(cls)
+        m, builder = self.m, None if existing else self._builder(cls)
         constructor = None if existing or builder else properties.needed_constructor(cls)
         given = properties.parameters(constructor) if constructor else {}
         arguments = []
@@ -176,13 +216,16 @@ class _Implementation(Converter):
         holder = existing or (java.call_method(m, builder, None, ()) if builder else java.construct(m, cls, arguments))
         filled = holder.cls if builder and isinstance(holder, Instance) else cls
         skip_null = existing is not None and self._setting("nullValuePropertyMappingStrategy") == "IGNORE"
+        skip_null |= self._setting("nullValueCheckStrategy") == "ALWAYS" and existing is None
         for name, setter in (properties.fields(filled, True) | properties.writable(filled, fluent=True)).items():
             if name not in given and (found := self._property(sources, rules, name, setter.type)):
                 if existing and setter.type.bean and not self._is_shared(sources, name, setter):
-                    m.unreadable(f"updating the nested object {name} is not modelled", f"write {self._method} by hand")
+                    self._refuse(f"updating the nested object {name}")
                 # A new object keeps the collection that it was born with.
                 keeps = not existing and "Iterable" in m.lineage(setter.type.kind)
-                self.assign(holder, setter, found, skip_null or keeps)
+                condition = rules[name].condition if name in rules else None
+                wanted_here = java.as_condition(m, self._evaluate(condition)) if condition else TRUE
+                m.when(wanted_here, partial(self.assign, holder, setter, found, skip_null or keeps))
         return java.invoke(m, holder, "build") if builder else holder
 
     def _is_shared(self, sources: Mapping[str, _Source], name: str, setter: Property) -> bool:
@@ -196,20 +239,22 @@ class _Implementation(Converter):
         if nested and target.bean:
             return self._nested(sources, nested, name, target.bean)
         if "." in rules:
-            m.unreadable('the target "." is not modelled', f"write {self._method} by hand")
+            self._refuse('the target "."')
         if rule.expression:
             return self._evaluate(rule.expression)
         if rule.constant is not None:
             return self._literal(rule.constant, target)
         found = None if rule.ignore else self._find(sources, rule.source or name)
         if found is None:
-            if rule.source and not rule.ignore:
-                m.unreadable(f"the source property {rule.source} was not found", "check that the code compiles")
-            return None
-        convert = partial(self.convert, *found, target, rule.qualifier)
-        if rule.default is None:
-            return convert()
-        return m.when(m.is_null(found[0]), partial(self._literal, rule.default, target), convert)
+            return self.any_value(target) if rule.source and not rule.ignore else None
+        convert = (
+            partial(self.any_value, target) if rule.unknown else partial(self.convert, *found, target, rule.qualifier)
+        )
+        if rule.default_expression:
+            return m.when(m.is_null(found[0]), partial(self._evaluate, rule.default_expression), convert)
+        if rule.default is not None:
+            return m.when(m.is_null(found[0]), partial(self._literal, rule.default, target), convert)
+        return m.when(m.is_null(found[0]), lambda: NULL, convert) if rule.unknown else convert()
 
     def _nested(self, sources: Mapping[str, _Source], rules: _Rules, name: str, cls: JavaClass) -> Value:
         """An object for targets such as "customer.id". Its other properties come from a source of the same name."""
@@ -229,6 +274,8 @@ class _Implementation(Converter):
         value, typed = source
         for step in steps:
             cls = typed.bean
+            if typed.opaque:  # Its class has no source, so it may have any property.
+                return Unknown(f"{typed.name}.{step}", self.m.span), Typed(tree.OBJECT, typed.context)
             getter = (properties.fields(cls, True) | properties.readable(cls)).get(step) if cls else None
             if getter is None:
                 return None
@@ -256,16 +303,14 @@ class _Implementation(Converter):
         used = (cls.resolve(each.type.name) for each in literals if isinstance(each, tree.ClassLiteral))
         for owner in (cls, *used):
             if not isinstance(owner, JavaClass):
-                self.m.unreadable(
-                    f"the source of {owner}, which {cls.name} uses, is missing", "add it to the app folder"
-                )
+                continue  # What it would have converted is then an unknown value.
             methods = [each for parent in owner.lineage for each in parent.methods if _name(each) == qualifier]
             for method in self._between(methods, source, target, owner):
                 return java.invoke(
                     self.m, java.component_of(self.m, owner), method.declaration.name, value, declared=[source.kind]
                 )
         if qualifier:
-            self.m.unreadable(f"no method named {qualifier} maps {source.name}", f"write {self._method} by hand")
+            return self.any_value(target)
         return super().convert(value, source, target)
 
     def _between(
@@ -292,5 +337,6 @@ def _name(method: Method) -> str | None:
     return text(named, method.owner) if named else None
 
 
-def _builder_method(cls: JavaClass) -> Method | None:
-    return next((each for each in cls.methods if each.static and each.declaration.name == "builder"), None)
+def _takes_builder(hook: Method) -> bool:
+    targets = (each for each in hook.declaration.parameters if each.modifiers.annotation("MappingTarget"))
+    return hook.declaration.body is not None and any(each.type.simple.endswith("Builder") for each in targets)

@@ -85,7 +85,7 @@ def _configure(call: Call, mapper: _ModelMapper) -> Value:
     elif call.name == "setFieldAccessLevel":
         call.m.store(mapper.private_fields, call.constant(0) == "PRIVATE")
     elif call.name not in ("getConfiguration", "setAmbiguityIgnored", "setFieldMatchingEnabled", "validate"):
-        call.m.unreadable(f"ModelMapper's {call.name}() is not modelled", "map these objects by hand")
+        call.m.unreadable(f"ModelMapper's {call.name}() is not modelled")
     return mapper
 
 
@@ -100,6 +100,6 @@ def _map(call: Call, mapper: _ModelMapper) -> Value:
             return mapping.fill(source, source.cls, into)
         if isinstance(source, Instance) and isinstance(into, ClassObject) and isinstance(into.named, JavaClass):
             return mapping.bean(source, type_of(source.cls), into.named)
-        return m.unreadable("ModelMapper is modelled only between the application's classes", "map this by hand")
+        return m.unreadable("ModelMapper is modelled only between the application's classes")
 
     return m.each(call[0], lambda source: m.each(target, partial(run, source)))

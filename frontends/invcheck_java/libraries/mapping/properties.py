@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
+from invcheck_java.accounting.known import Reach
+from invcheck_java.accounting.summaries import summaries
 from invcheck_java.index.classes import Field, JavaClass, Kind, Method
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.state.machine import Machine
@@ -38,6 +40,12 @@ class Typed:
     def argument(self, index: int = 0) -> Typed:
         """An array's element, or a type argument."""
         return Typed(self.name.array(-1) if self.name.dimensions else self.name.argument(index), self.context)
+
+    @property
+    def opaque(self) -> bool:
+        """Whether it is a class of an unknown library, or a generated one whose source is not at hand."""
+        known = summaries(self.context.index).program.known
+        return isinstance(self.kind, str) and known.reach(self.name.name, self.context) is Reach.UNKNOWN
 
     def fits(self, m: Machine, wanted: Typed) -> bool:
         """Whether a value of this type can be assigned to the other."""

@@ -1,5 +1,6 @@
 import pytest
 
+from harness.real.stacks import PROXIES
 from support.java import gaps_of, lower_all, printed, printed_by_jvm
 
 BEANS = """
@@ -31,7 +32,7 @@ def test_copy_properties(body):
 
 
 def test_spring_itself_agrees(tmp_path):
-    jars = "lombok.jar", "spring3-beans.jar", "spring3-core.jar", "commons-logging.jar"
+    jars = PROXIES.jars()
     assert printed_by_jvm(tmp_path, SPRING, COPIES, *jars) == list(COPIES.values())
 
 
@@ -102,10 +103,8 @@ def test_mapstruct(body, expected):
     assert printed(MAPSTRUCT, body) == expected
 
 
-def test_mapstruct_option_without_a_model_is_a_gap():
-    assert gaps_of(MAPSTRUCT, 'return "" + Orders.M.formatted(new Customer());') == [
-        "MapStruct's numberFormat is not modelled"
-    ]
+def test_a_mapstruct_format_leaves_one_property_unknown():
+    assert gaps_of(MAPSTRUCT, 'return "" + Orders.M.formatted(new Customer());') == []
 
 
 MODEL_MAPPER = f"import lombok.*; import org.modelmapper.*; {BEANS} @Data class Form {{ Long customerId = 3L; }}"

@@ -1,0 +1,197 @@
+"""However an unguarded write is added to a correct application, the verdict is never clean."""
+
+import json
+
+import pytest
+
+from invcheck import Status, analyze
+
+IMPORTS = """package shop;
+import java.sql.*; import java.util.*; import java.util.concurrent.*; import java.util.function.*;
+import javax.sql.DataSource; import jakarta.annotation.*; import org.springframework.beans.factory.annotation.Autowired;
+import org.springframework.context.annotation.Bean; import org.springframework.jdbc.core.JdbcTemplate;
+import org.springframework.stereotype.Component; import org.springframework.web.bind.annotation.*;
+"""
+SPRING = """@RestController class Shop { @Autowired JdbcTemplate jdbc;
+    @PostMapping("/take") public void take(@RequestParam long id) {
+        jdbc.update("UPDATE stock SET qty = qty - 1 WHERE id = ? AND qty > 0", id); } }"""
+PLAIN = """public class Shop { private Connection c; public void take(int id) throws SQLException {
+    c.createStatement().executeUpdate("UPDATE stock SET qty = qty - 1 WHERE qty > 0 AND id = " + id); } }"""
+SQL = '"UPDATE stock SET qty = qty - 1"'
+WRITE = f"jdbc.update({SQL});"
+DIRECT = f'try {{ DriverManager.getConnection("u").createStatement().executeUpdate({SQL}); }} catch (Exception e) {{ }}'
+
+
+def bean(members, imports="", head="@Component class Extra"):
+    names = "".join(f"import {each};" for each in imports.split())
+    return {"Extra.java": f"{IMPORTS}{names} {head} {{ @Autowired JdbcTemplate jdbc; {members} }}"}
+
+
+def endpoint(body, members="", imports="", mark=""):
+    handler = f'{mark} @PostMapping("/extra") public void extra() throws Exception {{ {body} }}'
+    return bean(f"{members} {handler}", imports, "@RestController class Extra")
+
+
+def overriding(supertype, method, verb="implements", mark="@Component"):
+    return bean(f"{method} {{ {WRITE} }}", supertype, f"{mark} class Extra {verb} {supertype.rpartition('.')[2]}")
+
+
+def marked(annotation, parameters=""):
+    return bean(f"@{annotation.rpartition('.')[2]} public void act({parameters}) {{ {WRITE} }}", annotation)
+
+
+def other_language(suffix):
+    return {
+        f"Extra.{suffix}": f"package shop\nclass Extra(val jdbc: JdbcTemplate) {{ fun act() = jdbc.update({SQL}) }}"
+    }
+
+
+IN_SPRING = {
+    "an endpoint": endpoint(WRITE),
+    "a servlet": overriding(
+        "jakarta.servlet.http.HttpServlet", "protected void doPost(Object a, Object b)", "extends", ""
+    ),
+    "a session listener": overriding(
+        "jakarta.servlet.http.HttpSessionListener", "public void sessionDestroyed(Object e)"
+    ),
+    "a runner": overriding("org.springframework.boot.CommandLineRunner", "public void run(String... a)"),
+    "a lifecycle": overriding("org.springframework.context.SmartLifecycle", "@Override public void start()"),
+    "an unknown interface": overriding("com.acme.jobs.Nightly", "@Override public void perform()"),
+    "an unknown superclass": overriding("com.acme.jobs.Worker", "protected void work()", "extends"),
+    "a web socket": overriding(
+        "org.springframework.web.socket.WebSocketHandler", "public void handleMessage(Object m)"
+    ),
+    "a login handler": overriding(
+        "org.springframework.security.web.authentication.AuthenticationSuccessHandler",
+        "public void onAuthenticationSuccess(Object request)",
+    ),
+    "a filter": overriding("jakarta.servlet.Filter", "public void doFilter(Object a, Object b, Object chain)"),
+    "another scheduler": marked("org.jobrunr.jobs.annotations.Recurring"),
+    "an unknown trigger": marked("com.acme.jobs.Every"),
+    "a command handler": marked("org.axonframework.commandhandling.CommandHandler", "String command"),
+    "an actuator": marked("org.springframework.boot.actuate.endpoint.annotation.WriteOperation"),
+    "a shell command": marked("org.springframework.shell.standard.ShellMethod"),
+    "start-up": marked("jakarta.annotation.PostConstruct"),
+    "shutdown": marked("jakarta.annotation.PreDestroy"),
+    "a library's event": marked(
+        "org.springframework.context.event.EventListener", "org.springframework.context.event.ContextClosedEvent e"
+    ),
+    "an exposed class": bean(f"public void act() {{ {WRITE} }}", "com.acme.rpc.Remote", "@Remote class Extra"),
+    "a lambda bean": bean(f"@Bean com.acme.jobs.Task task() {{ return () -> {{ {WRITE} }}; }}"),
+    "a thread from a constructor": bean(f"Extra() {{ new Thread(() -> {{ {WRITE} }}).start(); }}"),
+    "a timer from a static block": bean(
+        f"static {{ new Timer().schedule(new TimerTask() {{ public void run() {{ {DIRECT} }} }}, 9); }}"
+    ),
+    "a bean's name in XML": bean(f"public void sweep() {{ {WRITE} }}")
+    | {"jobs.xml": '<beans><bean id="e" class="shop.Extra"/><task:scheduled ref="e" method="sweep"/></beans>'},
+    "Kotlin": other_language("kt"),
+    "Groovy": other_language("groovy"),
+    "Scala": other_language("scala"),
+    "a file that does not parse": bean(f"@PostConstruct void act() {{ {WRITE} # }}"),
+    "a bean with no source": endpoint("ledger.debit(1);", "@Autowired Ledger ledger;", "com.acme.Ledger"),
+    "a namesake of a meter": endpoint("counter.increment();", "@Autowired Counter counter;", "com.acme.Counter"),
+    "a static call with no source": endpoint("Ledger.debit(1);", "", "com.acme.Ledger"),
+    "an annotation with no source": endpoint("", "", "com.acme.Charged", "@Charged"),
+    "a namesake of a cache annotation": endpoint("", "", "com.acme.CacheEvict", "@CacheEvict"),
+    "a template handed away": endpoint("new Tool().use(jdbc);", "", "com.acme.Tool"),
+    "a lambda handed away": endpoint(f"new Tool().later((a, b) -> {{ {WRITE} }});", "", "com.acme.Tool"),
+    "an object handed away": endpoint(
+        f"new Tool().later(new Runnable() {{ public void run() {{ {WRITE} }} }});", "", "com.acme.Tool"
+    ),
+    "a lambda in a field": endpoint("act.run();", f"final Runnable act = () -> {{ {WRITE} }};"),
+    "a lambda in a map": endpoint(
+        'acts.get("a").run();', f'Map<String, Runnable> acts = Map.of("a", () -> {{ {WRITE} }});'
+    ),
+    "a method reference": endpoint("List.of(1).forEach(this::act);", f"void act(int n) {{ {WRITE} }}"),
+    "reflection": endpoint('getClass().getMethod("a" + "ct").invoke(this);', f"public void act() {{ {WRITE} }}"),
+    "a closing resource": endpoint(
+        "try (var r = new R()) { }", f"class R implements AutoCloseable {{ public void close() {{ {WRITE} }} }}"
+    ),
+    "a text's conversion": endpoint('String s = "" + this;', f'public String toString() {{ {WRITE} return ""; }}'),
+    "SQL from the configuration": endpoint('jdbc.update(System.getenv("SQL"));'),
+    "a stored procedure": endpoint('jdbc.execute("CALL drain()");'),
+    "a stored function": endpoint('jdbc.queryForObject("SELECT drain()", Integer.class);'),
+    "past the loop bound": endpoint(f"int n = 0; while (Math.random() < 0.5) n++; if (n > 5) {WRITE}"),
+    "a method that is too large": endpoint("act();", f"void act() {{ for (int i = 0; i < 5000; i++) {WRITE} }}"),
+    "the reply": endpoint(
+        "", f'@GetMapping("/x") public String x() {{ return "" + y(); }} int y() {{ {WRITE} return 1; }}'
+    ),
+    "an aspect on a namesake": endpoint("", mark="@Retry")
+    | {
+        "Retry.java": "package shop; @interface Retry { }",
+        "Advice.java": IMPORTS + "import org.aspectj.lang.annotation.*; @Aspect @Component class Advice {"
+        f'@Autowired JdbcTemplate jdbc; @Before("@annotation(shop.Retry)") public void act() {{ {WRITE} }} }}',
+    },
+    "a setting": {"application.properties": "spring.jpa.properties.hibernate.session_factory.statement_inspector=x.Y"},
+}
+IN_PLAIN_CODE = {
+    "main": {"Job.java": f"import java.sql.*; class Job {{ public static void main(String[] a) {{ {DIRECT} }} }}"},
+    "a protected callback": {
+        "Job.java": f"import java.sql.*; class Job extends Task {{ protected void go() {{ {DIRECT} }} }}"
+    },
+    "Kotlin": other_language("kt"),
+}
+
+
+def status(folder, shop, files, **manifest):
+    rule = {"name": "stock", "kind": "absolute", "rule": "stock.qty >= 0"}
+    manifest |= {"database": "postgres", "services": {"shop": {}}, "invariants": [rule], "bounds": {"requests": 1}}
+    schema = "CREATE TABLE stock (id INT PRIMARY KEY, qty INT NOT NULL); CREATE TABLE note (text TEXT);"
+    for name, text in (
+        {"Shop.java": shop, "schema.sql": schema, "invcheck.json": json.dumps(manifest)} | files
+    ).items():
+        (folder / name).write_text(text)
+    return analyze(folder, jobs=1).verdicts[0].status
+
+
+CLEAN = (Status.HOLDS, Status.PROVED)
+
+
+@pytest.mark.parametrize("way", IN_SPRING)
+def test_a_write_in_spring_code_is_never_missed(tmp_path, way):
+    assert status(tmp_path, IMPORTS + SPRING, IN_SPRING[way]) not in CLEAN
+
+
+@pytest.mark.parametrize("way", IN_PLAIN_CODE)
+def test_a_write_in_plain_code_is_never_missed(tmp_path, way):
+    assert status(tmp_path, "import java.sql.*;" + PLAIN, IN_PLAIN_CODE[way]) not in CLEAN
+
+
+HARMLESS = {
+    "nothing": {},
+    "a method that nothing can call": bean(f"public void act() {{ {WRITE} }}"),
+    "a writer of another table": bean(
+        """@Recurring public void act() { jdbc.update("INSERT INTO note VALUES ('a')"); }""", "org.jobrunr.Recurring"
+    ),
+    "a gap that writes another table": endpoint(
+        """new Tool().later((a, b) -> jdbc.update("INSERT INTO note VALUES ('a')"));""", "", "com.acme.Tool"
+    ),
+    "the user from an unknown library": endpoint(
+        'jdbc.update("UPDATE stock SET qty = 0 WHERE id = ?", who.getUserId());', "@Autowired Who who;", "com.acme.Who"
+    ),
+    "a known client": endpoint('s3.putObject("a");', "@Autowired MinioClient s3;", "io.minio.MinioClient"),
+    "documentation": endpoint("", "", "io.swagger.v3.oas.annotations.Operation", "@Operation"),
+    "Kotlin that keeps away": {"Money.kt": "package shop\ndata class Money(val cents: Long)"},
+    "a pool's size": {"application.properties": "spring.datasource.hikari.maximum-pool-size=5"},
+}
+
+
+@pytest.mark.parametrize("addition", HARMLESS)
+def test_what_cannot_break_the_rule_leaves_the_verdict_clean(tmp_path, addition):
+    assert status(tmp_path, IMPORTS + SPRING, HARMLESS[addition]) in CLEAN
+
+
+@pytest.mark.parametrize(
+    ("way", "name"),
+    [
+        ("a bean with no source", "Ledger.debit"),
+        ("a static call with no source", "Ledger.debit"),
+        ("an annotation with no source", "Charged.*"),
+        ("a lambda handed away", "Tool.later"),
+        ("a bean's name in XML", "Extra.sweep"),
+        ("Kotlin", "Extra.*"),
+        ("a setting", "spring.jpa.properties.hibernate.session_factory.statement_inspector"),
+    ],
+)
+def test_the_manifest_can_lift_a_gap(tmp_path, way, name):
+    assert status(tmp_path, IMPORTS + SPRING, IN_SPRING[way], harmless=[name]) in CLEAN

@@ -1,0 +1,120 @@
+"""What the summaries say of an entry point, and how they keep a gap local."""
+
+import pytest
+
+from invcheck_ir.program import Choose, executions
+from invcheck_ir.schema import Dialect
+from invcheck_java import Codebase, Settings
+from invcheck_sql import Reader, read_schema
+
+CATALOG = read_schema(
+    {"s.sql": "".join(f"CREATE TABLE {t} (id INT PRIMARY KEY, n INT);" for t in "abc")}, Dialect.GENERIC
+)
+READER = Reader(CATALOG, Dialect.GENERIC)
+HEAD = """package shop; import java.util.*; import com.acme.Tool; import org.springframework.jdbc.core.JdbcTemplate;
+import org.springframework.web.bind.annotation.*; import org.springframework.stereotype.*;
+import org.springframework.beans.factory.annotation.Autowired;"""
+
+
+def write(table, value="1"):
+    return f'jdbc.update("UPDATE {table} SET n = ?", {value});'
+
+
+def codebase(body, members="", others=""):
+    handler = f"@PostMapping public Object f(@RequestParam int n, @RequestParam String s) {{ {body} }}"
+    shop = f"@RestController class Shop {{ @Autowired JdbcTemplate jdbc; {members} {handler} }}"
+    return Codebase({"Shop.java": HEAD + shop + others}, Settings())
+
+
+def effects(*source):
+    code = codebase(*source)
+    return code.effects(code.discover()["Shop.f"], CATALOG.tables, READER)
+
+
+def lowered(*source):
+    code = codebase(*source)
+    return code.lower(code.discover()["Shop.f"], CATALOG.tables, READER, lambda _: 2)
+
+
+STEPS = f"""interface Step {{ void go(); }}
+    @Component class A implements Step {{ @Autowired JdbcTemplate jdbc; public void go() {{ {write("a")} }} }}
+    @Component class B implements Step {{ @Autowired JdbcTemplate jdbc; public void go() {{ {write("b")} }} }}
+    @Component class C {{ @Autowired JdbcTemplate jdbc; public void go() {{ {write("c")} }} }}"""
+
+
+@pytest.mark.parametrize(
+    ("body", "tables"),
+    [
+        ('jdbc.queryForList("SELECT * FROM a FOR UPDATE");', ""),
+        ('String q = "DELETE FROM a"; if (n > 0) q += " WHERE id = " + n; jdbc.update(q);', "a"),
+        ('jdbc.update(n > 0 ? SQL : "INSERT INTO b (id) SELECT id FROM c");', "ab"),
+        ('var q = new StringBuilder("UPDATE "); q.append("c SET n = ").append(n); jdbc.update(q.toString());', "c"),
+        ('jdbc.update("DELETE FROM " + s);', None),
+        ("steps.get(s).forEach(step -> step.go());", "ab"),
+        ("steps.values().stream().flatMap(List::stream).forEach(Step::go);", "ab"),
+        ("Tool.find(s, C.class).go();", "c"),
+    ],
+)
+def test_the_tables_that_an_entry_point_may_write(body, tables):
+    members = 'static final String SQL = "UPDATE a " + "SET n = 0"; Map<String, List<Step>> steps;'
+    assert effects(body, members, STEPS).writes == (None if tables is None else set(tables))
+
+
+def test_a_locking_read_is_told_from_a_plain_one():
+    assert effects('jdbc.queryForList("SELECT * FROM a FOR UPDATE");').locks
+    assert not effects('jdbc.queryForList("SELECT * FROM a");').locks
+
+
+UNREADABLE = "var l = new ArrayList<>(List.of(n, 1)); Collections.rotate(l, 1);"
+
+
+def test_a_method_that_only_computes_and_cannot_be_read_gives_an_unknown_value():
+    f = lowered(write("a", "fee(n)"), f"int fee(int n) {{ {UNREADABLE} return l.get(0); }}")
+    assert [(gap.writes, gap.steers) for gap in f.gaps] == [(set(), False)]
+    assert {"Shop.fee()", f.gaps[0].label} <= {each.label for each in f.body if isinstance(each, Choose)}
+
+
+def test_such_a_check_may_also_throw():
+    f = lowered(f"check(n); {write('a')}", f"void check(int n) {{ {UNREADABLE} if (l.get(0) < 0) throw new Error(); }}")
+    assert "Shop.check() throws" in [each.label for each in f.body if isinstance(each, Choose)]
+
+
+def test_a_gap_among_writes_steers_them_and_writes_no_other_table():
+    (gap,) = lowered(UNREADABLE + write("a", "l.get(0)")).gaps
+    assert (gap.writes, gap.steers, gap.passable) == ({"a"}, True, True)
+
+
+def test_a_method_that_is_too_large_costs_only_its_own_writes():
+    f = lowered(write("a") + "all();", f"void all() {{ for (int i = 0; i < 1500; i++) {write('b')} }}")
+    assert [each.sql.statement.table for each in executions(f.body)] == ["a"]
+    assert [(gap.problem.code, gap.passable) for gap in f.gaps] == [("too-large", True)]
+    assert "b" in f.gaps[0].writes and "c" not in f.gaps[0].writes
+
+
+@pytest.mark.parametrize(("check", "queries"), [("", 0), ("if (n < 0) throw new Error();", 40)])
+def test_a_long_reply_is_cut_off_unless_it_may_refuse(check, queries):
+    reads = 'all.add(jdbc.queryForList("SELECT n FROM b"));' * 40
+    page = f"Object page(int n) {{ var all = new ArrayList<>(); {reads} {check} return all; }}"
+    f = lowered(write("a") + "Object page = page(n); return Optional.of(page);", page)
+    assert len(list(executions(f.body))) == 1 + queries
+
+
+def test_a_loop_over_a_text_leaves_no_run_out():
+    digits = "boolean ok(String s) { for (int i = 0; i < s.length(); i++) if (s.charAt(i) < '0') return false;"
+    digits += "return true; }"
+    f = lowered(f"if (s.length() == 8 && ok(s)) {write('a')}", digits)
+    assert not any(getattr(each, "loop", False) for each in f.body)
+    assert [gap.steers for gap in f.gaps] == [False]
+
+
+def test_the_account_lists_each_thing_with_its_standing():
+    code = codebase(write("a"), "@Autowired Tool tool;", STEPS.replace("class C {", "@com.acme.Every class C {"))
+    standings = {(each.kind, each.name.split()[0]): each.standing.value for each in code.ledger()}
+    assert standings.items() >= {
+        (("file", "Shop.java"), "modelled"),
+        (("write", "Shop.f"), "modelled"),
+        (("write", "A.go"), "harmless"),
+        (("annotation", "@com.acme.Every"), "gap"),
+        (("bean", "com.acme.Tool"), "gap"),
+        (("bean", "org.springframework.jdbc.core.JdbcTemplate"), "modelled"),
+    }

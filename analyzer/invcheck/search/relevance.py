@@ -76,13 +76,16 @@ class Influence:
         self._writers: dict[Place, list[str]] = defaultdict(list)
         self._influencers: dict[str, set[str]] = {}
         locking = interleaved_services(system, functionalities)
+
+        def locks_on(tables: set[str]) -> set[Place]:
+            return {(table, _LOCKS) for table in tables if system.schema[table].service in locking}
+
         reads = {}
         for each in functionalities:
-            writes = may_write(each, system.schema)
-            locked = {*tables_of(writes), *self._locked_tables(each)}
-            locks = {(table, _LOCKS) for table in locked if system.schema[table].service in locking}
-            reads[each.name] = body_footprint(each, system.schema).reads | locks
-            for place in writes | locks:
+            body, writes = body_footprint(each, system.schema), may_write(each, system.schema)
+            needed = {*tables_of(body.writes), *self._locked_tables(each)}
+            reads[each.name] = body.reads | locks_on(needed)
+            for place in writes | locks_on({*needed, *tables_of(writes)}):
                 self._writers[place].append(each.name)
         touching = [each for each in functionalities if any(touches(each.body))]
         for each in functionalities:

@@ -7,7 +7,7 @@ from invcheck_java.index.settings import Settings
 from invcheck_java.interpreter.links import Harmless
 from invcheck_java.interpreter.state.models import Extension
 from invcheck_java.libraries import coordination, jpa, lombok, mapping, messaging, mybatis, remote, spring_jdbc
-from invcheck_java.libraries.spring.extension import Spring
+from invcheck_java.libraries.spring.extension import GeneratedMethods, Spring
 
 _PACKAGE = re.compile(r"\bpackage\s+([\w.]+)")
 _IMPORT = re.compile(r"\bimport\s+(?:static\s+)?([\w.]+)")
@@ -34,6 +34,7 @@ def extensions(plain: bool) -> tuple[Extension, ...]:
         return (Harmless(),)
     return (
         Harmless(),
+        GeneratedMethods(),
         lombok.EXTENSION,
         mapping.EXTENSION,
         *coordination.EXTENSIONS,

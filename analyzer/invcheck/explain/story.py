@@ -309,7 +309,7 @@ def _aggregates(
 def _initial_row(row: Row, table: Table, free: set[str], watched: frozenset[Place]) -> str:
     """Where any value would do, the key and the rule's columns still show theirs, since the story uses them."""
     cells, unbound = [], []
-    for column in table.columns:
+    for column in (each for each in table.columns if not each.hidden):
         if column.name not in free or column.name in table.primary_key:
             cells.append(cell_text(row, column))
         elif (table.name, column.name) in watched:

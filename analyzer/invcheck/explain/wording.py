@@ -111,14 +111,16 @@ def verdict_text(verdict: Verdict, review: Review) -> str:
 
 
 def provisos(verdict: Verdict, report: Report) -> list[str]:
-    """What a reader must know before relying on a clean verdict, beside the bounds and the general assumptions."""
+    """What a reader must know before relying on a clean verdict, beside the bounds."""
     if verdict.status not in (Status.HOLDS, Status.PROVED):
         return []
     notes = []
     if verdict.invariant.name.startswith(LOST_KEY):
         notes.append("No database enforces this foreign key any more: only the code keeps it.")
     if verdict.left_out:
-        notes.append(f"These write its tables, and the manifest leaves them out: {', '.join(verdict.left_out)}.")
+        notes.append(f"These write its tables, and were left out: {', '.join(verdict.left_out)}.")
+    if kinds := sorted({each.code for each in verdict.assumptions}):
+        notes.append(f"It rests on the assumptions marked {', '.join(kinds)}.")
     return notes
 
 

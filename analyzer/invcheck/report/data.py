@@ -9,7 +9,8 @@ from invcheck.explain.inputs import nested, used_inputs
 from invcheck.explain.scope import scope_of
 from invcheck.project.baseline import Review
 from invcheck.report.folder import file_names
-from invcheck.results import Finding, Verdict, Violation
+from invcheck.results import Finding, Report, Verdict, Violation
+from invcheck_ir.footprint import functionality_footprint
 from invcheck_ir.program import Functionality, Isolation
 from invcheck_ir.schema import Schema, Table
 from invcheck_ir.source import Diagnostic
@@ -33,7 +34,10 @@ def render_json(review: Review, isolation: Isolation | None = None) -> str:
             "inferred": report.inferred,
             "budget": report.budget,
             "out_of_budget": report.out_of_budget,
-            "functionalities": [*map(functionality_data, report.functionalities), *map(_irrelevant, report.irrelevant)],
+            "functionalities": [
+                *(_entry_point(each, report) for each in report.functionalities),
+                *map(_irrelevant, report.irrelevant),
+            ],
             "invariants": [_verdict(verdict, review) for verdict in report.verdicts],
             "anomalies": [_anomaly(finding, review) for finding in report.anomalies],
             "assume": [rule.text for rule in report.system.assumptions if rule not in report.facts],
@@ -69,13 +73,32 @@ def functionality_data(functionality: Functionality) -> Json:
         "analyzed": functionality.analyzed,
         "source": str(functionality.span),
         "not_read": [diagnostic_data(gap.problem) for gap in functionality.gaps],
+    }
+
+
+def _entry_point(functionality: Functionality, report: Report) -> Json:
+    changes = functionality_footprint(functionality, report.system.schema).writes
+    may_write = any(gap.writes != frozenset() or gap.columns for gap in functionality.gaps)
+    settled = functionality.name not in report.unsettled
+    return {
+        **functionality_data(functionality),
         "relevant": True,
+        "writes": bool(changes or may_write),
+        "settled": settled,
     }
 
 
 def _irrelevant(name: str) -> Json:
     """An entry point that was read just far enough to show that it can affect no verdict."""
-    return {"name": name, "analyzed": True, "source": "", "not_read": [], "relevant": False}
+    return {
+        "name": name,
+        "analyzed": True,
+        "source": "",
+        "not_read": [],
+        "relevant": False,
+        "writes": None,
+        "settled": True,
+    }
 
 
 def invariant_data(invariant: Invariant, system: System) -> Json:
@@ -121,6 +144,7 @@ def _verdict(verdict: Verdict, review: Review) -> Json:
         "open_questions": [diagnostic_data(each) for each in verdict.open_questions],
         "reached": verdict.reached and _bounds(verdict.reached),
         "left_out": verdict.left_out,
+        "assumptions": [review.report.assumptions.index(each) for each in verdict.assumptions],
     }
 
 
@@ -229,7 +253,7 @@ def _database(tables: Mapping[str, tuple[Row, ...]], schema: Schema) -> Json:
 
 
 def _row(row: Row, table: Table) -> Json:
-    return {column.name: _value(row[column.name], column.type) for column in table.columns}
+    return {column.name: _value(row[column.name], column.type) for column in table.columns if not column.hidden}
 
 
 def _values(values: tuple[Shown, ...]) -> list[Json]:

@@ -53,7 +53,8 @@ def _rows(story: Story) -> Iterator[str]:
     for aggregate in story.aggregates:
         yield f"  # {aggregate.title}"
         for table in aggregate.tables:
-            columns, rows = story.system.schema[table].columns, story.history.initial(table)
+            columns = [column for column in story.system.schema[table].columns if not column.hidden]
+            rows = story.history.initial(table)
             if not rows:
                 yield f"  {table} is empty"
             for label, row in rows.items():

@@ -124,7 +124,11 @@ def problem_lines(problems: Iterable[Diagnostic], severity: str, sources: Mappin
 
 def brief_lines(problems: Iterable[Diagnostic]) -> Iterator[Line]:
     for each in problems:
-        yield [Styled(f"{each.span}: " * bool(each.span.path), Tone.FAINT), each.message]
+        yield [
+            Styled(f"{each.span}: " * bool(each.span.path), Tone.FAINT),
+            each.message,
+            Styled(f" [{each.code}]", Tone.FAINT),
+        ]
 
 
 def story_lines(story: Story) -> Iterator[Line]:
@@ -193,6 +197,6 @@ def _verdicts(review: Review) -> Iterator[Line]:
     for verdict in sorted(report.verdicts, key=lambda each: report.inferred and each.status is not Status.VIOLATED):
         status = Styled(verdict.status.value.ljust(10), wording.STATUS_TONES[verdict.status])
         line: Line = [status, verdict.invariant.name.ljust(width), "  ", wording.verdict_text(verdict, review)]
-        provisos = ([Styled(each, Tone.CAUTION)] for each in wording.provisos(verdict, report))
+        provisos = ([Styled(each, Tone.FAINT)] for each in wording.provisos(verdict, report))
         items.append([line, *indented(provisos, 10)])
     yield from _cut_short(items) if report.inferred else (line for item in items for line in item)

@@ -68,7 +68,7 @@ def recheck(
         config,
         Overrides(bounds.requests, bounds.rows, bounds.loop, saved.isolation_option, faults),
     )
-    valid_rows, _ = check_rules(project.system, Dispatcher(project.system, timeout, jobs=1))
+    valid_rows, _ = check_rules(project.system, Dispatcher(project.system, timeout))
     checker = _Checker(project, Confirmer(project.system, valid_rows, replay_on), timeout, Span(str(app)))
     results = []
     for invariant, violation in chosen:
@@ -93,7 +93,7 @@ class _Checker:
         names = {request.functionality for request in violation.requests}
         involved = [each for each in self.project.functionalities if each.name in names]
         # An `assume` that no input meets is bad input, and no fix.
-        list(check_functionalities(system, involved, Dispatcher(system, self.timeout, jobs=1)))
+        list(check_functionalities(system, involved, Dispatcher(system, self.timeout)))
         for pinned in (True, False):
             found = self._search(invariant, violation, pinned)
             if isinstance(found, Violation):
@@ -123,7 +123,7 @@ class _Checker:
                 return gaps
             if pinned:
                 requests = tuple(map(pin_inputs, requests, (each.inputs for each in violation.requests)))
-            ((answer,),) = Dispatcher(system, self.timeout, jobs=1).run([Job(requests, (invariant,))])
+            ((answer,),) = Dispatcher(system, self.timeout).run([Job(requests, (invariant,))])
             if answer.findings:
                 confirmed = self.confirmer.confirm(invariant, answer.findings[0], 0, True, answer.vanishes_at)
                 return confirmed if isinstance(confirmed, Violation) else [confirmed]

@@ -128,8 +128,8 @@ def _replayed(variant: Variant, bond: Bond, timeout: float) -> Story | None:
     system = variant.system
     invariant = next(each for each in system.invariants if each.name == bond.breakage.invariant)
     job = Job(sizing.for_requests(variant, bond.breakage.requests), (invariant,))
-    with Dispatcher(system, timeout, jobs=1) as dispatcher:
-        confirmer = Confirmer(system, check_rules(system, dispatcher)[0], None)
-        findings = dispatcher.run([job])[0][0].findings
+    dispatcher = Dispatcher(system, timeout)
+    confirmer = Confirmer(system, check_rules(system, dispatcher)[0], None)
+    findings = dispatcher.run([job])[0][0].findings
     results = (confirmer.confirm(invariant, each, 0, True, None) for each in findings)
     return next((tell(each, invariant, system) for each in results if isinstance(each, Violation)), None)

@@ -62,7 +62,7 @@ def _verdict(verdict: Verdict, review: Review) -> Element:
         tag(
             "td",
             text,
-            (tag("div.caution", each) for each in wording.provisos(verdict, review.report)),
+            (tag("div.faint", each) for each in wording.provisos(verdict, review.report)),
             tag("div.links", links),
             folded("open question", problem_list(verdict.open_questions), len(verdict.open_questions)),
         ),

@@ -39,5 +39,8 @@ def render_document(summary: str, facts: Mapping[str, str], sections: Mapping[st
 
 
 def problem_list(problems: Iterable[Diagnostic]) -> list[Element]:
-    items = [(tag("code", str(each.span)), f" {each.message}", tag("div.faint", each.hint)) for each in problems]
+    items = [
+        (tag("code", str(each.span)), f" {each.message} ", tag("small", f"[{each.code}]"), tag("div.faint", each.hint))
+        for each in problems
+    ]
     return [listed(items)] if items else []

@@ -95,7 +95,7 @@ def _columns(shape: Table, story: Story) -> list[str]:
     events = (event for scene in story.scenes for event in scene.step.events)
     updates = [(c.before, c.after) for e in events for c in e.changes if c.table == shape.name and c.before and c.after]
     free = {column for name, _, column in story.violation.conditions.free_cells if name == shape.name}
-    names = [column.name for column in shape.columns]
+    names = [column.name for column in shape.columns if not column.hidden]
     changed = [name for name in names if any(before[name] != after[name] for before, after in updates)]
     watched = columns_read(story.invariant.rule, story.system.schema)
     needed = dict.fromkeys([*shape.primary_key, *changed, *(name for name in names if (shape.name, name) in watched)])

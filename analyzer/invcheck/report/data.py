@@ -144,7 +144,7 @@ def _verdict(verdict: Verdict, review: Review) -> Json:
         "open_questions": [diagnostic_data(each) for each in verdict.open_questions],
         "reached": verdict.reached and _bounds(verdict.reached),
         "left_out": verdict.left_out,
-        "assumptions": [review.report.assumptions.index(each) for each in verdict.assumptions],
+        "assumptions": sorted({each.code for each in verdict.assumptions}),
     }
 
 

@@ -165,11 +165,11 @@ class _CachedCall:
     def _get(self, entry: Entry, operation: _Operation, hits: list[Expr]) -> Value:
         """The cached value, on the paths that are added to `hits`."""
         m, terms = self._m, self._m.terms
-        filled = terms.truth(m.choose(Type.BOOL, Origin.RANDOM, "the entry was cached before these requests"))
         touch = entries.draft(m, entry, "get", _CACHED)
         with finding(m, touch) as find_field:
             cached = self._layout.load(find_field)
-        warm = terms.and_(terms.apply(Op.IS_NULL, touch.found(*_CACHED)), filled)
+        untouched = terms.and_(m.guard, terms.apply(Op.IS_NULL, touch.found(*_CACHED)))
+        warm = terms.and_(untouched, m.choose(Type.BOOL, Origin.RANDOM, "whether it was cached earlier", untouched))
         earlier = m.when(warm, partial(self._fill_before_run, operation))
         hits.append(terms.and_(m.guard, terms.or_(warm, terms.truth(touch.found(*_CACHED)))))
         return m.select(warm, earlier, cached)

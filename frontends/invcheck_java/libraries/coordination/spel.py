@@ -54,7 +54,8 @@ def evaluate(m: Machine, text: str, variables: Mapping[str, Value], context: Jav
         return unknown
     lower_case = {each.name for each in tree.find(expression, tree.Name) if not each.name[0].isupper()}
     used = lower_case - {each.partition(".")[0] for each in re.findall(r"T\(([\w.]+)", text)} - {"java"}
-    if not used <= {f"${name}" for name in variables}:
+    names_bean = isinstance(expression, tree.Annotation)
+    if names_bean or not used <= {f"${name}" for name in variables}:
         return unknown
     scope = class_scope(context)
     for name in sorted(used):

@@ -44,6 +44,7 @@ STALE = {
     "another key": '@CacheEvict(key = "#p0.id") public void changed(Item item) {}',
     "another cache": EVICT.replace("key =", 'value = "other", key ='),
     "a condition": EVICT.replace("key =", 'condition = "#item.price gt 0", key ='),
+    "a generator": '@CacheEvict(keyGenerator = "keys") public void changed(Item item) {}',
     "from inside": EVICT.replace("changed", "forget") + "public void changed(Item item) { forget(item); }",
 }
 

@@ -9,6 +9,7 @@ MOST_STEPS = 30_000  # Java statements executed.
 MOST_STATEMENTS = 1000  # Of SQL.
 MOST_INSTRUCTIONS = 100_000
 LONGEST_REPLY = 60  # The calls that building a reply may hold and still be executed. A longer one is cut off.
+LONGEST_REFUSING_REPLY = 150  # The same, where that code holds a `throw`.
 MOST_SPELLINGS = 128  # Of one SQL statement.
 MOST_SIMPLIFICATIONS = 2_000_000  # Steps on branch conditions, which come to a few seconds.
 LONGEST_TEXT = 1_000_000  # The characters of a constant.

@@ -29,10 +29,14 @@ class Effects:
         return None if self.unread else self.tables
 
     @property
+    def reaches_out(self) -> bool:
+        """Whether anything outside the process's memory can tell that it ran."""
+        return bool(self.tables) or self.unread or self.sends or self.locks or self.calls_out
+
+    @property
     def acts(self) -> bool:
         """Whether it matters that it runs, beyond its result and its exceptions."""
-        outwards = self.tables or self.unread or self.sends or self.locks or self.calls_out
-        return bool(outwards or self.fields or self.mutates)
+        return self.reaches_out or bool(self.fields) or self.mutates
 
     def __or__(self, other: Effects) -> Effects:
         return union((self, other))

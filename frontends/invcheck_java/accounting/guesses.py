@@ -10,7 +10,8 @@ RUNS_SQL = re.compile(
     r"execute(Query|(Large)?(Update|Batch))|prepare(Statement|Call)|createStatement|(update|insert|delete)Row"
 )
 FILLS_ARGUMENT = re.compile(
-    r"copy|populate|fill|shuffle|sort|swap|rotate|arraycopy|setAll|setField|setProperty|nextBytes|drainTo|addAll|reverse"
+    r"copy|populate|fill|setField|setProperty"
+    r"|(shuffle|sort|swap|rotate|arraycopy|setAll|nextBytes|drainTo|addAll|reverse)$"
 )
 WRITES = re.compile(r"save|insert|update|delete|remove|persist|merge|upsert|replace|truncate|store|batch|execute|exec$")
 _SQL = re.compile(r"\s*(select\b.*\bfrom|insert\s+into|update\b.*\bset|delete\s+from|merge\s+into)\b", re.I | re.S)

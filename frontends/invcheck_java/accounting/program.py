@@ -29,6 +29,7 @@ class Program:
         self.declaring = cache(self._declaring)
         self.implementing = cache(self._implementing)
         self.callbacks = cache(self._callbacks)
+        self.is_bean = cache(_is_bean)
         self.initializers = cache(_initializers)
 
     def is_harmless(self, kind: Kind, name: str) -> bool:
@@ -109,9 +110,6 @@ class Program:
         abstract = [each for cls in interface.lineage for each in cls.methods if not each.declaration.body]
         return len(abstract) == 1 or not implemented
 
-    def is_bean(self, cls: JavaClass) -> bool:
-        return annotations.on_class(cls, *_STEREOTYPES) is not None
-
     def may_hold_entity(self, result: tree.TypeName, method: Method) -> bool:
         """Whether a stored object may be reached from a value of a type."""
         if not self.storage.entities:
@@ -159,6 +157,10 @@ class Program:
             and (each.declaration.modifiers.annotation(*hooks) or each.declaration.result.name != "void")
         )
         return [self.initializers(method.owner, False), *converts]
+
+
+def _is_bean(cls: JavaClass) -> bool:
+    return annotations.on_class(cls, *_STEREOTYPES) is not None
 
 
 def _fits(method: Method, count: int | None) -> bool:

@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from invcheck_ir.schema import Schema
-from invcheck_ir.source import Span, UnreadableError
 from invcheck_ir.statements import SqlReader
 from invcheck_java.accounting.account import Account
 from invcheck_java.accounting.effects import Effects
 from invcheck_java.accounting.summaries import Summaries
-from invcheck_java.index.classes import Method
+from invcheck_java.index.classes import JavaClass, Method
 
 ANYTHING = Effects(unread=True, throws=True, sends=True, locks=True, calls_out=True)
 
@@ -24,18 +23,26 @@ class Requests:
         self._entries, self._consumers = entries, consumers
 
     def effects(self, parts: Sequence[Method]) -> Effects:
-        effects = self._summaries.of_all(parts) | self._around
+        effects = self._summaries.of_all([*parts, *self._hooks_of(parts)]) | self._around
         if effects.sends or (effects.tables and self._publishes_on_saving):
             effects |= self._of_listeners
         if effects.calls_out:
             effects |= self._of_entries | self._of_listeners
-        shared = any(each.static or self._summaries.program.is_bean(each.owner) for each in effects.fields)
-        return replace(effects, locks=effects.locks or shared)
+        return replace(effects, locks=effects.locks or self._summaries.changes_shared_state(effects))
+
+    def _hooks_of(self, parts: Sequence[Method]) -> list[Method]:
+        """A controller's own hooks run only around its handlers."""
+        hooks = (each for each in self._account.around if _is_controller(each.owner))
+        return [
+            each
+            for each in hooks
+            if any(part.owner in each.owner.lineage or each.owner in part.owner.lineage for part in parts)
+        ]
 
     @cached_property
     def _around(self) -> Effects:
         """The callbacks of an entity change only objects that are being written anyway."""
-        methods = self._account.around
+        methods = [each for each in self._account.around if not _is_controller(each.owner)]
         of_entities = [
             each for each in methods if each.owner.written.modifiers.annotation("Entity", "MappedSuperclass")
         ]
@@ -55,18 +62,24 @@ class Requests:
         return self._summaries.of_all(self._entries)
 
 
+def _is_controller(cls: JavaClass) -> bool:
+    marks = cls.written.modifiers
+    return bool(marks.annotation("Controller", "RestController")) and not marks.annotation(
+        "ControllerAdvice", "RestControllerAdvice"
+    )
+
+
 def in_schema(effects: Effects, schema: Schema, reader: SqlReader | None) -> Effects:
     """The same effects with the schema's names for tables, and with what the database itself may run."""
     tables = [table for table in schema.values() if table.sql_name.lower() in effects.tables]
     names, unread = {table.name for table in tables}, effects.unread
     probes = [*effects.statements, *(f"DELETE FROM {table.sql_name}" for table in tables)]
-    for text in probes:
-        if unread or not reader:
-            break
-        try:
-            # With a parameter too many the statement is never read whole, and the error says what it might write.
-            reader.prepare(f"{text.rstrip().rstrip(';')} ?", (), Span(""))
-        except UnreadableError as error:
-            unread |= error.writes is None
-            names |= (error.writes or frozenset()) & schema.keys()
+    for written in (_might_write(reader, text) for text in probes if reader and not unread):
+        unread |= written is None
+        names |= (written or frozenset()) & schema.keys()
     return replace(effects, tables=frozenset(names), unread=unread)
+
+
+@lru_cache(maxsize=4096)  # Many entry points share each statement.
+def _might_write(reader: SqlReader, text: str) -> frozenset[str] | None:
+    return reader.might_write(text)

@@ -130,6 +130,8 @@ class _Scanner:
                 return _Scanner(self._program, self._facts, self._cls.inner(node), self._within).visit(
                     node.members, names
                 )
+            case tree.If(tree.Binary("==", tested, tree.Literal(None)), then, None) if _only_creates(then, tested):
+                return PLAIN
             case tree.Pattern(written, str(name)):
                 names[name] = self._type(written)
             case tree.Catch(types, name):
@@ -430,3 +432,13 @@ def _any_of(first: Static, second: Static) -> Static:
 
 def _is_function(node: tree.Expression) -> bool:
     return isinstance(node, tree.Lambda | tree.MethodReference)
+
+
+def _only_creates(statement: tree.Statement, variable: tree.Expression) -> bool:
+    """Whether a statement only gives a variable an empty collection, as a getter does that finds none."""
+    match statement:
+        case tree.Block((only,)):
+            return _only_creates(only, variable)
+        case tree.Evaluate(tree.Assign("", tree.Name(name) | tree.Member(_, name), tree.New(made, ()))):
+            return made.simple.endswith(("List", "Set", "Map")) and name == getattr(variable, "name", None)
+    return False

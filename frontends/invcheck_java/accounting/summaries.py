@@ -115,6 +115,10 @@ class Summaries:
                     found.append(each)
         return found
 
+    def changes_shared_state(self, effects: Effects) -> bool:
+        """Whether the fields that change include a static one or a bean's."""
+        return any(each.static or self.program.is_bean(each.owner) for each in effects.fields)
+
     def plain_writes(self, methods: Iterable[Method]) -> list[tuple[Span, Effects]]:
         """The writing statements and repository calls that these methods reach by no guess."""
         reached = (self.facts(each) for each, _ in self.reach(methods, surely=True))

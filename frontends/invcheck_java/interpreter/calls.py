@@ -7,7 +7,7 @@ from functools import partial
 from invcheck_ir.expr import FALSE, Expr, Var
 from invcheck_ir.source import Diagnostic, Span, UnreadableError
 from invcheck_java.index import annotations
-from invcheck_java.index.classes import JavaClass, Kind, Method
+from invcheck_java.index.classes import Field, JavaClass, Kind, Method
 from invcheck_java.interpreter import conversions, objects, overloads, shortcuts, unresolved
 from invcheck_java.interpreter.arrays import Array
 from invcheck_java.interpreter.state.machine import Action, Frame, Machine, Unreachable
@@ -17,6 +17,7 @@ from invcheck_java.interpreter.state.values import (
     Cell,
     Closure,
     Instance,
+    LazyCell,
     Local,
     Null,
     Object,
@@ -168,12 +169,22 @@ def call_method(
 
 
 def _as_instance(m: Machine, interface: JavaClass, this: Object) -> Instance:
-    """A default method of a lambda or an unknown needs a `this` that passes other calls on."""
+    """A method with a body, on a lambda or an unknown, needs a `this` that passes other calls on."""
     if isinstance(this, Instance):
         return this
     instance = Instance(interface, shared=False)
     instance.delegate = this
+    if isinstance(this, Unknown):
+        instance.fields = {each: _field_of_unknown(m, this, each) for each in interface.instance_fields}
     return instance
+
+
+def _field_of_unknown(m: Machine, unknown: Unknown, field: Field) -> Cell:
+    def any_value() -> Value:
+        held = Unknown(f"{unknown.label}.{field.declaration.name}", unknown.span, nullable=False)
+        return conversions.coerce(m, held, field.declaration.type, field.owner)
+
+    return m.shared((unknown.shapes, field), lambda: LazyCell(any_value))
 
 
 @contextmanager
@@ -246,13 +257,13 @@ def _enter(m: Machine, method: Method, scope: Scope, arguments: Sequence[Value])
 
 
 def _reply_code(m: Machine, method: Method) -> frozenset[tree.Node]:
-    """The expressions of a method that is being entered, if its result goes only into the reply to a web request."""
+    """The expressions of a method that is being entered, if its result is dropped or only answers a web request."""
     if m.stack:
-        replies = any(each.span == m.span for each in m.stack[-1].reply)
+        replies = m.dropped == m.span or any(each.span == m.span for each in m.stack[-1].reply)
     else:
         marks = (mark for each in annotations.overridden(method) for mark in each.declaration.modifiers.annotations)
         replies = method == m.entry and any(each.name.endswith("Mapping") for each in marks)
-    return shortcuts.reply_code(m, method) if replies and method.declaration.name != tree.CONSTRUCTOR else frozenset()
+    return shortcuts.reply_code(m, method) if replies and method.declaration.result.name != "void" else frozenset()
 
 
 def _recurse(m: Machine, method: Method, depth: int) -> None:

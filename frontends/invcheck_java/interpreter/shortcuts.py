@@ -17,7 +17,7 @@ from invcheck_java.accounting.summaries import as_method, summaries
 from invcheck_java.index.classes import JavaClass, Method
 from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.interpreter.state.values import Closure, Scope, Unknown, Value, reaches_database
-from invcheck_java.limits import LONGEST_REPLY
+from invcheck_java.limits import LONGEST_REFUSING_REPLY, LONGEST_REPLY
 from invcheck_java.syntax import tree
 
 
@@ -81,10 +81,14 @@ def skip(m: Machine, method: Method, arguments: Sequence[Value], problem: Diagno
     else:
         m.note("unknown-call", f"{method} is taken to return any text: {problem.message}", problem.hint, problem.span)
     if effects.throws:
-        failure = Unknown(f"what {method}() throws", m.span, kind="Exception", nullable=False)
-        m.jump("throw", failure, when=m.terms.truth(m.choose(Type.BOOL, Origin.UNKNOWN, f"{method}() throws")))
+        _may_throw(m, f"{method}()")
     result.nullable = summaries(m.environment.classes).may_return_null(method)
     return result
+
+
+def _may_throw(m: Machine, what: str) -> None:
+    failure = Unknown(f"what {what} throws", m.span, kind="Exception", nullable=False)
+    m.jump("throw", failure, when=m.terms.truth(m.choose(Type.BOOL, Origin.UNKNOWN, f"{what} throws")))
 
 
 # The reply.
@@ -133,7 +137,8 @@ def cut_off(m: Machine, node: tree.Invoke | tree.New, scope: Scope) -> Value | N
     """Pass over a long computation of the reply, after evaluating its arguments. None if it is to be executed."""
     known, code = summaries(m.environment.classes), _in_scope(_without_calls(node), scope)
     effects = known.of(code)
-    if effects.acts or effects.throws or known.size(code) < LONGEST_REPLY:
+    longest = LONGEST_REFUSING_REPLY if effects.throws else LONGEST_REPLY
+    if effects.reaches_out or known.changes_shared_state(effects) or known.size(code) < longest:
         return None
     names = {each.name for each in tree.find(code.declaration.body, tree.Name)}
     held = (m.read(local.cell) for each in scope.chain() for name, local in each.variables.items() if name in names)
@@ -142,6 +147,14 @@ def cut_off(m: Machine, node: tree.Invoke | tree.New, scope: Scope) -> Value | N
     results = [m.language.evaluate(m, each, scope, None) for each in node.arguments if isinstance(each, tree.Invoke)]
     if _hands_over_work(results):
         m.unreadable("the reply is built from work that has not yet run")
-    message = "this only builds the reply: it is not read, and is taken not to throw"
-    m.note("reply", message, "a run in which it throws, and so rolls back, is not searched")
+    if effects.throws:
+        message = "this only builds the reply, and is too long to be read: it may return or throw"
+        m.gap(
+            UnreadableError(Diagnostic("reply", message, m.span, "check that it returns in this run"), frozenset()),
+            steers=False,
+        )
+        _may_throw(m, "building the reply")
+    else:
+        message = "this only builds the reply: it is not read, and is taken not to throw"
+        m.note("reply", message, "a run in which it throws, and so rolls back, is not searched")
     return Unknown("the reply", m.span, nullable=False, excused=True)

@@ -54,8 +54,11 @@ def _execute(m: Machine, node: tree.Statement, scope: Scope, labels: tuple[str, 
         case tree.Variable(name, declared, value):
             calls.declare(m, scope, name, declared, expressions.evaluate(m, value, scope, declared) if value else None)
         case tree.Evaluate(expression):
-            m.dropped = expression.span
-            expressions.evaluate(m, expression, scope)
+            outer, m.dropped = m.dropped, expression.span
+            try:
+                expressions.evaluate(m, expression, scope)
+            finally:
+                m.dropped = outer
         case tree.If(condition, then, otherwise):
             # What a pattern binds outlives the statement only if one arm leaves.
             negated = isinstance(condition, tree.Unary | tree.Binary) and condition.operator in ("!", "||")

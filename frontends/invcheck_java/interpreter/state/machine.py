@@ -133,7 +133,7 @@ class Machine:
         self.always_throws: str | None = None  # The exception that ends the last path, if no path returns.
         self.locks_held = 0  # The monitors and locks of the process that the running code is inside.
         self.messages_open = 0  # How many messages the running code is nested in.
-        self.dropped: Span | None = None  # The latest expression that stood as a statement.
+        self.dropped: Span | None = None  # The innermost running expression that stands as a statement.
         self.cut_off: set[Method] = set()  # The bounded methods whose deeper runs were left out.
         self.guard: Expr = TRUE
         self.exits: list[Exit] = []

@@ -140,6 +140,29 @@ class VirtualCell(Cell, ABC):
     def write(self, m: Machine, value: Value) -> None: ...
 
 
+class LazyCell(VirtualCell):
+    """A variable whose first value is made only when it is needed."""
+
+    def __init__(self, create: Callable[[], Value]) -> None:
+        super().__init__()
+        self._create, self._cell = create, Cell()
+
+    def _filled(self, m: Machine) -> Cell:
+        if not self._cell.content:
+            with m.under(TRUE):
+                m.write(self._cell, self._create())
+        return self._cell
+
+    def values(self) -> Iterator[Value]:
+        return self._cell.values()
+
+    def read(self, m: Machine) -> Value:
+        return m.read(self._filled(m))
+
+    def write(self, m: Machine, value: Value) -> None:
+        m.write(self._filled(m), value)
+
+
 @dataclass(eq=False)
 class Local:
     cell: Cell

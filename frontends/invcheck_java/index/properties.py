@@ -40,6 +40,7 @@ class Properties:
         """Earlier documents win. The dormant ones belong to profiles that are not active."""
         self.problems = tuple(problems)  # The files that could not be read.
         self._active = {canonical(key): (key, value) for each in reversed(active) for key, value in each.values.items()}
+        self._paths = {canonical(key): each.path for each in reversed((*active, *dormant)) for key in each.values}
         self._dormant: dict[str, list[tuple[Document, str]]] = {}
         for document in dormant:
             for key, value in document.values.items():
@@ -54,6 +55,10 @@ class Properties:
     def get(self, key: str) -> str | None:
         """None if it is not set, or if its value is not known."""
         return self.resolve(self._active[canonical(key)][1]) if key in self else None
+
+    def place(self, key: str) -> Span | None:
+        """The file that sets a key, if any does."""
+        return Span(self._paths[canonical(key)]) if canonical(key) in self._paths else None
 
     def keys_under(self, prefix: str) -> list[str]:
         """The rest of each key that lies below a prefix."""

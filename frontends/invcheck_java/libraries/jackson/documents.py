@@ -322,7 +322,7 @@ def _implementation(m: Machine, cls: JavaClass, document: Map) -> JavaClass:
         return cls
     namesakes = [each for each in m.environment.classes.implementations(cls) if each.name == written]
     if not namesakes and not cls.concrete:
-        m.unreadable(f"which {cls.name} is read from this JSON is not known", "declare a concrete class")
+        m.unreadable(f"which {cls.name} is read from this JSON is not known")
     return next(iter(namesakes), cls)
 
 

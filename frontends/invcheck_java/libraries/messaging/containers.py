@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from invcheck_ir.build import const
-from invcheck_ir.expr import FALSE, Op, Select
+from invcheck_ir.expr import FALSE, Expr, Op, Select
 from invcheck_ir.program import End, Execute, Instruction, Send, Touch
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import Kind, Method
@@ -109,10 +109,35 @@ def _acknowledged(m: Machine, consumption: Consumption) -> Value:
         else:
             java.invoke(m, bean, "handleError", *given, wrapped)
 
-    result = m.catching(consumption.attempt, handle) if handler else consumption.attempt()
+    attempt = partial(m.catching, consumption.attempt, handle) if handler else consumption.attempt
+    result = m.when(_is_discarded(m, consumption), lambda: NULL, attempt)
     m.when(java.as_condition(m, m.read(control.rejected)), partial(consumption.set_aside, None))
     m.fail(_HANDED_BACK, java.as_condition(m, m.read(control.requeued)))
     return result
+
+
+def _is_discarded(m: Machine, consumption: Consumption) -> Expr:
+    """Whether the `RecordFilterStrategy` of a Kafka listener, of its factory, or of the service drops the record."""
+    listener = consumption.listener
+    if not listener.mark or listener.mark.name != "KafkaListener" or not listener.application.mentions("RecordFilter"):
+        return FALSE
+    factory = _factory(m, listener, "kafkaListenerContainerFactory")
+    if named := annotations.text(listener.mark, listener.method.owner, "filter"):
+        strategy = _bean(m, listener, named)
+    else:
+        strategy = (
+            next(iter(factory.get("setRecordFilterStrategy")), None)
+            if factory
+            else _bean(m, listener, "RecordFilterStrategy")
+        )
+    if strategy is None:
+        return FALSE
+    drops = (
+        strategy.run([consumption.message])
+        if isinstance(strategy, Closure)
+        else java.invoke(m, strategy, "filter", consumption.message)
+    )
+    return java.as_condition(m, drops)
 
 
 def _may_last(m: Machine, attempt: Sequence[Instruction]) -> bool:

@@ -69,7 +69,7 @@ def each_envelope(m: Machine, message: Value, action: Callable[[Envelope], Value
 @MODELS.static("GenericMessage Message", "new")
 def _new_message(call: Call) -> Value:
     if call.name != "withPayload" and call.kind != "Message" and call.arguments[1:]:
-        call.m.unreadable("these headers are not modelled", "a header may decide where it goes", "unresolved-message")
+        call.m.unreadable("these headers are not modelled", code="unresolved-message")
     return Envelope(call[0])
 
 

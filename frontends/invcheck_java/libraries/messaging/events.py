@@ -96,7 +96,9 @@ def _notify(m: Machine, cls: JavaClass, method: Method, mark: tree.Annotation | 
 
     def schedule() -> None:
         transaction, action = transactions.current(m), run_apart if mark and mark.name == _MODULE_LISTENER else run
-        if not mark or mark.name == "EventListener":
+        if (not mark or mark.name == "EventListener") and _has_executor(beans.running(m)):
+            tasks.detach(m, str(method), run)
+        elif not mark or mark.name == "EventListener":
             run()
         elif transaction:
             phase = annotations.text(mark, method.owner, "phase") or "AFTER_COMMIT"
@@ -112,6 +114,15 @@ def _notify(m: Machine, cls: JavaClass, method: Method, mark: tree.Annotation | 
         m.note("unknown-value", f"{label} may or may not hold", "a violation may rest on either", mark.span)
         passes = m.terms.truth(m.choose(Type.BOOL, Origin.UNKNOWN, label))
     m.when(passes, schedule)
+
+
+@lru_cache(maxsize=64)
+def _has_executor(app: Application) -> bool:
+    """Whether the application's own multicaster runs every listener as a task."""
+    factories = (each for each in app.factories if each.declaration.result.simple.endswith("EventMulticaster"))
+    return any(
+        call.name == "setTaskExecutor" for each in factories for call in tree.find(each.declaration, tree.Invoke)
+    )
 
 
 def _publish_result(m: Machine, result: Single) -> None:

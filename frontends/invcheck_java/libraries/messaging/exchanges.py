@@ -14,6 +14,7 @@ from invcheck_java.libraries.messaging.listeners import RABBIT, Listener, is_kno
 from invcheck_java.libraries.messaging.places import at, listening
 from invcheck_java.libraries.spring.context import beans
 from invcheck_java.libraries.spring.context.application import applications
+from invcheck_java.libraries.spring.context.settings import remember_if_configured
 
 MODELS = Models()
 _QUEUES = "Queue org.springframework.amqp.core.Queue AnonymousQueue"
@@ -135,6 +136,7 @@ def _declared(m: Machine) -> Iterator[Value]:
             queue, (exchange,) = _Named(queue_of(app, nested(binding)[0], owner), "queue"), nested(binding, "exchange")
             style = next(iter(settings(app, exchange, owner, "type")), "direct").lower()
             source = _Named(next(iter(settings(app, exchange, owner, "value", "name")), ""), style)
+            remember_if_configured(m, app, source.name)
             yield from (_Binding(queue, source, key) for key in settings(app, binding, owner, "key") or [""])
 
 

@@ -50,7 +50,7 @@ def _ask(call: Call, template: Sender) -> Value:
 def _send(call: Call, template: Sender) -> None:
     m = call.m
     exchange, key, message = _addressed(m, template, list(call.arguments))
-    transacted = "setChannelTransacted" in template.defaults.content
+    transacted = template.is_set("setChannelTransacted")
 
     def send(one: Envelope) -> None:
         template.when_sent(m, transacted, partial(_publish, m, exchange, key, one.sealed(m)))

@@ -31,7 +31,6 @@ _EXECUTORS = (
     "TaskExecutor AsyncTaskExecutor ThreadPoolTaskExecutor SimpleAsyncTaskExecutor TaskScheduler "
     "ThreadPoolTaskScheduler"
 )
-_HINT = 'if the task cannot affect the invariants, list its method under "harmless" in the manifest'
 _USES_FUTURE = re.compile(
     r"(\.|::)(get\(\s*(\)|\w+\s*,)|join\b|then[A-Z]|allOf|handle|whenComplete|exceptionally|\w+Timeout)"
 )
@@ -98,7 +97,8 @@ def _may_be_awaited(m: Machine) -> bool:
     """Going by the text of the code that led here. A wrong "no" ends in a gap."""
     files = {frame.method.owner.file.path for frame in m.stack}
     remote = len({frame.method.owner.service for frame in m.stack}) > 1
-    return remote or any(_USES_FUTURE.search(m.environment.classes.files[path]) for path in files)
+    limited = any("@TimeLimiter" in m.environment.classes.files[path] for path in files)
+    return remote or limited or any(_USES_FUTURE.search(m.environment.classes.files[path]) for path in files)
 
 
 def wait(m: Machine, future: Future) -> Value:
@@ -107,7 +107,7 @@ def wait(m: Machine, future: Future) -> Value:
         body, end = future.place
         if future.finished == FALSE or body is not m.terms.body or _interferes(future.work, tuple(body[end:])):
             message = "waiting for a task that uses the database beside other work that does is not modelled"
-            m.unreadable(message, _HINT, "parallel-tasks")
+            m.unreadable(message, code="parallel-tasks")
         m.assume(future.finished)
         m.note(
             "awaited-task",
@@ -223,7 +223,7 @@ def _join_thread(call: Call, thread: _Thread) -> None:
 
 @MODELS.method("Unknown", "await")
 def _cannot_wait(call: Call, receiver: Value) -> None:
-    call.m.unreadable(f"{call.name}() on other threads' work is not modelled", _HINT)
+    call.m.unreadable(f"{call.name}() on other threads' work is not modelled")
 
 
 # Futures.
@@ -311,7 +311,7 @@ def _then(call: Call, future: Future) -> Value:
         return stages[-1]
     if future.finished == FALSE or any(isinstance(each, Execute) for each in instructions(tuple(m.terms.body[first:]))):
         message = "a stage that uses the database after a task that does is not modelled"
-        m.unreadable(message, _HINT, "parallel-tasks")
+        m.unreadable(message, code="parallel-tasks")
     return replace(future, value=stages[-1].value, error=stages[-1].error)
 
 

@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from invcheck_ir.expr import TRUE
+from invcheck_ir.program import Origin
+from invcheck_ir.values import Type
 from invcheck_java.entries.entry import Entry, made_later
 from invcheck_java.interpreter import java, links
 from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.interpreter.state.models import Call, Models
-from invcheck_java.interpreter.state.values import NULL, Closure, Object, Slot, Unknown, Value, boolean, string
+from invcheck_java.interpreter.state.values import NULL, Closure, Object, Slot, Unknown, Value, boolean, integer, string
 from invcheck_java.libraries.messaging import delivery, envelopes
 from invcheck_java.libraries.messaging.envelopes import Envelope
 from invcheck_java.libraries.messaging.listeners import (
@@ -48,6 +50,9 @@ class Sender(Object):
             )
         if call.arguments:
             call.m.store(self.defaults, self.defaults.content | {call.name: call[0]})
+
+    def is_set(self, setter: str) -> bool:
+        return self.defaults.content.get(setter) == boolean(TRUE)
 
     def default(self, m: Machine, setter: str, key: str, otherwise: str | None = None) -> Value:
         configured = settings.text(m, beans.running(m), key) or otherwise
@@ -96,6 +101,8 @@ def _send_record(call: Call, template: Sender) -> Value:
     def send(message: Envelope) -> None:
         topic, sealed = message.header(m, envelopes.TOPIC, default), message.sealed(m)
         app = beans.running(m)
+        if _ignores_keys(app):
+            sealed = Envelope(sealed.payload, ((TRUE, envelopes.PARTITION, _any_partition(m)), *sealed.headers.content))
         transacted = "spring.kafka.producer.transaction-id-prefix" in app.properties or app.mentions(
             "setTransactionIdPrefix"
         )
@@ -113,11 +120,23 @@ def _send_record(call: Call, template: Sender) -> Value:
     return Future(receipt)
 
 
+def _ignores_keys(app: Application) -> bool:
+    """Whether the producer has a partitioner of its own, which need not keep the records of one key together."""
+    keys = (key for key in app.properties if key.startswith("spring.kafka"))
+    return any(".partitioner." in key for key in keys) or app.mentions(r'PARTITIONER_(CLASS|IGNORE)|"partitioner\.')
+
+
+def _any_partition(m: Machine) -> Value:
+    return integer(m.choose(Type.INT, Origin.UNKNOWN, "the partition that the partitioner picks"))
+
+
 @MODELS.method("JmsTemplate", "convertAndSend")
 def _send_jms(call: Call, template: Sender) -> None:
     m, given = call.m, [each for each in call.arguments if not isinstance(each, Closure)]
     default = template.default(m, "setDefaultDestinationName", "spring.jms.template.default-destination")
-    delivery.publish(m, JMS, given[0] if given[1:] else default, Envelope(given[1] if given[1:] else given[0]))
+    destination, payload = given[:2] if given[1:] else (default, given[0])
+    send = partial(delivery.publish, m, JMS, destination, Envelope(payload).sealed(m))
+    template.when_sent(m, template.is_set("setSessionTransacted"), send)
 
 
 # Spring Cloud Stream.

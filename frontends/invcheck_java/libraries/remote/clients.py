@@ -139,7 +139,7 @@ def _configure(call: Call, client: Client) -> Value:
     """Builders are shared between clients, so each step gives a new one. Interceptors and filters are not run."""
     m, name = call.m, call.name
     if name in ("execute", "doExecute"):
-        m.unreadable("RestTemplate.execute is not modelled", "use exchange")
+        m.unreadable("RestTemplate.execute is not modelled")
     if name.startswith("get"):
         return Unknown(f"{client.kind}.{name}()", m.span, nullable=False, excused=True)
     result = (

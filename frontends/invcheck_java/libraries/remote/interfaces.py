@@ -103,6 +103,8 @@ def unknown_answer(call: Call, method: Method | None) -> Value:
 
 def _request(call: Call, route: mvc.Route, base: Expr, name: str = "") -> routing.Request:
     m, owner, path = call.m, route.method.owner, route.paths[0]
+    for each in route.written:
+        settings.resolved(m, beans.running(m), each)  # Only so that what the path takes from properties is hidden.
     variables: dict[str, Value] = {}
     query: list[tuple[Expr, str, Value]] = []
     headers: list[tuple[Expr, str, Value]] = []

@@ -156,7 +156,7 @@ def _use_store(call: Call, store: _Store, method: Method | None) -> Value:
     if callbacks and "mail" in store.name:
         java.apply(m, callbacks[0], Unknown("a mail", m.span, nullable=False))
     elif callbacks:
-        m.unreadable(f"{label} runs a callback, which is not modelled", "use a plain read or write")
+        m.unreadable(f"{label} runs a callback, which is not modelled")
     message = f"{store.name} is not modelled: a read returns any value or fails, and a write changes no table"
     m.note("other-store", message, "a violation may rest on a value that the store never holds")
     failure = "MailSendException" if "mail" in store.name else "DataAccessResourceFailureException"

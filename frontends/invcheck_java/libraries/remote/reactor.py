@@ -40,10 +40,7 @@ def subscribe(m: Machine, publisher: Value) -> Value:
         if isinstance(one, Unknown) and one.excused:
             return one
         if not isinstance(one, Publisher):
-            m.unreadable(
-                "this publisher comes from code that is not modelled",
-                'list the method that makes it under "harmless" in the manifest',
-            )
+            m.unreadable("this publisher comes from code that is not modelled")
         return one.run()
 
     return m.each(java.require(m, publisher), run)

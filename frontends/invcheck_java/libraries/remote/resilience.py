@@ -19,9 +19,10 @@ from invcheck_java.libraries.spring.context import beans, settings
 from invcheck_java.syntax import tree
 
 MODELS = Models()
-# Those that may turn a call away, innermost first.
+# Those that may turn a call away or cut it short, innermost first. A retry goes around them all.
 _GUARDS = {
     "Bulkhead": "BulkheadFullException",
+    "TimeLimiter": "TimeoutException",
     "RateLimiter": "RequestNotPermitted",
     "CircuitBreaker": "CallNotPermittedException",
     "HystrixCommand": "RuntimeException",
@@ -53,24 +54,37 @@ class Resilience(Extension):
 
 
 def guarded(call: Call, method: Method, proceed: Callable[[], Value]) -> Value:
-    """Make a call as the annotations on its method say. The retry is outermost."""
-    m = call.m
-    for name, refusal in _GUARDS.items():
-        if found := _marked(method, name):
-            proceed = partial(breaker, m, str(method), proceed, partial(_fall_back, call, method, *found), refusal)
-    found = _marked(method, "Retry")
-    if not found:
+    """Make a call as the annotations on its method say. For a future or a publisher, they apply to how that ends."""
+    m, kind = call.m, method.declaration.result.simple
+    marks = {name: found for name in (*_GUARDS, "Retry") if (found := _marked(method, name))}
+    if not marks:
         return proceed()
-    repeat = partial(retries.repeat, m, str(method), _policy(m, *found))
-    fall_back, result = partial(_fall_back, call, method, *found), method.declaration.result.simple
-    if result in ("Mono", "Flux"):
-        source = partial(reactor.subscribe, m, proceed())
-        return reactor.Publisher(result, partial(repeat, source, lambda error: reactor.subscribe(m, fall_back(error))))
-    if result in tasks.FUTURES.split():
-        return tasks.attempted(
-            m, partial(repeat, lambda: tasks.result(m, proceed()), lambda e: tasks.result(m, fall_back(e)))
-        )
-    return repeat(proceed, fall_back)
+
+    def outcome(value: Value) -> Value:
+        if kind in ("Mono", "Flux"):
+            return reactor.subscribe(m, value)
+        return tasks.result(m, value) if kind in tasks.FUTURES.split() else value
+
+    def attempt() -> Value:
+        made = proceed()
+        if "TimeLimiter" in marks:
+            made = java.invoke(m, made, "timeout" if kind in ("Mono", "Flux") else "orTimeout", NULL)
+        return outcome(made)
+
+    def fall_back(found: annotations.Found, error: Value) -> Value:
+        return outcome(_fall_back(call, method, *found, error))
+
+    run: Callable[[], Value] = attempt
+    for name, found in marks.items():
+        if name == "Retry":
+            run = partial(retries.repeat, m, str(method), _policy(m, *found), run, partial(fall_back, found))
+        elif name == "TimeLimiter":
+            run = partial(m.catching, run, partial(fall_back, found))
+        else:
+            run = partial(breaker, m, str(method), run, partial(fall_back, found), _GUARDS[name])
+    if kind in ("Mono", "Flux"):
+        return reactor.Publisher(kind, run)
+    return tasks.attempted(m, run) if kind in tasks.FUTURES.split() else run()
 
 
 def _marked(method: Method, name: str) -> annotations.Found | None:

@@ -23,7 +23,7 @@ _VOID = TypeName("Void")
 def _exchange(m: Machine, verb: Value, address: Value, body: Value, headers: Parameters) -> Value:
     verbs = m.cases(java.as_scalar(m, verb).term)
     if verbs is None:
-        m.unreadable("the HTTP method of this call is not known", "pass a constant of HttpMethod", "dynamic-url")
+        m.unreadable("the HTTP method of this call is not known", code="dynamic-url")
 
     def send(name: str) -> Value:
         return m.each_of(address, Uri, lambda uri: routing.exchange(m, routing.Request(name, uri, headers, body)))
@@ -70,7 +70,7 @@ class _Request(Object):
 
 def _send(request: Value, m: Machine, client: Client, target: TypeName) -> Value:
     if not isinstance(request, _Request):
-        m.unreadable("this RequestEntity is not modelled", "build it with RequestEntity.post(...) or the like")
+        m.unreadable("this RequestEntity is not modelled")
     return _Retrieved(client, partial(request.send, m)).read(m, _entity_of(target))
 
 

@@ -60,7 +60,7 @@ class Spelling:
 def spellings(m: Machine, text: Expr) -> list[Spelling]:
     found = list(islice(_unfold(m, (text,), Spelling(TRUE, "", ())), _MOST_SPELLINGS + 1))
     if len(found) > _MOST_SPELLINGS:
-        m.unreadable(f"this URL has more than {_MOST_SPELLINGS} forms", "pass values as URI variables", "dynamic-url")
+        m.unreadable(f"this URL has more than {_MOST_SPELLINGS} forms", code="dynamic-url")
     return found
 
 

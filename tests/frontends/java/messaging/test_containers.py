@@ -77,3 +77,10 @@ def test_a_listeners_own_error_handler_ends_the_failure(tmp_path):
     members = f"""@KafkaListener(topics = "t", errorHandler = "quiet") void on(Long id) {{ {FAIL} }}
         @Bean KafkaListenerErrorHandler quiet() {{ return (message, e) -> {{ note("handled"); return null; }}; }}"""
     assert heard(tmp_path, 'kafka.send("t", 7L)', members) == ["try", "handled"]
+
+
+@pytest.mark.parametrize(("test", "expected"), [("> 7", ["try"]), ("> 6", [])])
+def test_a_filter_drops_records(tmp_path, test, expected):
+    factory = FACTORY.replace("SET", f"made.setRecordFilterStrategy(record -> record.value() {test});")
+    listener = '@KafkaListener(topics = "t") void on(Long id) { note("try"); }'
+    assert heard(tmp_path, 'kafka.send("t", 7L)', listener + factory) == expected

@@ -55,3 +55,14 @@ def test_the_callee_runs_although_the_caller_times_out(tmp_path, call, caught):
 )
 def test_a_retry_follows_a_lost_reply(tmp_path, spelling, expected):
     assert after_lost_reply(tmp_path, **{"call": "client.take()"} | spelling) == expected
+
+
+def test_a_time_limiter_falls_back_while_the_task_goes_on(tmp_path):
+    java = """@Service class Slow { DB @TimeLimiter(name = "s", fallbackMethod = "instead")
+        public CompletableFuture<Void> work() { return CompletableFuture.runAsync(() -> note("work")); }
+        CompletableFuture<Void> instead(Throwable e) {
+            note("instead"); return CompletableFuture.completedFuture(null); } }
+        @RestController class Shop { @Autowired Slow slow; @PostMapping void buy() { slow.work().join(); } }"""
+    buy = functionalities(tmp_path, {"shop": java})["Shop.buy"]
+    assert notes(buy, choices={"at once": True}) == ["shop: work"]
+    assert notes(buy, choices={"at once": False}) == ["shop: work", "shop: instead"]

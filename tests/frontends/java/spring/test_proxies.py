@@ -331,3 +331,45 @@ def test_a_session_is_taken_for_a_database_unless_its_package_says_otherwise(pac
 def test_a_write_in_a_read_only_transaction_fails_where_the_database_enforces_that(dialect, expected):
     f = bean('@Transactional(readOnly = true) public void f() { notes.add("a"); }', dialect=dialect)
     assert committed(f) == expected
+
+
+@pytest.mark.parametrize(
+    ("mark", "managers", "covers"),
+    [
+        ("@Transactional", "@Bean KafkaTransactionManager k() { return null; }", False),
+        ("@Transactional", "@Bean PlatformTransactionManager k() { return new MongoTransactionManager(); }", False),
+        ('@Transactional("kafkaTransactionManager")', "", False),
+        (
+            "@Transactional",
+            "@Bean KafkaTransactionManager k() { return null; }"
+            "@Bean @Primary JpaTransactionManager j() { return null; }",
+            True,
+        ),
+    ],
+)
+def test_only_the_databases_manager_rolls_it_back(mark, managers, covers):
+    f = bean(f'{mark} public void f() {{ notes.fail("a"); }}', f"@Configuration class Config {{ {managers} }}")
+    assert committed(f) == ([] if covers else ["a"])
+
+
+@pytest.mark.parametrize(("mark", "expected"), [("@Component", []), ("", ["a"])])
+def test_an_aspect_that_is_no_bean_is_not_applied(mark, expected):
+    more = f'@Aspect {mark} class A {{ @Before("within(demo.B)") void a() {{ throw new Error(); }} }}'
+    assert committed(bean('public void f() { notes.add("a"); }', more)) == expected
+
+
+def test_an_annotations_default_reaches_the_advice():
+    more = f"""@interface Tag {{ String value() default "usual"; }} @Aspect @Component class A {{ {N}
+        @Before("@annotation(tag)") void a(Tag tag) {{ notes.add(tag.value()); }} }}"""
+    assert committed(bean("@Tag public void f() {}", more)) == ["usual"]
+
+
+@pytest.mark.parametrize(("n", "runs"), [(None, False), (2, False), (3, True), (-3, False)])
+def test_a_constraint_is_composed_and_configured(n, runs):
+    more = """record Dto(@Multiple(3) Integer n) {}
+        @Positive @Constraint(validatedBy = Divides.class) @interface Multiple { int value(); }
+        class Divides implements ConstraintValidator<Multiple, Integer> { int by;
+            public void initialize(Multiple mark) { by = mark.value(); }
+            public boolean isValid(Integer n, ConstraintValidatorContext c) { return n != null && n % by == 0; } }"""
+    f = bean('@PostMapping public void f(@Valid @RequestBody Dto d) { notes.add("a"); }', more)
+    assert committed(f, {"d.n": n}) == (["a"] if runs else None)

@@ -26,7 +26,7 @@ _NEVER_RUN = (
     *("BeanPostProcessor", "MethodInterceptor", "Interceptor", "EmptyInterceptor", "InnerInterceptor"),
     "StatementInspector",
 )
-_DYNAMIC_TRANSACTIONS = r"<tx:advice\b|\bnew\s+TransactionInterceptor\b|\bAdviceMode\.ASPECTJ\b"
+_DYNAMIC_TRANSACTIONS = r"<tx:advice\b|<aop:around\b|\bnew\s+TransactionInterceptor\b|\bAdviceMode\.ASPECTJ\b"
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def all_advice(app: Application) -> list[Advice]:
     """Each aspect's advice, outermost first."""
     found = []
     for cls in app.mentioning(r"\bAspect\b"):
-        if annotations.find(cls.written.modifiers, cls, "Aspect"):
+        if annotations.find(cls.written.modifiers, cls, "Aspect") and _may_be_woven(app, cls):
             marked = ((each, annotations.find(each.declaration.modifiers, cls, *ADVICE)) for each in cls.methods)
             own = [
                 Advice(method, mark, annotations.text(mark, cls, "pointcut", "value") or "")
@@ -55,6 +55,14 @@ def all_advice(app: Application) -> list[Advice]:
             ]
             found += sorted(own, key=lambda each: ADVICE.index(each.mark.name))
     return found
+
+
+def _may_be_woven(app: Application, aspect: JavaClass) -> bool:
+    """Spring applies an aspect only if it is a bean. AspectJ's own weaver needs none."""
+    if aspect in app.components or app.mentions(rf"\b(new|extends)\s+{aspect.name}\b|\b{aspect.name}\.class"):
+        return True
+    files = app.classes.files
+    return any(path.endswith("aop.xml") or re.search("aspectj-maven|freefair.aspectj", files[path]) for path in files)
 
 
 @lru_cache(maxsize=64)
@@ -157,7 +165,7 @@ def account_for(m: Machine, app: Application, *supertypes: str) -> None:
     """The classes with these supertypes are not run. That is a gap if they act, and otherwise an assumption."""
     for cls, acting in _with_acting_methods(app, supertypes):
         for method in (each for each in acting if not reach.is_excused(m, each)):
-            _leave_unread(m, method, f"{method} is not run, and it might write to the database")
+            _leave_unread(m, method, f"{method} is not run, and it might write to the database or change a call")
         if not acting:
             note_passed_over(m, cls)
     for error in app.unreadable(app.inheriting(*supertypes)).values():
@@ -169,7 +177,11 @@ def _with_acting_methods(app: Application, supertypes: tuple[str, ...]) -> list[
     def entered(cls: JavaClass) -> Iterator[Method]:
         return (each for each in cls.methods if "private" not in each.declaration.modifiers)
 
-    return [(cls, list(filter(reach.acts, entered(cls)))) for cls in app.subtypes(*supertypes)]
+    def matters(method: Method) -> bool:
+        wraps_calls = "MethodInterceptor" in method.owner.library_supertypes and method.declaration.name == "invoke"
+        return reach.acts(method) or (wraps_calls and not _proceeds_once(method.declaration))
+
+    return [(cls, list(filter(matters, entered(cls)))) for cls in app.subtypes(*supertypes)]
 
 
 def note_passed_over(m: Machine, cls: JavaClass) -> None:

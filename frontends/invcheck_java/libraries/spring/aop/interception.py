@@ -59,7 +59,7 @@ class _Signature(Object):
 
 
 @dataclass(eq=False)
-class _Mark(Object):
+class Mark(Object):
     """An annotation at run time."""
 
     annotation: tree.Annotation
@@ -120,31 +120,30 @@ def _annotation(call: Call, signature: _Signature) -> Value:
 @MODELS.method("JoinPoint MethodSignature", "*")
 def _other_detail(call: Call, point: Object) -> Value:
     if call.name == "invoke":
-        call.m.unreadable("a call by reflection is not modelled", 'list the advice under "harmless" in the manifest')
+        call.m.unreadable("a call by reflection is not modelled")
     return Unknown(f"joinPoint.{call.name}()", call.m.span, nullable=False)
 
 
-def _mark_on(method: Method, name: str) -> _Mark | None:
+def _mark_on(method: Method, name: str) -> Mark | None:
     places = (
         (annotations.spelt(each.declaration.modifiers, name), each.owner) for each in annotations.overridden(method)
     )
-    return next((_Mark(mark, owner) for mark, owner in places if mark), None)
+    return next((Mark(mark, owner) for mark, owner in places if mark), None)
 
 
 @MODELS.method("Annotation", "*")
-def _element(call: Call, mark: _Mark) -> Value:
-    """The value of an element. One that is left to its default may be any."""
-    m, declared = call.m, mark.owner.resolve(mark.annotation.name)
-    elements = declared.methods_named(call.name) if isinstance(declared, JavaClass) else []
-    given = mark.annotation.arguments.get(call.name)
-    if (
-        given is None
-        or not elements
-        or (elements[0].declaration.result.dimensions and not isinstance(given, tree.NewArray))
-    ):
-        label = f"the {call.name} of @{mark.annotation.name}"
-        return m.shared((mark.annotation, call.name), lambda: Unknown(label, mark.annotation.span, nullable=False))
-    return java.evaluate(m, given, class_scope(mark.owner), elements[0].declaration.result)
+def _element(call: Call, mark: Mark) -> Value:
+    """The value of an element, or its default. Without the annotation's source, it may be any."""
+    m, declared = call.m, mark.owner.resolve(mark.annotation.written)
+    for element in declared.methods_named(call.name) if isinstance(declared, JavaClass) else ():
+        given, result = mark.annotation.arguments.get(call.name), element.declaration.result
+        value, owner = (given, mark.owner) if given else (element.declaration.default, element.owner)
+        if value and result.dimensions and not isinstance(value, tree.NewArray):
+            value = tree.NewArray(None, (), (value,), span=value.span)
+        if value:
+            return java.evaluate(m, value, class_scope(owner), result)
+    label = f"the {call.name} of @{mark.annotation.name}"
+    return m.shared((mark.annotation, call.name), lambda: Unknown(label, mark.annotation.span, nullable=False))
 
 
 def advised(
@@ -215,5 +214,5 @@ def _bound(advice: Advice, point: _JoinPoint, parameter: tree.Variable) -> Value
         position = names.index(parameter.name)
         return point.arguments[position - len(names) if ".." in names[:position] else position]
     on_class = annotations.spelt(point.cls.written.modifiers, parameter.type.simple)
-    mark = _mark_on(point.method, parameter.type.simple) or (on_class and _Mark(on_class, point.cls))
+    mark = _mark_on(point.method, parameter.type.simple) or (on_class and Mark(on_class, point.cls))
     return mark or Unknown(f"the {parameter.name} of {advice.method}", parameter.span, nullable=False)

@@ -34,7 +34,8 @@ from invcheck_java.interpreter.state.values import (
 from invcheck_java.libraries.jdk.maps import Map
 from invcheck_java.libraries.jdk.streams import Optional
 from invcheck_java.libraries.spring.aop import patterns
-from invcheck_java.libraries.spring.context import beans, utilities
+from invcheck_java.libraries.spring.aop.interception import Mark
+from invcheck_java.libraries.spring.context import beans, injection, utilities
 from invcheck_java.libraries.spring.context.application import Application
 from invcheck_java.libraries.spring.context.observers import Bystander
 from invcheck_java.syntax import tree
@@ -144,31 +145,38 @@ class Validator:
 
     def _constraint(self, value: Value, mark: tree.Annotation, owner: JavaClass, name: str) -> Expr:
         m, terms = self.m, self.m.terms
-        if mark.name in ("Null", "NotNull"):
-            return m.is_null(value) if mark.name == "Null" else terms.not_(m.is_null(value))
 
-        def test(one: Single) -> Expr:
-            kind = owner.resolve(mark.name)
-            met = self._own_test(one, kind) if isinstance(kind, JavaClass) else self._test(one, mark, owner)
+        def unless_unread(met: Expr | None) -> Expr:
             if met is None:
                 message = f"@{mark.name} on {name} is not modelled: it is taken to accept every value"
                 m.note("unknown-constraint", message, "narrow the input with `assume` if that matters", mark.span)
             return met or TRUE
 
-        absent, met = m.is_null(value), self._on_each(value, test)
+        if isinstance(kind := owner.resolve(mark.written), JavaClass):
+            above = [each for each in kind.written.modifiers.annotations if _is_constraint(each, kind)]
+            composed = (self._constraint(value, each, kind, name) for each in above)
+            return terms.and_(*composed, unless_unread(self._own_test(value, Mark(mark, owner), kind)))
+        if mark.name in ("Null", "NotNull"):
+            return m.is_null(value) if mark.name == "Null" else terms.not_(m.is_null(value))
+        absent, met = m.is_null(value), self._on_each(value, lambda one: unless_unread(self._test(one, mark, owner)))
         return terms.and_(terms.not_(absent), met) if mark.name in _REQUIRED else terms.or_(absent, met)
 
-    def _own_test(self, one: Single, constraint: JavaClass) -> Expr | None:
-        """Run the application's validator, if the annotation's arguments do not configure it and it can be read."""
-        m, mark = self.m, constraint.written.modifiers.annotation("Constraint")
-        named = annotations.elements(mark, "validatedBy") if mark else ()
-        classes = [constraint.resolve(each.type.name) for each in named if isinstance(each, tree.ClassLiteral)]
+    def _own_test(self, value: Value, mark: Mark, constraint: JavaClass) -> Expr | None:
+        """Run the application's validator, which sees a null too. None if it cannot be read."""
+        m, declaration = self.m, constraint.written.modifiers.annotation("Constraint")
+        classes = annotations.classes(declaration, constraint, "validatedBy") if declaration else []
         if len(classes) != 1 or not isinstance(cls := classes[0], JavaClass):
-            return None
-        if any(each.declaration.body and each.declaration.body.statements for each in cls.methods_named("initialize")):
-            return None
+            return None if classes else TRUE
+
+        def test() -> Value:
+            """Each use of the annotation has a validator of its own, so what `initialize` sets is not shared."""
+            validator = beans.bean(m, cls).target
+            if cls.methods_named("initialize"):
+                validator = injection.unshared(m, cls)
+                java.invoke(m, validator, "initialize", mark)
+            return java.invoke(m, validator, "isValid", value, Bystander("context"))
+
         gaps = dict(m.gaps)
-        test = partial(partial(java.invoke, m), beans.bean(m, cls), "isValid", one, Bystander("context"))
         met = java.as_condition(m, m.catching(test, lambda _: boolean(FALSE)))
         understood, m.gaps = len(m.gaps) == len(gaps), gaps
         return met if understood else None
@@ -244,7 +252,7 @@ def _pattern(mark: tree.Annotation, owner: JavaClass) -> str | None:
 
 
 def _is_constraint(mark: tree.Annotation, owner: JavaClass) -> bool:
-    kind = owner.resolve(mark.name)
+    kind = owner.resolve(mark.written)
     if isinstance(kind, JavaClass):
         return kind.written.modifiers.annotation("Constraint") is not None
     # Editors and compilers have a @NotNull of their own, which nothing checks at run time.

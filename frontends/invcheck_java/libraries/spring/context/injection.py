@@ -131,6 +131,15 @@ def prepare(m: Machine, instance: Instance, field: Field) -> None:
         m.store(target.fields.setdefault(field, Cell(NULL)), ((TRUE, value),))
 
 
+def unshared(m: Machine, cls: JavaClass) -> Bean:
+    """A new object that Spring has wired, and that no other request sees."""
+    made = Bean(cls, m.service)
+    for field in cls.instance_fields:
+        prepare(m, made, field)
+    made.shared = False
+    return made
+
+
 def _is_wired(field: Field) -> bool:
     modifiers = field.declaration.modifiers
     return "final" not in modifiers and annotations.find(modifiers, field.owner, *WIRING, "Value") is not None

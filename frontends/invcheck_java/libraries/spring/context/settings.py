@@ -19,7 +19,8 @@ def get(m: Machine, app: Application, key: str) -> str | None:
     """A setting that steers a library, and that is not shown. None if it is not set, or its value is not known."""
     m.warnings.update(dict.fromkeys(app.properties.problems))
     for other in app.properties.alternatives(key):
-        m.note("configuration", f"{key} is taken as the files set it by default, though {other} may change it", _HINT)
+        message = f"{key} is taken as the files set it by default, though {other} may change it"
+        m.note("configuration", message, _HINT, app.properties.place(key))
     return app.properties.get(key)
 
 

@@ -1,7 +1,8 @@
 """How code asks for a transaction: by annotation, through a template, or from the transaction manager."""
 
+import re
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 
 from invcheck_ir.build import const
 from invcheck_ir.expr import TRUE
@@ -15,6 +16,7 @@ from invcheck_java.interpreter.state.models import Call, Models, UnmodelledError
 from invcheck_java.interpreter.state.values import NULL, Cell, Instance, Object, Slot, Value, boolean, integer
 from invcheck_java.libraries.jdbc.connections import Connection, DataSource
 from invcheck_java.libraries.spring.context import beans
+from invcheck_java.libraries.spring.context.application import Application
 from invcheck_java.libraries.spring.tx import transactions
 from invcheck_java.libraries.spring.tx.transactions import JDBC_LEVELS, Definition, Phase, Propagation, Transaction
 from invcheck_java.syntax import tree
@@ -24,6 +26,7 @@ MODELS.extends("TransactionDefinition", "DefaultTransactionDefinition DefaultTra
 MODELS.extends("DataSource", "HikariDataSource")
 _DEFINITIONS = ("TransactionDefinition", "DefaultTransactionDefinition", "TransactionTemplate")
 _MANAGERS = "PlatformTransactionManager DataSourceTransactionManager JdbcTransactionManager JpaTransactionManager"
+_OTHER_MANAGER = re.compile(r"(?i)kafka|rabbit|jms|pulsar|mongo|neo4j|resourceless")
 _LEVEL_CODES = {"DEFAULT": -1, "READ_UNCOMMITTED": 1} | {level.name: code for level, code in JDBC_LEVELS.items()}
 _CODES = {f"PROPAGATION_{each.name}": each.value for each in Propagation}
 _CODES |= {f"ISOLATION_{name}": code for name, code in _LEVEL_CODES.items()}
@@ -44,9 +47,11 @@ def declared(m: Machine, method: Method, cls: JavaClass | None = None) -> Defini
         return None
     mark, owner = found
     named = annotations.text(mark, owner, "propagation", "value") or ""
-    if manager := annotations.text(mark, owner, "transactionManager") or (
-        named not in Propagation.__members__ and named
-    ):
+    manager = annotations.text(mark, owner, "transactionManager") or (named not in Propagation.__members__ and named)
+    if not _manages_database(beans.running(m), manager or ""):
+        m.warn("transaction-manager", f"the transaction of {method} does not cover the database", "check its manager")
+        return None
+    if manager:
         message = f"the transaction manager {manager} is taken to be that of the service's database"
         m.note("transaction-manager", message, "a service is modelled with one database", mark.span)
     return Definition(
@@ -57,11 +62,26 @@ def declared(m: Machine, method: Method, cls: JavaClass | None = None) -> Defini
     )
 
 
+@lru_cache(maxsize=64)
+def _manages_database(app: Application, name: str) -> bool:
+    """Spring Boot makes a manager for the database only if the application has no other, such as one for Kafka."""
+    managers = [each for each in beans.all_candidates(app) if each.declared.simple.endswith("TransactionManager")]
+    meant = [each for each in managers if (name in each.names if name else each.modifiers.annotation("Primary"))]
+    types = [_made_type(each) for each in (meant if name else meant or managers)] or [name]
+    return not all(map(_OTHER_MANAGER.match, types))
+
+
+def _made_type(candidate: beans.Candidate) -> str:
+    code = candidate.source.declaration if isinstance(candidate.source, Method) else ()
+    made = (each.type.simple for each in tree.find(code, tree.New) if each.type.simple.endswith("TransactionManager"))
+    return next(made, candidate.declared.simple)
+
+
 def _isolation(m: Machine, name: str) -> Isolation | None:
     if name == "READ_UNCOMMITTED" and m.settings.dialect is Dialect.POSTGRES:  # It never reads uncommitted rows.
         return Isolation.READ_COMMITTED
     if name != "DEFAULT" and name not in Isolation.__members__:
-        m.unreadable(f"the isolation level {name} is not modelled", "use READ_COMMITTED or above")
+        m.unreadable(f"the isolation level {name} is not modelled")
     return Isolation.__members__.get(name)
 
 

@@ -137,7 +137,7 @@ def _in_force(m: Machine) -> Iterator[Transaction | None]:
         if m.terms.implies(m.guard, still_open):
             yield scope
         elif m.terms.possible(m.guard, still_open):
-            m.unreadable("a transaction is open on only some of the paths to here", "end it on every path")
+            m.unreadable("a transaction is open on only some of the paths to here")
 
 
 def view(m: Machine) -> Resources | None:
@@ -159,7 +159,7 @@ def execute(
     """Run a statement in the current transaction, or commit it by itself. Throws where it fails."""
     transaction = current(m)
     if m.setting_up:
-        m.unreadable("SQL that runs while a bean is built is not modelled", "run it in a @PostConstruct method")
+        m.unreadable("SQL that runs while a bean is built is not modelled")
     if transaction and not transaction.over:
         refuse_if_read_only(m, sql, None if translation is JDBC_TRANSLATION else translation.get(Failure.ABORTED))
         done = java.run_sql(m, sql, arguments, transaction.connection, transaction.definition.isolation)
@@ -226,7 +226,7 @@ def _wanted(m: Machine, definition: Definition) -> Transaction | None:
     if (propagation is Propagation.MANDATORY and not outer) or (propagation is Propagation.NEVER and outer):
         m.fail("IllegalTransactionStateException")
     if propagation is Propagation.NESTED and outer:
-        m.unreadable("a nested transaction needs a savepoint, which is not modelled", "use REQUIRED or REQUIRES_NEW")
+        m.unreadable("a nested transaction needs a savepoint, which is not modelled")
     if propagation in (Propagation.NOT_SUPPORTED, Propagation.NEVER):
         return None
     if propagation is Propagation.SUPPORTS or (outer and propagation is not Propagation.REQUIRES_NEW):
@@ -239,7 +239,7 @@ def begin(m: Machine, definition: Definition) -> Transaction:
     """Begin a transaction by hand, or join the current one. Only a new one is to be given to `finish`."""
     outer, wanted = current(m), _wanted(m, definition)
     if wanted is None:
-        m.unreadable("this propagation is not modelled for a transaction begun by hand", "use a TransactionTemplate")
+        m.unreadable("this propagation is not modelled for a transaction begun by hand")
     if wanted is not outer:
         wanted.open = Cell(boolean(FALSE))
         m.write(wanted.open, boolean(TRUE))

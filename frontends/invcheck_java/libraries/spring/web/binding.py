@@ -117,7 +117,10 @@ def _named(
     route: Route, parameter: tree.Variable, mark: tree.Annotation | None, declared: tree.TypeName, symbols: Symbols
 ) -> Value:
     assert symbols.context
-    if _is_required(parameter, mark, symbols.context) or (mark and "defaultValue" in mark.arguments):
+    default = annotations.text(mark, symbols.context, "defaultValue") if mark else None
+    if default == "" and declared.simple != "String":  # An empty text converts to null.
+        return symbols.optional(declared)
+    if default is not None or _is_required(parameter, mark, symbols.context):
         return symbols.value(declared)
     if mark and mark.name == "PathVariable":  # The route decides whether an optional one is there.
         name = annotations.text(mark, symbols.context, "value", "name") or parameter.name
@@ -172,9 +175,12 @@ def _read_field(m: Machine, instance: Instance, field: Field, parent: Value) -> 
     marks, cell = field.declaration.modifiers, instance.fields[field]
     named = marks.annotation("JsonProperty")
     read_only = named and annotations.text(named, field.owner, "access") == "READ_ONLY"
+    ignoring = annotations.on_class(instance.cls, "JsonIgnoreProperties")
+    refuses = ignoring and not annotations.flag(*ignoring, "allowSetters", False)
+    listed = ignoring and refuses and field.declaration.name in annotations.constants(*ignoring)
     if marks.annotation("JsonBackReference"):
         m.write(cell, parent)
-    elif read_only or (marks.annotation("JsonIgnore") and not named):
+    elif read_only or listed or (marks.annotation("JsonIgnore") and not named):
         m.write(cell, _initial_value(m, field))
     else:
         sent = m.read(cell)

@@ -7,7 +7,7 @@ from functools import partial
 
 from invcheck_ir.program import Origin
 from invcheck_ir.values import Type
-from invcheck_java.entries.entry import Entry
+from invcheck_java.entries.entry import Entry, bound_input
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import JavaClass, Method
 from invcheck_java.interpreter import java
@@ -25,16 +25,39 @@ def exported(app: Application) -> Iterator[Entry]:
     for cls in app.mentioning(r"\binterface\b[^{]*Repository" if everything else r"@RepositoryRestResource\b"):
         mark = cls.written.modifiers.annotation("RepositoryRestResource")
         is_exported = annotations.flag(mark, cls, "exported", True) if mark else "public" in cls.written.modifiers
-        bases = [each for each in cls.written.supertypes if re.search("(Crud|Jpa|Sorting)Repository$", each.name)]
-        if not is_exported or not bases or cls.written.type_parameters:
-            continue
-        for position, (name, parameter, run) in enumerate((("save", "entity", _save), ("deleteById", "id", _delete))):
-            hidden = (each.declaration.modifiers.annotation("RestResource") for each in cls.methods_named(name))
-            if all(annotations.flag(each, cls, "exported", True) for each in hidden if each):
-                span = cls.written.span
-                parameters = (tree.Variable(parameter, bases[0].argument(position), span=span),)
-                method = Method(cls, tree.Method(name, parameters, tree.OBJECT, None, span=span))
-                yield Entry(str(method), span, (method,), argument=_argument, run=partial(run, app, cls))
+        bases = [
+            beans.specialize(each, owner, cls)[0]
+            for owner in cls.lineage
+            for each in owner.written.supertypes
+            if re.search("(Crud|Jpa|Sorting)Repository$", each.name) and isinstance(owner.resolve(each.name), str)
+        ]
+        if is_exported and bases and cls.kind == "interface" and not cls.written.type_parameters:
+            yield from (each for each in _entries(app, cls, bases[0]) if not _is_hidden(cls, each.parts[0]))
+
+
+def _entries(app: Application, cls: JavaClass, base: tree.TypeName) -> Iterator[Entry]:
+    """Each query method is exported as a search, even one that writes."""
+    span = cls.written.span
+    for position, (name, parameter, run) in enumerate((("save", "entity", _save), ("deleteById", "id", _delete))):
+        parameters = (tree.Variable(parameter, base.argument(position), span=span),)
+        method = Method(cls, tree.Method(name, parameters, tree.OBJECT, None, span=span))
+        yield Entry(str(method), span, (method,), argument=_argument, run=partial(run, app, cls))
+    for method in cls.methods:
+        declaration = method.declaration
+        derived = re.match("(delete|remove)\\w*By", declaration.name) and declaration.name != "deleteById"
+        if not declaration.body and (derived or declaration.modifiers.annotation("Modifying")):
+            yield Entry(str(method), declaration.span, (method,), argument=bound_input, run=partial(_search, method))
+
+
+def _is_hidden(cls: JavaClass, method: Method) -> bool:
+    marks = (
+        each.declaration.modifiers.annotation("RestResource") for each in cls.methods_named(method.declaration.name)
+    )
+    return not all(annotations.flag(each, cls, "exported", True) for each in marks if each)
+
+
+def _search(method: Method, m: Machine, arguments: Sequence[Value]) -> Value:
+    return java.invoke(m, _repository(m, method.owner), method.declaration.name, *arguments)
 
 
 def _argument(m: Machine, parameter: tree.Variable, symbols: Symbols) -> Value:

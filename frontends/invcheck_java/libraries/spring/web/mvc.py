@@ -20,6 +20,7 @@ class Route:
     verbs: frozenset[str]  # Empty for any.
     paths: tuple[str, ...]  # With the class's prefix, and without the context path.
     parameters: tuple[tree.Variable, ...]  # With the annotations that they inherit.
+    written: tuple[str, ...] = ()  # The pieces of its paths, with their placeholders.
 
 
 @lru_cache(maxsize=64)
@@ -43,7 +44,8 @@ def mapping(cls: JavaClass, method: Method) -> Route | None:
     paths = (
         _joined(prefix, path) for prefix in (_paths(*shared, cls) if shared else [""]) for path in _paths(*found, cls)
     )
-    return Route(cls, method, frozenset(verbs), tuple(paths), parameters(method, cls))
+    written = (each for place in (shared, found) if place for each in _written(*place))
+    return Route(cls, method, frozenset(verbs), tuple(paths), parameters(method, cls), tuple(written))
 
 
 def parameters(method: Method, cls: JavaClass) -> tuple[tree.Variable, ...]:
@@ -55,8 +57,12 @@ def parameters(method: Method, cls: JavaClass) -> tuple[tree.Variable, ...]:
     )
 
 
+def _written(annotation: tree.Annotation, owner: JavaClass) -> list[str]:
+    return [str(each) for each in annotations.constants(annotation, owner, "value", "path", "url")] or [""]
+
+
 def _paths(annotation: tree.Annotation, owner: JavaClass, cls: JavaClass) -> list[str]:
-    written = [str(each) for each in annotations.constants(annotation, owner, "value", "path", "url")] or [""]
+    written = _written(annotation, owner)
     return [
         (application(cls.index, cls.service).properties.resolve(each) or each) if "${" in each else each
         for each in written

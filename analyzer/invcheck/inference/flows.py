@@ -247,7 +247,7 @@ def equated(test: Expr, alias: str) -> tuple[str, Expr] | None:
         for side, value in (test.operands, test.operands[::-1]):
             column = bare(side)
             if isinstance(column, ColumnRef) and column.alias == alias and not any(find(value, ColumnRef)):
-                return column.column, value
+                return column.column, bare(value) if column is not side else value
     return None
 
 

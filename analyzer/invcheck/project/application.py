@@ -16,7 +16,8 @@ from invcheck_ir.schema import Dialect
 from invcheck_ir.source import Diagnostic, InputError, Span
 from invcheck_java import Settings, entity_tables
 from invcheck_java.index.builds import Builds
-from invcheck_sql import Catalog
+from invcheck_java.libraries import mybatis
+from invcheck_sql import Catalog, ImpliedTable
 
 Folders = Mapping[str, tuple[str, ...]]  # The sources of each service that names some.
 
@@ -83,12 +84,18 @@ class Application:
         if len(self._problems) > known:
             raise InputError  # Every table that is missing as a result would be reported too.
         self.scripts = {path: texts[path] for path in chosen if path in texts}
-        self.entities, warnings = entity_tables(self.code, Settings(dialect=self.dialect, sources=self.folders))
+        settings = Settings(dialect=self.dialect, sources=self.folders)
+        self.entities, warnings = entity_tables(self.code, settings)
+        self._implied = [
+            ImpliedTable(each.name, each.service, each.span, each.columns, each.constraints, each.extends)
+            for tables in (self.entities, mybatis.entity_tables(self.code, settings))
+            for each in tables
+        ]
         self.warnings += warnings
 
     def catalog(self, guests: Sequence[str] = ()) -> Catalog:
         found = gather_tables(
-            self.scripts, self.entities, self.folders, guests, self.dialect, self._lenient, self._cache
+            self.scripts, self._implied, self.folders, guests, self.dialect, self._lenient, self._cache
         )
         if not found.tables:
             hint = "put the CREATE TABLE statements in a .sql file in the app folder, or include the @Entity classes"
@@ -113,7 +120,7 @@ class Application:
         self.find_databases(list(layout.sources), None, by_spelling=True)
         self.read_tables(None, document)
 
-        mapped = [(each.service, each.name) for each in self.entities]
+        mapped = [(each.service, each.name) for each in self._implied]
         addresses = {service: each.address for service, each in self.databases.items()}
         owned = share_out(self.catalog().tables, mapped, layout.sources, addresses, self.code)
         levels = {service: each.isolation().value for service, each in self.databases.items()}

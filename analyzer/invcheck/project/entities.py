@@ -23,11 +23,7 @@ class Mapped:
 
     @property
     def classes(self) -> tuple[str, ...]:
-        return getattr(self.entity, "classes", ())
-
-    @property
-    def owner(self) -> str:
-        return getattr(self.entity, "owner", "")
+        return self.entity.classes
 
     def stores(self, name: str) -> bool:
         """Whether it holds the class with this simple or qualified name."""
@@ -81,7 +77,7 @@ def _columns(holders: Sequence[Mapped], path: list[str]) -> Iterator[list[str]]:
     for each in holders:
         if len(path) == 1 and any(column.name == path[0].lower() for column in each.table.columns):
             return
-        fields = getattr(each.entity, "fields", {})
+        fields = each.entity.fields
         through_key = path[:-1] if path[-1:] == ["id"] else path
         if column := fields.get(".".join(path)) or fields.get(".".join(through_key)):
             yield [quote_name(column)]

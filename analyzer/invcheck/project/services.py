@@ -119,7 +119,7 @@ class _Claims:
     def by_association(self) -> None:
         """A join or collection table goes with the entity that owns the association."""
         for each in self._mapped:
-            homes = (self.owners.get(other.table.name) for other in self._mapped if each.owner in other.classes)
+            homes = (self.owners.get(other.table.name) for other in self._mapped if each.entity.owner in other.classes)
             if home := next(filter(None, homes), None):
                 self.owners.setdefault(each.table.name, home)
 

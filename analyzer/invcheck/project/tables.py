@@ -6,7 +6,6 @@ from dataclasses import replace
 from invcheck.project.files import lies_under
 from invcheck.runtime.cache import Cache, call
 from invcheck_ir.schema import Dialect
-from invcheck_java.libraries.jpa import EntityTable
 from invcheck_sql import Catalog, ImpliedTable, read_schema
 
 
@@ -18,7 +17,7 @@ def holder_of(path: str, sources: Mapping[str, tuple[str, ...]]) -> str:
 
 def gather_tables(
     scripts: Mapping[str, str],
-    entities: Sequence[EntityTable],
+    entities: Sequence[ImpliedTable],
     sources: Mapping[str, tuple[str, ...]],
     guests: Collection[str],
     dialect: Dialect,
@@ -27,8 +26,8 @@ def gather_tables(
 ) -> Catalog:
     """A table has the service that defines it. `guests` own no table, so what they define is another's or nobody's."""
     owners = {path: holder for path in scripts if (holder := holder_of(path, sources)) and holder not in guests}
-    implied = [_implied(each) for each in entities if each.service not in guests]
-    implied += [replace(_implied(each), service="") for each in entities if each.service in guests]
+    implied = [each for each in entities if each.service not in guests]
+    implied += [replace(each, service="") for each in entities if each.service in guests]
     catalog = call(cache, read_schema, scripts, dialect, owners, implied, lenient)
     # A service's table may be defined again outside every service, as in a script that sets up Docker.
     of_services = {table.sql_name for table in catalog.tables.values() if table.service}
@@ -39,10 +38,6 @@ def gather_tables(
         rest = {path: text for path, text in scripts.items() if path not in redundant}
         return gather_tables(rest, entities, sources, guests, dialect, lenient, cache)
     return _without(catalog, {table.name for table in copies}) if copies else catalog
-
-
-def _implied(entity: EntityTable) -> ImpliedTable:
-    return ImpliedTable(entity.name, entity.service, entity.span, entity.columns, entity.constraints, entity.extends)
 
 
 def _without(catalog: Catalog, copies: Collection[str]) -> Catalog:

@@ -73,7 +73,7 @@ def test_a_table_that_is_defined_again_outside_every_service(read, more, name):
     files = {**program("order"), **program("stock", **{"schema.sql": ITEM}), "docker/init.sql": ITEM + more}
     assert owners(read(files)) == {name: "stock"}
     services = {name: {"sources": [name]} for name in ("order", "stock")}
-    inputs = read({"invcheck.json": json.dumps({"services": services, "assume": ["FOR item i i.qty > 0"]})})
+    inputs = read({"invcheck.json": json.dumps({"services": services, "assume": ["item.qty > 0"]})})
     assert [each.relation for each in inputs.system.assumptions[0].ranges] == [name]
 
 

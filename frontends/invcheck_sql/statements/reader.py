@@ -33,6 +33,7 @@ class Reader:
         self._catalog = catalog
         self._dialect = dialect
         self._prepared: dict[object, Sql] = {}  # A statement in a loop or a helper comes many times.
+        self._tokens: dict[str, Sequence[Token]] = {}
 
     def prepare(
         self,
@@ -60,9 +61,9 @@ class Reader:
         service: str | None,
         width: Callable[[Statement], int],
     ) -> Sequence[Stage]:
-        words = self._words(text)
-        if not words or words[0].key not in ("MERGE", "WITH"):
+        if not any(word.key in ("MERGE", "WITH") for word in self.tokens(text)[:1]):
             return ()
+        words = self._words(text)
         with self._reading(text, span):
             node = parse(words, self._dialect)
             context = self._scope(words, parameters, service).context
@@ -89,9 +90,11 @@ class Reader:
         return reach.might_write(self._words(text), self._catalog)
 
     def tokens(self, text: str) -> Sequence[Token]:
-        words = self._words(text)
-        outside = {at for at, _ in outermost(words)}
-        return [Token(word.key, word.text, word.start, word.end, at in outside) for at, word in enumerate(words)]
+        if text not in self._tokens:
+            words = self._words(text)
+            outside = {at for at, _ in outermost(words)}
+            self._tokens[text] = [Token(e.key, e.text, e.start, e.end, at in outside) for at, e in enumerate(words)]
+        return self._tokens[text]
 
     def count_parameters(self, text: str) -> int:
         return count_parameters(text, self._dialect)

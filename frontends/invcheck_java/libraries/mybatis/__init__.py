@@ -74,8 +74,6 @@ def _on_mapper(call: Call, mapper: JavaClass) -> Value | None:
     entity = entity_behind(mapper) if uses_plus(mapper, MAPPERS) else None
     if not (found and method) and not entity:
         return None
-    if not m.setting_up:
-        advice.check_generated(m, mapper, call.name)
     if found and method:
         for value in call.arguments if entity and found[0].tag in ("insert", "update") else ():
             if entity and isinstance(value, Instance) and entity.cls in value.cls.lineage:

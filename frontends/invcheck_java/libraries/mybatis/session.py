@@ -69,7 +69,8 @@ class Session:
     def paged(self, run: Callable[[Script], Value]) -> Value:
         """Run a query with the clause for the page that PageHelper has been asked for, if there is one."""
         m, page = self.m, self.m.read(paging.pending(self.m))
-        m.write(paging.pending(m), NULL)
+        if page is not NULL:
+            m.write(paging.pending(m), NULL)
 
         def fill(one: Single) -> Value:
             return one.fill(m, run(one.window.clause(m))) if isinstance(one, paging.PagedList) else run([])

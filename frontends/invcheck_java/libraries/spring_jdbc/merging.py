@@ -66,12 +66,13 @@ class _Item:
         return "," in plain((*self.before, *self.after))
 
 
-def merged(m: Machine, script: Script) -> Script:
+def merged(m: Machine, script: Script, tests: bool) -> Script:
+    """The script with its optional columns and assignments folded in, and with `tests` its optional tests too."""
     words = [word.key for word in tokens(m, tuple(everything(script)))]
     verb = words[0] if words else ""
     if verb in ("INSERT", "REPLACE"):
         script = _with_defaults(m, script)
-    return _merge(m, script, None, assigns=verb != "SELECT")
+    return _merge(m, script, None, verb != "SELECT", tests)
 
 
 def everything(script: Script) -> Iterator[str | Bound]:
@@ -114,7 +115,7 @@ def _solid(flat: Flat) -> list[Part]:
     return [Trim([], needed=True) if isinstance(each, Missing) else each for each in flat]
 
 
-def _merge(m: Machine, script: Script, within: Trim | None, assigns: bool) -> Script:
+def _merge(m: Machine, script: Script, within: Trim | None, assigns: bool, tests: bool) -> Script:
     parts = _settled(m, script)
     is_set = within is not None and within.prefix.strip().upper() == "SET"
     items = {at: _assignment(m, part, is_set) for at, part in enumerate(parts) if assigns and isinstance(part, When)}
@@ -123,7 +124,7 @@ def _merge(m: Machine, script: Script, within: Trim | None, assigns: bool) -> Sc
     result: list[Part] = []
     for at, part in enumerate(parts):
         if isinstance(part, Trim):
-            result += _unless_all_absent(m, part, _merge(m, part.parts, part, assigns))
+            result += _unless_all_absent(m, part, _merge(m, part.parts, part, assigns, tests))
         elif not isinstance(part, When):
             result.append(part)
         elif (item := items.get(at)) and assigned[column := plain(cut(item.core, 0, _equals_sign(item))).strip()] == 1:
@@ -136,6 +137,8 @@ def _merge(m: Machine, script: Script, within: Trim | None, assigns: bool) -> Sc
                 f" ELSE {column} END",
             ]
             result += [*_solid(item.before), *chosen, *_solid(item.after)]
+        elif not tests:
+            result.append(replace(part, parts=_merge(m, part.parts, None, assigns, tests)))
         else:
             is_first = not any(starts[:at])
             # As the first test, a part that is always there would make an OR after it always true.
@@ -143,7 +146,8 @@ def _merge(m: Machine, script: Script, within: Trim | None, assigns: bool) -> Sc
                 start and not isinstance(each, When) for each, start in zip(parts[:at], starts, strict=False)
             )
             opens = is_first and within is not None and "AND" in (word.strip().upper() for word in within.leading)
-            result += _conjuncts(m, part, opens) if anchored or ["OR"] not in starts else [part]
+            inner = replace(part, parts=_merge(m, part.parts, None, assigns, tests))
+            result += _conjuncts(m, inner, opens) if anchored or ["OR"] not in starts else [inner]
     return result
 
 

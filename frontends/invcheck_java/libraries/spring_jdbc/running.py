@@ -16,8 +16,8 @@ from invcheck_java.libraries.spring_jdbc.merging import everything, merged
 from invcheck_java.libraries.spring_jdbc.scripts import Bound, Flat, Missing, Script, Spliced, cut, plain, spell, tokens
 from invcheck_java.limits import MOST_SPELLINGS
 
-_MOST_KEPT_APART = 6  # Up to so many spellings stay as the application writes them,
-_MOST_INSERTS_KEPT_APART = 2  # but each insert is one more row for the solver to place.
+_MOST_KEPT_APART = 2  # Up to so many spellings stay as the application writes them.
+_MOST_THAT_LOCK = 32  # A test that is made conditional uses no index, and on MySQL it would then lock more rows.
 
 
 def prepared(m: Machine, text: Expr, values: Sequence[Value] = (), keys: Sequence[str] | None = None) -> Statement:
@@ -28,10 +28,13 @@ def prepared(m: Machine, text: Expr, values: Sequence[Value] = (), keys: Sequenc
 
 def each_statement(m: Machine, script: Script, keys: Sequence[str] | None, use: Callable[[Statement], Value]) -> Value:
     """Run an action on whichever statement a script comes to."""
-    found = list(islice(spell(m, script, TRUE), _MOST_KEPT_APART + 1))
-    inserts = any(word.key == "INSERT" for _, flat in found[:1] for word in tokens(m, flat)[:1])
-    if len(found) > (_MOST_INSERTS_KEPT_APART if inserts else _MOST_KEPT_APART):
-        found = list(islice(spell(m, merged(m, script), TRUE), MOST_SPELLINGS + 1))
+    found = _spellings(m, script, _MOST_KEPT_APART)
+    if len(found) > _MOST_KEPT_APART:
+        keys_used = {word.key for word in tokens(m, found[0][1])}
+        most = _MOST_KEPT_APART if keys_used.isdisjoint(("UPDATE", "DELETE", "SHARE")) else _MOST_THAT_LOCK
+        found = _spellings(m, merged(m, script, tests=False), most)
+        if len(found) > most:
+            found = _spellings(m, merged(m, script, tests=True), MOST_SPELLINGS)
     if len(found) > MOST_SPELLINGS:
         statement = prepared(m, const(_on_one_line(m, tuple(everything(script)))), (), keys)
         message = f"this SQL has more than {MOST_SPELLINGS} possible texts"
@@ -52,6 +55,11 @@ def each_statement(m: Machine, script: Script, keys: Sequence[str] | None, use: 
         return use(prepared(m, const(_on_one_line(m, flat)), values, keys))
 
     return m.branch((when, partial(run_all, flat)) for when, flat in found)
+
+
+def _spellings(m: Machine, script: Script, most: int) -> list[tuple[Expr, Flat]]:
+    """All of them, or one more than `most`."""
+    return list(islice(spell(m, script, TRUE), most + 1))
 
 
 def _separated(m: Machine, flat: Flat) -> list[Flat]:

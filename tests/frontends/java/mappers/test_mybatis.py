@@ -48,10 +48,11 @@ def test_set_where_and_choose():
         <set><if test="n != null and n != ''">n = #{n},</if><if test="s != null">s = #{s},</if></set>
         <where><choose><when test="n gt 1">AND id = 1</when><when test="n > 0">OR id = 2</when></choose></where></update>"""
     f = lowered("int save(Item item);", 'item.setN(a); item.setS("x"); items.save(item);', xml)
+    update = "UPDATE t SET n = CASE WHEN ? THEN ? ELSE n END, s = ?"
     assert [run(f, {"a": a})[0] for a in (2, 1, 0)] == [
-        ("UPDATE t SET n = ?, s = ? WHERE id = 1", 2, "x"),
-        ("UPDATE t SET n = ?, s = ? WHERE id = 2", 1, "x"),
-        ("UPDATE t SET s = ?", "x"),  # Zero equals the empty text.
+        (f"{update} WHERE id = 1", True, 2, "x"),
+        (f"{update} WHERE id = 2", True, 1, "x"),
+        (update, False, 0, "x"),  # Zero equals the empty text.
     ]
 
 

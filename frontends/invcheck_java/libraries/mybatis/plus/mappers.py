@@ -221,12 +221,13 @@ class Mapper:
     def _update(self, value: Value, wrapper: Wrapper) -> Value:
         m, assignments, more = self.m, list[Part](), list[Part]()
 
-        def add(one: Instance) -> None:
+        def add() -> None:
+            one = java.require(m, value)
             more.extend(self._next_version(one))
             changed = [each for each in self.entity.others if each is not self.entity.flag]
             assignments.extend(self._assignments(changed, one))
 
-        m.each_of(value, Instance, add)
+        m.when(m.terms.not_(m.is_null(value)), add)
         changes = Trim([*assignments, *wrapper.clauses["set"].content], "SET", leading=",", needed=True)
         return self.session.update([f"UPDATE {self.entity.table} ", changes, *self._where(wrapper, more)])
 
@@ -239,7 +240,7 @@ class Mapper:
             for when, each in zip(used, attributes, strict=True)
         ]
 
-    def _next_version(self, value: Instance) -> Script:
+    def _next_version(self, value: Value) -> Script:
         """Raise an entity's version, and give the test for the one that it had. Without its plugin, nothing does."""
         m, version = self.m, self.entity.version
         if version is None or not self.session.definitions.locks_optimistically:
@@ -263,7 +264,7 @@ class Mapper:
         if entity.flag is None:
             return self.session.update([f"DELETE FROM {entity.table} ", *self._where(wrapper)])
         filled = [each for each in entity.others if "update" in each.fills and each is not entity.flag]
-        changes = self._assignments(filled, value) if isinstance(value, Instance) else []
+        changes = self._assignments(filled, value) if value is not NULL else []
         mark = f"UPDATE {entity.table} SET {entity.flag.column} = {entity.deleted}"
         return self.session.update([mark, *changes, " ", *self._where(wrapper)])
 

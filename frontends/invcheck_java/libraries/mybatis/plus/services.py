@@ -5,13 +5,15 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from invcheck_ir.expr import FALSE, TRUE, Op
+from invcheck_ir.program import Origin
+from invcheck_ir.values import Type
 from invcheck_java.accounting.effects import Effects, Site
 from invcheck_java.index.classes import JavaClass
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.program.terms import ZERO
 from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.interpreter.state.models import Call, Models, UnmodelledError
-from invcheck_java.interpreter.state.values import NULL, ClassObject, Closure, Instance, Value, boolean
+from invcheck_java.interpreter.state.values import NULL, ClassObject, Closure, Instance, Scalar, Value, boolean
 from invcheck_java.libraries.jdk.collections import Collection
 from invcheck_java.libraries.jdk.streams import Optional
 from invcheck_java.libraries.mybatis import paging
@@ -178,6 +180,13 @@ def on_chain(call: Call, chain: Wrapper) -> Value:
         case "list" | "count" | "exists" | "page" | "remove" | "update", given:
             return service.call(call.name, [*given, chain])
     raise UnmodelledError
+
+
+@MODELS.static("IdWorker", "getId getIdStr get32UUID getTimeId")
+def _new_id(call: Call) -> Value:
+    is_number = call.name == "getId"
+    key = call.m.choose(Type.INT if is_number else Type.TEXT, Origin.FRESH, f"IdWorker.{call.name}()")
+    return Scalar(key, "long" if is_number else "String")
 
 
 @MODELS.static("SqlHelper", "retBool")

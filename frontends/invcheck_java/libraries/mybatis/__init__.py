@@ -16,7 +16,6 @@ from invcheck_java.libraries.mybatis.definitions import definitions_of
 from invcheck_java.libraries.mybatis.plus import fills, services, wrappers
 from invcheck_java.libraries.mybatis.plus.entities import MAPPERS, SERVICES, entity_behind, entity_tables, uses_plus
 from invcheck_java.libraries.mybatis.plus.mappers import Mapper
-from invcheck_java.libraries.spring.aop import advice
 from invcheck_java.syntax import tree
 
 __all__ = ["EXTENSION", "entity_tables"]

@@ -76,11 +76,6 @@ def _tune(call: Call, template: Object) -> None:
     pass
 
 
-@MODELS.static("DataSourceUtils", "getConnection releaseConnection")
-def _current_connection(call: Call) -> Value:
-    return transactions.connection(call.m)
-
-
 def _is_callback(m: Machine, value: Value) -> bool:
     return any(isinstance(one, Closure | Instance) for _, one in m.options(value))
 

@@ -126,7 +126,7 @@ def test_the_session_answers_a_repeated_query_until_it_writes(between, setting, 
     methods = '@Select("SELECT n FROM t WHERE id = #{id}") Integer get(int id); @Delete("DELETE FROM k") void touch();'
     files = {"application.properties": f"mybatis.configuration.local-cache-scope={setting}"}
     f = lowered(methods, f"items.get(a); {between} show(items.get(a));", **files)
-    assert shown(f, [(4,)], *[1] * ("touch" in between), [(5,)]) == expected
+    assert shown(f, [(4,)], *[1] * ("touch" in between), *[[(5,)]] * (expected == "5")) == expected
 
 
 def test_underscores_match_only_where_configured():

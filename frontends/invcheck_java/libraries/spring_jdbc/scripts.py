@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from invcheck_ir.expr import Expr
+from invcheck_ir.expr import TRUE, Expr
+from invcheck_ir.schema import Dialect, Table
 from invcheck_ir.statements import Token
 from invcheck_java.interpreter import java
+from invcheck_java.interpreter.arrays import Array
 from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.interpreter.state.values import Entries, Object, Value
-from invcheck_java.libraries.jdk.collections import by_position
+from invcheck_java.libraries.jdk.collections import Collection, by_position
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,11 @@ class Fragment(Object):
     """A piece of SQL with its values, which the application can hold and hand on."""
 
     def __init__(self, script: Script) -> None:
-        self.script = script
+        self._script = script
+
+    @property
+    def script(self) -> Script:
+        return self._script
 
 
 def spliced(m: Machine, value: Value) -> Script:
@@ -69,6 +75,25 @@ def spliced(m: Machine, value: Value) -> Script:
     text = java.text_of(m, value)
     cases = m.cases(text)
     return [When(when, [each]) for when, each in cases] if cases else [Spliced(text)]
+
+
+def quoted(m: Machine, name: str) -> str:
+    quote = "`" if m.settings.dialect is Dialect.MYSQL else '"'
+    return f"{quote}{name}{quote}"
+
+
+def table_named(m: Machine, name: str) -> Table | None:
+    """The running service's table of that name, or else any."""
+    named = [table for table in m.environment.schema.values() if table.sql_name == name]
+    return next((table for table in named if table.service == m.service), next(iter(named), None))
+
+
+def several(m: Machine, arguments: Sequence[Value]) -> Entries:
+    """Varargs, or the elements of one collection."""
+    holds_many = (isinstance(one, Array | Collection) for each in arguments for _, one in m.options(each))
+    if len(arguments) == 1 and any(holds_many):
+        return java.entries_of(m, arguments[0])
+    return [(TRUE, each) for each in arguments]
 
 
 def joined(scripts: Sequence[Script], separator: str = ", ") -> Script:

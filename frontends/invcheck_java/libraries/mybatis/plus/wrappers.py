@@ -21,7 +21,6 @@ from invcheck_java.interpreter.state.values import (
     Cell,
     ClassObject,
     Closure,
-    Entries,
     Instance,
     Object,
     Scalar,
@@ -32,12 +31,21 @@ from invcheck_java.interpreter.state.values import (
     boolean,
     string,
 )
-from invcheck_java.libraries.jdk.collections import Collection
 from invcheck_java.libraries.jdk.strings import concat
 from invcheck_java.libraries.mybatis import handlers
 from invcheck_java.libraries.mybatis.definitions import definitions_of
 from invcheck_java.libraries.mybatis.plus.entities import entity_of
-from invcheck_java.libraries.spring_jdbc.scripts import Bound, Fragment, Part, Script, Trim, When, spliced, value_list
+from invcheck_java.libraries.spring_jdbc.scripts import (
+    Bound,
+    Fragment,
+    Part,
+    Script,
+    Trim,
+    When,
+    several,
+    spliced,
+    value_list,
+)
 from invcheck_java.syntax import tree
 
 MODELS = Models(packages="com.baomidou.mybatisplus")
@@ -133,20 +141,12 @@ def _column_of(m: Machine, getter: Closure) -> str:
     return m.unreadable("it is not known which column this function stands for", "docs/sql.md lists what is modelled")
 
 
-def _several(m: Machine, arguments: Sequence[Value]) -> Entries:
-    """Varargs, or one collection."""
-    holds_many = (isinstance(one, Array | Collection) for each in arguments for _, one in m.options(each))
-    return (
-        java.entries_of(m, arguments[0]) if len(arguments) == 1 and any(holds_many) else [(TRUE, e) for e in arguments]
-    )
-
-
 def _with_values(m: Machine, text: Value, arguments: Sequence[Value]) -> Script:
     """SQL in which `{0}` stands for the first argument."""
     values = [
         each
         for _, each in (
-            _several(m, arguments) if any(isinstance(e, Array) for e in arguments) else [(TRUE, e) for e in arguments]
+            several(m, arguments) if any(isinstance(e, Array) for e in arguments) else [(TRUE, e) for e in arguments]
         )
     ]
 
@@ -225,7 +225,7 @@ def _is_null(call: Call, wrapper: Wrapper) -> None:
 @_conditional("in notIn", 2)
 def _in(call: Call, wrapper: Wrapper) -> None:
     m, test = call.m, " IN " if call.name == "in" else " NOT IN "
-    given = java.entries_of(m, call[1]) if isinstance(call[1], Unknown) else _several(m, call.arguments[1:])
+    given = java.entries_of(m, call[1]) if isinstance(call[1], Unknown) else several(m, call.arguments[1:])
     values = [(when, bound(m, each).value) for when, each in given]
     wrapper.require(m, [*_column(m, call[0]), test, *value_list(m, values)])
 
@@ -291,7 +291,7 @@ def _list_columns(call: Call, wrapper: Wrapper) -> None:
     is_filter = any(
         isinstance(e, ClassObject) or isinstance(getattr(e, "node", None), tree.Lambda) for e in call.arguments
     )
-    for present, column in () if is_filter else _several(m, call.arguments):
+    for present, column in () if is_filter else several(m, call.arguments):
         m.when(
             present, partial(wrapper.add, m, clause, [", ", *_column(m, column), " DESC" * call.name.endswith("Desc")])
         )
@@ -301,7 +301,7 @@ def _list_columns(call: Call, wrapper: Wrapper) -> None:
 def _order_by(call: Call, wrapper: Wrapper) -> None:
     m = call.m
     direction = When(m.terms.not_(java.as_condition(m, call[0])), [" DESC"])
-    for present, column in _several(m, call.arguments[1:]):
+    for present, column in several(m, call.arguments[1:]):
         m.when(present, partial(wrapper.add, m, "order", [", ", *_column(m, column), direction]))
 
 

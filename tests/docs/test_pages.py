@@ -56,3 +56,10 @@ def test_the_stated_limits_are_those_in_the_code():
     wanted = [f" {number:,} " for number in (*numbers, document.MAX_DEPTH)]
     wanted += [f"{files.MAX_FILE_BYTES // 10**6} MB", *(f"`{n}` | {a} to {b} " for n, (a, b) in BOUND_LIMITS.items())]
     assert [each for each in wanted if each not in PAGES["cli.md"].read_text()] == []
+
+
+def test_every_kind_of_assumption_is_in_the_table_of_them():
+    sources = (path.read_text() for path in (ROOT / "frontends").rglob("*.py"))
+    codes = {code for text in sources for code in re.findall(r'\.note\(\s*"([a-z-]+)"', text)}
+    assert len(codes) > 20
+    assert sorted(code for code in codes if f"`{code}`" not in PAGES["verdicts.md"].read_text()) == []

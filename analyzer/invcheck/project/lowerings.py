@@ -9,8 +9,8 @@ import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
 
+from invcheck.project.cuts import cut_as_planned
 from invcheck.project.files import has_suffix
 from invcheck.project.inputs import Inputs
 from invcheck.runtime import Executor, Pace
@@ -18,17 +18,18 @@ from invcheck.runtime.cache import Cache, call
 from invcheck.runtime.work import Failure, Shared, Stop, attempt
 from invcheck_ir import deadline
 from invcheck_ir.gaps import Gap
-from invcheck_ir.passes.cut import cut_transactions
 from invcheck_ir.passes.expand import expand
 from invcheck_ir.program import Functionality
 from invcheck_ir.source import Diagnostic, InputError, Span
 from invcheck_ir.width import Capacity
 from invcheck_java import Codebase, Entry, parse
 from invcheck_java.accounting.effects import Effects
+from invcheck_java.codebase import Reading
 from invcheck_java.syntax.tree import SourceFile
 from invcheck_sql import Reader
 
 NOT_READ = "budget"  # The code of the gap that stands for a lowering which has not had its time yet.
+TOO_BIG = (NOT_READ, "too-large")  # The codes of the gaps that say only that there was too much to lower.
 LONGEST = 120.0  # Seconds for one lowering.
 PATIENT = Pace(LONGEST)
 _ANYTHING = Effects(unread=True, throws=True, sends=True, locks=True, calls_out=True)
@@ -69,9 +70,9 @@ def _parse(cache: Cache | None, first: str, second: str) -> SourceFile:
 class _Lowering:
     functionality: Functionality
     sizes: Mapping[str, int]  # The capacities that it asked for.
-    searches: Any
+    reading: Reading  # What it looked at.
     warnings: tuple[Diagnostic, ...]  # Of the files that its process had found not to parse.
-    files: str = ""  # With a cache, a digest of the files that it consulted.
+    files: str = ""  # With a cache, a digest of that.
     digest: str = ""  # With a cache, that of the functionality.
 
 
@@ -92,12 +93,17 @@ class _Lower:
         def capacity(table: str) -> int:
             return sizes.setdefault(table, self.capacities[table])
 
+        def lowered(entry: Entry) -> Functionality:
+            return expand(codebase.lower(entry, schema, self.java.reader, capacity), schema, capacity)
+
+        def compensation(method: str, span: Span) -> Functionality:
+            return lowered(codebase.entry(method, method, span))
+
         try:
-            whole = codebase.lower(self.java.entry(self.name), schema, self.java.reader, capacity)
+            cut = cut_as_planned(lowered(self.java.entry(self.name)), self.java.inputs, compensation)
         except InputError as error:
             return error
-        cut = cut_transactions(expand(whole, schema, capacity), schema)
-        return _Lowering(cut, sizes, codebase.searches, codebase.warnings)
+        return _Lowering(cut, sizes, codebase.reading, codebase.warnings)
 
 
 @dataclass(frozen=True)
@@ -129,10 +135,11 @@ class Lowerings:
         self._effects: dict[str, Effects] = {}
         if cache:
             inputs = java.inputs
-            self._digests = {path: cache.key(text) for path, text in inputs.code.items()}
             # The schema's text counts too, since a diagnostic may point into it.
             ddl = {path: text for path, text in inputs.texts.items() if has_suffix(path, ".sql")}
-            self._salt = cache.key((inputs.settings, inputs.system.schema, inputs.catalog, ddl))
+            self._salt = cache.key(
+                (inputs.settings, inputs.system.schema, inputs.catalog, ddl, repr(inputs.manifest.cuts))
+            )
 
     @property
     def warnings(self) -> list[Diagnostic]:
@@ -201,14 +208,16 @@ class Lowerings:
         if entry.name not in self._made:
             stored = self._cache.load(self._key(self._cache, entry)) if self._cache else []
             self._made[entry.name] = [
-                each for made in stored for each in made if each.files == self._consulted(entry, each.searches)
+                each for made in stored for each in made if each.files == self._fingerprint(each.reading)
             ]
         made = self._made[entry.name]
         return next((each for each in made if all(capacity(t) == size for t, size in each.sizes.items())), None)
 
     def _keep(self, entry: Entry, lowering: _Lowering) -> None:
-        if cache := self._cache:
-            files, digest = self._consulted(entry, lowering.searches), cache.digest(lowering.functionality)
+        cuts = self._java.inputs.manifest.cuts
+        is_saga = any(cut.functionality == entry.name and cut.compensation for cut in cuts)
+        if (cache := self._cache) and not is_saga:  # Its `reading` would be that of the compensation alone.
+            files, digest = self._fingerprint(lowering.reading), cache.digest(lowering.functionality)
             lowering = replace(lowering, files=files, digest=digest)
             cache.store(self._key(cache, entry), [*self._made[entry.name], lowering])
         self._made[entry.name].append(lowering)
@@ -217,11 +226,10 @@ class Lowerings:
         places = (entry.span, *(part.declaration.span for part in entry.parts))
         return cache.key((self._salt, entry.name, repr(places)))
 
-    def _consulted(self, entry: Entry, searches: Any) -> str:
+    def _fingerprint(self, reading: Reading) -> str:
         assert self._cache
         with deadline.afresh(math.inf):
-            paths = self._java.codebase.consulted(entry, searches)
-        return self._cache.key({path: self._digests[path] for path in paths})
+            return self._cache.key(self._java.codebase.fingerprint(reading))
 
 
 def not_read(name: str, span: Span) -> Diagnostic:

@@ -6,8 +6,9 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+from invcheck.project.cuts import unknown_names
 from invcheck.project.inputs import Inputs, Overrides, read_inputs
-from invcheck.project.lowerings import PATIENT, Java, Lowerings, not_read
+from invcheck.project.lowerings import NOT_READ, PATIENT, TOO_BIG, Java, Lowerings, not_read
 from invcheck.runtime import Executor, Pace
 from invcheck_ir import deadline
 from invcheck_ir.build import and_
@@ -25,7 +26,7 @@ _CUT_SHORT = Gap(not_read("the application", Span(".")), None, passable=False)
 
 class Project:
     def __init__(self, inputs: Inputs, problems: list[Diagnostic], executor: Executor | None = None) -> None:
-        """Find the entry points. Only those that the manifest has an `assume` for are lowered, to check it."""
+        """Find the entry points. Only those that the manifest has an `assume` or a cut for are lowered at once."""
         executor = executor or Executor()
         self.system = inputs.system
         self.sources = inputs.texts  # The text behind the path of each span.
@@ -34,6 +35,7 @@ class Project:
         self._lowerings = Lowerings(java, executor)
         # By the id of a lowering, which is held too. Giving out one object keeps what is memoised of it.
         self._assumed: dict[int, tuple[Functionality, Functionality]] = {}
+        self._stand_ins: dict[tuple[object, ...], Functionality] = {}
         self._outlines: dict[str, Functionality] = {}
         self.entries: Mapping[str, Entry] = {}
         self._java = java
@@ -41,14 +43,16 @@ class Project:
         try:
             problems += _check_names(self.codebase, inputs)
             self.entries = _entries(self.codebase, inputs, problems)
+            problems += unknown_names(inputs, list(self.entries))
         except deadline.OutOfTime:
             self._cut_short = True
         if not self.entries and not problems and not self._cut_short and not inputs.inferred:
             hint = 'check the "sources" of each service, or name methods under "functionalities"'
             span = inputs.document.value()
             problems.append(Diagnostic("no-functionalities", "no functionality was found", span, hint))
-        for name, spec in (inputs.manifest.functionalities or {}).items():
-            if spec.assume is not None and name in self.entries:
+        assumed = [name for name, spec in (inputs.manifest.functionalities or {}).items() if spec.assume is not None]
+        for name in dict.fromkeys([*assumed, *(cut.functionality for cut in inputs.manifest.cuts)]):
+            if name in self.entries:
                 try:
                     self.lower(name, self._initial_rows)
                 except InputError as error:
@@ -77,15 +81,20 @@ class Project:
         return self._lowerings.effects(self.entries[name])
 
     def read(self, names: Iterable[str], pace: Pace = PATIENT) -> None:
-        """Lower these entry points with room for the initial rows, as far as the pace allows."""
-        self._lowerings.prepare((self.entries[name] for name in names), self._initial_rows, pace)
+        """Lower these entry points with room for the initial rows, as far as the pace allows.
+
+        One that is too large or too slow for that is lowered for one row a table, which can still show violations.
+        """
+        entries = [self.entries[name] for name in names]
+        self._lowerings.prepare(entries, self._initial_rows, pace)
+        self._lowerings.prepare((each for each in entries if self._is_too_big(each.name)), _one_row, pace)
 
     def was_tried(self, name: str) -> bool:
         return self._lowerings.known(self.entries[name], self._initial_rows) is not None
 
     def so_far(self, names: Iterable[str]) -> tuple[Functionality, ...]:
         """What has been `read` of these. The others are outlines, and listeners that only others start are left out."""
-        found = [self._known(name, self._initial_rows) for name in names]
+        found = [self._best(name) for name in names]
         return tuple(found) if self.lists_functionalities else _from_outside(found)
 
     def outline(self, name: str) -> Functionality:
@@ -96,25 +105,26 @@ class Project:
         return self._outlines[name]
 
     def loose_gaps(self) -> tuple[Gap, ...]:
-        """The writers that belong to no entry point. A manifest that lists the functionalities wants only those."""
+        """The writers that belong to no entry point, and the settings that were not understood."""
+        return self._loose_gaps
+
+    @cached_property
+    def _loose_gaps(self) -> tuple[Gap, ...]:
         if self._cut_short:
             return (_CUT_SHORT,)
         try:
-            return (
-                ()
-                if self.lists_functionalities
-                else self.codebase.loose_gaps(self.entries.values(), self.system.schema, self._java.reader)
-            )
+            return self.codebase.loose_gaps(self.entries.values(), self.system.schema, self._java.reader)
         except deadline.OutOfTime:
             return (_CUT_SHORT,)
 
-    def unlisted(self) -> dict[str, Effects]:
-        """The discovered entry points that the manifest's `functionalities` leaves out."""
+    def unlisted(self) -> dict[str, frozenset[str] | None]:
+        """The discovered code that the manifest's `functionalities` leaves out, with the tables that it may write."""
         if not self.lists_functionalities:
             return {}
         listed = {entry.span for entry in self.entries.values()}
         others = (entry for entry in self.codebase.discover().values() if entry.span not in listed)
-        return {entry.name: self._lowerings.effects(entry) for entry in others}
+        loose = {str(gap.problem.span): gap.writes for gap in self.loose_gaps() if not binds_every_request(gap)}
+        return {entry.name: self._lowerings.effects(entry).writes for entry in others} | loose
 
     def prepare(self, names: Iterable[str], capacity: Capacity, pace: Pace = PATIENT) -> None:
         """Make `lower` quick for these, by doing its work on all cores."""
@@ -128,6 +138,20 @@ class Project:
 
     def _initial_rows(self, table: str) -> int:
         return self.system.bounds.rows
+
+    def _is_too_big(self, name: str) -> bool:
+        tried = self._lowerings.known(self.entries[name], self._initial_rows)
+        return tried is not None and any(not gap.passable and gap.problem.code in TOO_BIG for gap in tried.gaps)
+
+    def _best(self, name: str) -> Functionality:
+        whole = self._known(name, self._initial_rows)
+        if not self._is_too_big(name) or not all(gap.passable for gap in self._known(name, _one_row).gaps):
+            return whole
+        key, small = (name, *(gap.problem for gap in whole.gaps)), self._known(name, _one_row)
+        if key not in self._stand_ins:
+            beyond = (replace(gap, passable=True) for gap in whole.gaps if not gap.passable)
+            self._stand_ins[key] = replace(small, gaps=(*small.gaps, *beyond))
+        return self._stand_ins[key]
 
     def _known(self, name: str, capacity: Capacity) -> Functionality:
         functionality = self._lowerings.known(self.entries[name], capacity) or self.outline(name)
@@ -171,6 +195,15 @@ def load(
     return project
 
 
+def binds_every_request(gap: Gap) -> bool:
+    """Whether a loose gap matters even to a run that is about a few chosen functionalities."""
+    return gap.problem.code in ("unread-setting", NOT_READ)
+
+
+def _one_row(table: str) -> int:
+    return 1
+
+
 def _check_names(codebase: Codebase, inputs: Inputs) -> Iterator[Diagnostic]:
     """A name that is misspelled in `links` or `harmless` would otherwise do nothing."""
     manifest, document = inputs.manifest, inputs.document
@@ -181,6 +214,11 @@ def _check_names(codebase: Codebase, inputs: Inputs) -> Iterator[Diagnostic]:
                     codebase.entry(handler, handler, document.value("links", source))
             except InputError as error:
                 yield from (problem for problem in error.problems if problem.code != "ambiguous-entry")
+    for index, spec in enumerate(manifest.invariants):
+        known = [*(manifest.functionalities or ()), *(codebase.discover() if spec.exempt else ())]
+        for name in (name for name in spec.exempt if name not in known):
+            message, span = f"no functionality '{name}' was found", document.value("invariants", index, "except")
+            yield Diagnostic("unknown-functionality", message, span, suggest(name, known))
     for index, name in enumerate(manifest.harmless):
         words = [word for word in name.split(".")[-2:] if word not in ("*", "new")]
         if "." not in name or not any(all(word in text for word in words) for text in inputs.code.values()):

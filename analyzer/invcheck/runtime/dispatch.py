@@ -84,17 +84,11 @@ class _Query(Generic[Answer]):
 
 
 class Dispatcher:
-    def __init__(self, system: System, timeout: float, executor: Executor | None = None, jobs: int = 1) -> None:
+    def __init__(self, system: System, timeout: float, executor: Executor | None = None) -> None:
         """`timeout` is the seconds for each check by the solver. With no executor, the tasks run in this process."""
         self.system = system
         self._workspace = Workspace(system, timeout)
         self._executor = executor or Executor()
-
-    def __enter__(self) -> "Dispatcher":
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        pass
 
     def run(self, tasks: Sequence[Task[Answer]], pace: Pace = UNHURRIED) -> list[Answer]:
         """Their answers, in their order."""

@@ -1,15 +1,22 @@
-"""The functionalities of a search as far as they have been read, and what follows from them with no solver."""
+"""The functionalities of a search as far as they have been read, and what follows from them with no solver.
 
-from collections.abc import Collection, Iterator, Sequence
+A body has room for the initial rows. Where requests insert more, a loop may go on into code that the body lacks. The
+sets of requests are therefore drawn from wider footprints too: each such functionality's effect summary, and every
+roomier lowering that the search has since needed. A set that only those bring in is asked only if it may overflow.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
 
 from invcheck.runtime import statements_in
+from invcheck.search import sizing
 from invcheck.search.inquiry import Faults, Inquiry
-from invcheck.search.relevance import Influence, Requests
+from invcheck.search.relevance import Influence, Requests, body_footprint, may_write
 from invcheck.search.slicing import sliced
+from invcheck_ir.footprint import EXISTENCE
 from invcheck_ir.memo import remembered
 from invcheck_ir.program import Choose, Cut, Functionality, Origin, Send, Touch, instructions
-from invcheck_ir.system import Fault, System
+from invcheck_ir.system import Fault, Invariant, System
 
 
 class Cast:
@@ -17,25 +24,49 @@ class Cast:
         self,
         system: System,
         functionalities: Sequence[Functionality],
+        outline: Callable[[str], Functionality],
         lockers: Collection[str] = (),
-        widest: Sequence[Functionality] = (),
+        roomier: Sequence[Functionality] = (),
     ) -> None:
-        """`widest` has some of the functionalities again, with the code that only more rows or rounds would show."""
         self.system = system
         self.members = {each.name: each for each in functionalities}
+        self.outline = outline
         self.lockers = lockers
-        self._widest = self.members | {each.name: each for each in widest}
-        self.widest = list(self._widest.values())
+        self.roomier = [each for each in roomier if each.name in self.members]
 
     @cached_property
     def influence(self) -> Influence:
-        return Influence(self.system, self.widest, self.lockers)
+        """By the bodies and their gaps."""
+        return Influence(self.system, list(self.members.values()), self.lockers)
+
+    @cached_property
+    def wider_influence(self) -> Influence:
+        schema = self.system.schema
+        growing = {
+            table for each in self.members.values() for table, name in may_write(each, schema) if name == EXISTENCE
+        }
+        cramped = [e for e in self.members.values() if not e.covered and sizing.can_overflow(self.system, e, growing)]
+        further = [*(self.outline(each.name) for each in cramped), *self.roomier]
+        return Influence(self.system, [*self.members.values(), *further], self.lockers) if further else self.influence
+
+    def learn(self, functionality: Functionality) -> None:
+        """Note a lowering with more room, if it reads or writes something new."""
+        schema = self.system.schema
+        known = [each for each in (self.members[functionality.name], *self.roomier) if each.name == functionality.name]
+        reads = frozenset().union(*(body_footprint(each, schema).reads for each in known))
+        writes = frozenset().union(*(may_write(each, schema) for each in known))
+        if not (body_footprint(functionality, schema).reads <= reads and may_write(functionality, schema) <= writes):
+            self.roomier.append(functionality)
+            vars(self).pop("wider_influence", None)
+
+    def can_matter(self, invariant: Invariant, requests: Requests) -> bool:
+        """Whether one of the `sets` needs an answer."""
+        if self.wider_influence is self.influence or self.influence.connects(invariant, requests):
+            return True
+        return not sizing.have_room(self.system, self.of(requests))
 
     def of(self, requests: Requests) -> tuple[Functionality, ...]:
         return tuple(self.members[name] for name in requests)
-
-    def widest_of(self, requests: Requests) -> tuple[Functionality, ...]:
-        return tuple(self._widest[name] for name in requests)
 
     def can_run(self, requests: Requests) -> bool:
         return all(is_passable(self.members[name]) for name in requests)
@@ -57,9 +88,9 @@ class Cast:
             growing = [each for each in frontier if self.can_run(each)]
             if not every:
                 growing = [each for each in growing if not inquiry.is_broken_by(each, faults)]
-            grown = {larger for each in growing for larger in self.influence.extensions(inquiry.invariant, each)}
+            grown = {larger for each in growing for larger in self.wider_influence.extensions(inquiry.invariant, each)}
             frontier = sorted(each for each in grown if every or inquiry.is_minimal(each, faults))
-            yield frontier
+            yield [each for each in frontier if self.can_matter(inquiry.invariant, each)]
 
 
 def is_passable(functionality: Functionality) -> bool:

@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 
 from invcheck.explain.cycles import name_anomaly
+from invcheck.project.lowerings import TOO_BIG
 from invcheck.replay import ReplayError, replay
 from invcheck.replay.engine import identify
 from invcheck.replay.run import check_initial
@@ -96,7 +97,7 @@ def _gaps_met(trace: Trace, marks_met: frozenset[str]) -> tuple[Diagnostic, ...]
     for functionality in (request.functionality for request in trace.requests if request.functionality.gaps):
         marked = {each.label for each in instructions(functionality.body) if isinstance(each, Choose)}
         problems += [gap.problem for gap in functionality.gaps if gap.label in met or gap.label not in marked]
-    return tuple(dict.fromkeys(problems))
+    return tuple(each for each in dict.fromkeys(problems) if each.code not in TOO_BIG)
 
 
 def violation_id(invariant: str, functionalities: list[str]) -> str:

@@ -69,7 +69,7 @@ def _with_writers_left_out(project: Project, verdicts: Sequence[Verdict]) -> lis
 
     def writers(verdict: Verdict) -> tuple[str, ...]:
         tables = tables_in(verdict.invariant.rule)
-        names = [name for name, may in unlisted.items() if may.writes is None or not may.writes.isdisjoint(tables)]
+        names = [name for name, writes in unlisted.items() if writes is None or not writes.isdisjoint(tables)]
         return (*names, *sorted(verdict.invariant.exempt))
 
     return [replace(each, left_out=writers(each)) if each.status in clean else each for each in verdicts]

@@ -70,27 +70,27 @@ def contains(whole: Requests, part: Requests) -> bool:
 
 class Influence:
     def __init__(self, system: System, functionalities: Sequence[Functionality], lockers: Collection[str] = ()) -> None:
-        """`lockers` have not been read, and may take any lock or fill any cache."""
+        """`lockers` have not been read, and may take any lock or fill any cache. A name may come in several forms."""
         self._system = system
         self._functionalities = {each.name: each for each in functionalities}
         self._writers: dict[Place, list[str]] = defaultdict(list)
-        self._influencers: dict[str, set[str]] = {}
+        self._influencers: dict[str, set[str]] = defaultdict(set)
         locking = interleaved_services(system, functionalities)
 
         def locks_on(tables: set[str]) -> set[Place]:
             return {(table, _LOCKS) for table in tables if system.schema[table].service in locking}
 
-        reads = {}
+        reads: dict[str, set[Place]] = defaultdict(set)
         for each in functionalities:
             body, writes = body_footprint(each, system.schema), may_write(each, system.schema)
             needed = {*tables_of(body.writes), *self._locked_tables(each)}
-            reads[each.name] = body.reads | locks_on(needed)
+            reads[each.name] |= body.reads | locks_on(needed)
             for place in writes | locks_on({*needed, *tables_of(writes)}):
                 self._writers[place].append(each.name)
         touching = [each for each in functionalities if any(touches(each.body))]
         for each in functionalities:
             sharing = (other.name for other in touching if shares_entries(each, other))
-            self._influencers[each.name] = {*self._writers_of(reads[each.name]), *sharing, *lockers}
+            self._influencers[each.name] |= {*self._writers_of(reads[each.name]), *sharing, *lockers}
 
     def threats(self, invariant: Invariant) -> set[str]:
         """The functionalities whose commits can make the invariant false."""
@@ -102,6 +102,13 @@ class Influence:
         """The sets with one request more that may break the invariant where these do not."""
         names = self.threats(invariant).union(*(self._influencers[name] for name in requests))
         return [tuple(sorted((*requests, name))) for name in names - invariant.exempt]
+
+    def connects(self, invariant: Invariant, requests: Requests) -> bool:
+        """Whether `extensions` leads to this set."""
+        reached = self.threats(invariant).intersection(requests)
+        for _ in requests:
+            reached = reached.union(*(self._influencers[name] for name in reached)).intersection(requests)
+        return reached.issuperset(requests)
 
     def reach(self, invariant: Invariant) -> set[str]:
         """The functionalities that are in some set of requests that can matter."""

@@ -15,7 +15,7 @@ from invcheck.project.lowerings import NOT_READ
 from invcheck.results import Finding, Violation
 from invcheck.runtime import Dispatcher, Executor, Pace
 from invcheck.search import sizing
-from invcheck.search.cast import Cast, is_passable
+from invcheck.search.cast import Cast
 from invcheck.search.confirm import Confirmer
 from invcheck.search.inquiry import Clearance, Faults, Inquiry
 from invcheck.search.jobs import Answer, Job, is_large
@@ -84,7 +84,7 @@ class Rounds:
         """Whether the prover's steps show that these requests keep the invariant, at least within the bounds."""
         if self.prover is None or not self.prover.clears_if_they_fit(inquiry.invariant, requests):
             return False
-        return self.is_proved(inquiry, requests) or sizing.have_room(self.cast.system, self.cast.widest_of(requests))
+        return self.is_proved(inquiry, requests) or sizing.have_room(self.cast.system, self.cast.of(requests))
 
     def is_proved(self, inquiry: Inquiry, names: Iterable[str]) -> bool:
         return self.prover is not None and self.prover.clears(inquiry.invariant, set(names) - inquiry.invariant.exempt)
@@ -163,7 +163,11 @@ class Rounds:
         elif problems:
             for inquiry in inquiries:
                 inquiry.doubts[requests] += problems
-        return functionalities if all(map(is_passable, functionalities)) else None
+        if problems:
+            return None
+        for each in functionalities:
+            self.cast.learn(each)
+        return functionalities
 
     def _job(self, functionalities: Sequence[Functionality], inquiries: Sequence[Inquiry], narrow: bool) -> Job:
         bodies = tuple(sliced(each, self.cast.system) for each in functionalities)
@@ -193,7 +197,7 @@ class Rounds:
             doubts.append(Diagnostic("no-room", f"{names}: its loops over rows keep adding rows", span, "lower --rows"))
         elif not answer.findings:
             inquiry.cleared[requests] = Clearance(faults, answer.any_rows)
-            known = {gap for each in self.cast.of(requests) for gap in each.gaps}
+            known = {gap for each in self.cast.of(requests) for gap in each.gaps}  # More room may show more.
             doubts += (gap.problem for each in lowered for gap in each.gaps if gap not in known)
         if doubts:
             inquiry.doubts[requests] += doubts

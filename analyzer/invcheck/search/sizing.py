@@ -6,7 +6,7 @@ costs time and never a verdict, since the encoder checks it. So large functional
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from invcheck.project import Project
 from invcheck.project.lowerings import PATIENT
@@ -19,8 +19,10 @@ from invcheck_ir.program import Execute, Functionality, Let, executions, instruc
 from invcheck_ir.schema import Schema
 from invcheck_ir.system import System
 from invcheck_ir.walk import find, tables_in
-from invcheck_ir.width import width
+from invcheck_ir.width import Capacity, width
 from invcheck_smt import inserts
+
+_MANY = 1000  # Rows.
 
 
 def for_requests(
@@ -37,19 +39,18 @@ def for_requests(
     return _lowered(project, requests, added, pace)
 
 
-def for_any_requests(
-    project: Project,
-    among: Sequence[Functionality] | None = None,
-    inserting: Sequence[Functionality] | None = None,
-    pace: Pace = PATIENT,
-) -> tuple[Functionality, ...]:
-    """With room for what any set of the `inserting` requests adds. With less, code that needs more would not show."""
-    functionalities = project.functionalities if among is None else among
+def for_any_requests(project: Project) -> tuple[Functionality, ...]:
+    """Every functionality, with room for any set of requests. With less, code that needs more rows would not show."""
     most: Counter[str] = Counter()
-    for each in functionalities if inserting is None else inserting:
+    for each in project.functionalities:
         most |= Counter(inserts(project.system, [each]))
     added = {table: count * project.system.bounds.requests for table, count in most.items()}
-    return _lowered(project, [each.name for each in functionalities], added, pace)
+    return _lowered(project, [each.name for each in project.functionalities], added, PATIENT)
+
+
+def can_overflow(system: System, functionality: Functionality, growing: Collection[str]) -> bool:
+    """Whether a statement lacks room once rows are added to these tables."""
+    return not _fits(system, functionality, lambda table: system.bounds.rows + _MANY * (table in growing))
 
 
 def have_room(system: System, functionalities: Sequence[Functionality]) -> bool:
@@ -59,12 +60,20 @@ def have_room(system: System, functionalities: Sequence[Functionality]) -> bool:
     added: Counter[str] = Counter()
     for each in functionalities:
         added.update(_inserts_of(each, system))
+    return all(_fits(system, each, lambda table: system.bounds.rows + added[table]) for each in functionalities)
 
-    def capacity(table: str) -> int:
-        return system.bounds.rows + added[table]
 
-    statements = (step for each in functionalities for step in executions(each.body) if not step.first_row_only)
-    return all(width(step.sql.statement, system.schema, capacity) <= step.width for step in statements)
+def _fits(system: System, functionality: Functionality, capacity: Capacity) -> bool:
+    return all(
+        width(each.sql.statement, system.schema, capacity) <= each.width for each in _sized(functionality, system)
+    )
+
+
+@remembered
+def _sized(functionality: Functionality, system: System) -> list[Execute]:
+    """The statements that more rows could overflow."""
+    statements = (each for each in executions(functionality.body) if not each.first_row_only)
+    return [each for each in statements if width(each.sql.statement, system.schema, lambda _: _MANY) > each.width]
 
 
 @remembered

@@ -19,6 +19,7 @@ from itertools import combinations, islice
 from invcheck.inference import Inferred, infer
 from invcheck.project import Project
 from invcheck.project.lowerings import LONGEST, NOT_READ
+from invcheck.project.project import binds_every_request
 from invcheck.results import Cause, Finding
 from invcheck.runtime import Executor, Pace
 from invcheck.search.cast import Cast, admitted_faults, is_passable
@@ -29,7 +30,7 @@ from invcheck.search.proofs import Prover
 from invcheck.search.races import Races
 from invcheck.search.relevance import Requests, standing_for
 from invcheck.search.rounds import Asked, Options, Rounds
-from invcheck.search.vacuity import check_rules, find_obstacles, obstacle_warnings, with_hidden_code
+from invcheck.search.vacuity import check_rules, find_obstacles, obstacle_warnings, with_loop_gap
 from invcheck_ir import deadline
 from invcheck_ir.program import Functionality, Isolation
 from invcheck_ir.schema import Dialect
@@ -69,10 +70,10 @@ class Search:
         self._held_back: list[Finding] | None = [] if project.inputs.inferred else None
         self._valid_rows: Mapping[str, tuple[Row, ...]] = {}
         self._as_read: tuple[Functionality, ...] | None = None
-        self._unsure_of_bounds = False  # Some functionality's look from above is still to be done.
-        self._loose: list[Functionality] = []
+        self._unsure_of_loops = False  # There was no time to see whether some loop leaves any run that writes.
         self.rounds = self._rounds_for(
-            Cast(project.system, ()), [Inquiry(each, choose_faults) for each in focus.rules(project.system)]
+            Cast(project.system, (), project.outline),
+            [Inquiry(each, choose_faults) for each in focus.rules(project.system)],
         )
 
     def run(self) -> None:
@@ -81,11 +82,10 @@ class Search:
         if not self.project.inputs.inferred:
             dispatcher = self.rounds.dispatcher(self.project.system.faults)
             self._valid_rows, self.warnings = check_rules(self.project.system, dispatcher)
-        self._loose = [] if self.focus.is_narrowed else list(map(standing_for, self.project.loose_gaps()))
         while True:
             self._turn(patience)
             self._stop_holding_back()
-            if self.finished or not deadline.remaining() or patience == math.inf:
+            if self.finished or not deadline.remaining():
                 return
             patience *= 3
 
@@ -103,7 +103,7 @@ class Search:
         if self._reads_all():
             return unread + self._timed_out()
         cast, effects = self.rounds.cast, {name: project.effects(name) for name in unread}
-        relevant = {name for each in self.rounds.inquiries for name in cast.influence.reach(each.invariant)}
+        relevant = {name for each in self.rounds.inquiries for name in cast.wider_influence.reach(each.invariant)}
         if project.inputs.inferred:  # Any writer may suggest a rule, or rule a fact out.
             relevant.update(name for name in unread if effects[name].writes != frozenset())
         wanted = [name for name in unread if name in relevant or effects[name].locks]
@@ -119,7 +119,7 @@ class Search:
 
     def _timed_out(self) -> list[str]:
         tried = self.project.so_far(name for name in self.focus.names if self.project.was_tried(name))
-        return [each.name for each in tried if any(gap.problem.code == NOT_READ for gap in each.gaps)]
+        return [each.name for each in tried if _awaits_time(each)]
 
     def _turn(self, patience: float) -> None:
         pace = Pace(patience, window=patience)
@@ -129,7 +129,7 @@ class Search:
             self._glance(pace)
         if all(map(self.project.was_tried, wanted)) and deadline.remaining():
             self._settle(pace)
-            self.finished = not wanted and not self.rounds.unfinished
+            self.finished = not self.wanted() and not self.rounds.unfinished
 
     def _read(self, pace: Pace) -> None:
         """Read what is wanted. With a manifest that may show more to be wanted, which those requests depend on."""
@@ -138,7 +138,8 @@ class Search:
         asked: set[str] = set()
         while names := [name for name in self.wanted() if name not in asked]:
             asked.update(names)
-            self.project.read(names, pace)
+            fair_share = deadline.remaining() / (3 * len(names))
+            self.project.read(names, replace(pace, patience=max(pace.patience, fair_share)))
             self._take_in()
         self._take_in()
 
@@ -153,7 +154,7 @@ class Search:
         lockers = [
             each.name for each in functionalities if not is_passable(each) and self.project.effects(each.name).locks
         ]
-        cast = Cast(system, [*functionalities, *self._loose], lockers)
+        cast = Cast(system, functionalities, self.project.outline, lockers, self.rounds.cast.roomier)
         earlier = self.rounds
         known = {each.invariant: each for each in earlier.inquiries}
         inquiries = [known.get(each) or Inquiry(each, self._choose_faults) for each in self.focus.rules(system)]
@@ -220,28 +221,36 @@ class Search:
 
     def _settle(self, pace: Pace) -> None:
         rounds = self.rounds
-        if rounds.prover is None or self._unsure_of_bounds:
+        if rounds.prover is None or self._unsure_of_loops:
             self._look_from_above(pace)
-        rounds.unfinished = self._unsure_of_bounds
+        rounds.unfinished = self._unsure_of_loops
+        learnt = len(rounds.cast.roomier)
         if self._choose_faults:
             rounds.settle(_NO_FAULTS, pace)
         for narrow in (True, False):
             self.races.hunt(rounds, pace, narrow)
         if rounds.cast.system.faults or not self._choose_faults:
             rounds.settle(rounds.cast.system.faults, pace)
+        rounds.unfinished |= len(rounds.cast.roomier) > learnt  # Further sets may matter now.
 
     def _look_from_above(self, pace: Pace) -> None:
-        """Allow for what the bounds hide of each functionality, which a clean verdict needs, and look for proofs."""
+        """See that each functionality can write within the bounds, as a clean verdict needs, and look for proofs."""
         cast = self.rounds.cast
         dispatcher = self.rounds.dispatcher(cast.system.faults)
-        read = [each for each in self.functionalities() if is_passable(each)]
+        functionalities = self.functionalities()
+        read = list(filter(is_passable, functionalities))
         obstacles = find_obstacles(read, dispatcher, pace, only_loops=self.project.inputs.inferred)
         if not self.project.inputs.inferred:
             self.warnings += obstacle_warnings(cast.system, read, obstacles)
-        widest = with_hidden_code(self.project, read, obstacles, pace)
-        self._unsure_of_bounds = any(gap.problem.code == NOT_READ for each in widest for gap in each.gaps)
-        self.rounds.cast = cast = Cast(cast.system, list(cast.members.values()), cast.lockers, widest)
-        prover = Prover(cast.system, cast.widest, dispatcher, lambda name: self.project.outline(name).gaps)
+        checked = [with_loop_gap(self.project, each, obstacles.get(each.name)) for each in functionalities]
+        self._unsure_of_loops = any(
+            _awaits_time(new) and new is not old for new, old in zip(checked, functionalities, strict=True)
+        )
+        are_chosen = self.focus.is_narrowed or self.project.lists_functionalities
+        loose = [gap for gap in self.project.loose_gaps() if not are_chosen or binds_every_request(gap)]
+        members = [*checked, *map(standing_for, loose)]
+        self.rounds.cast = Cast(cast.system, members, cast.outline, cast.lockers, cast.roomier)
+        prover = Prover(cast.system, members, dispatcher, lambda name: cast.outline(name).gaps)
         with deadline.within(2 * pace.patience):
             prover.run()
         self.rounds.prover = prover
@@ -258,3 +267,7 @@ class Search:
         held, self._held_back = self._held_back or [], None
         for finding in sorted(held, key=lambda each: -self.weight(each.invariant.name)):
             self._announce(finding)
+
+
+def _awaits_time(functionality: Functionality) -> bool:
+    return any(gap.problem.code == NOT_READ for gap in functionality.gaps)

@@ -9,14 +9,12 @@ from invcheck.runtime import Dispatcher, Pace, Workspace
 from invcheck.runtime.dispatch import reason_for
 from invcheck.runtime.executor import UNHURRIED
 from invcheck.runtime.work import Failure
-from invcheck.search import sizing
 from invcheck.search.cast import is_passable
 from invcheck.search.jobs import Answer
-from invcheck.search.proofs import loops_over_rows
 from invcheck.search.slicing import sliced
-from invcheck_ir.expr import TRUE, ColumnRef, Select
+from invcheck_ir.expr import FALSE, TRUE, ColumnRef, Select
 from invcheck_ir.gaps import Gap
-from invcheck_ir.program import Assume, Functionality, executions, instructions
+from invcheck_ir.program import Assume, Functionality, executions, instructions, touches
 from invcheck_ir.source import Diagnostic, InputError, Span
 from invcheck_ir.system import Rule, System
 from invcheck_ir.values import Row
@@ -109,32 +107,21 @@ def obstacle_warnings(
         elif obstacles.get(each.name) is Obstacle.CODE:
             message = f"{each.name} can never commit a write when it runs alone on a valid initial database"
             yield Diagnostic("never-writes", message, each.span, "check its conditions against `assume` and --rows")
-    if readers := list(filter(_only_reads, analyzed)):
+    if readers := [
+        each for each in analyzed if _only_reads(each) and all(t.writes == FALSE for t in touches(each.body))
+    ]:
         message = f"these functionalities never write, so they break nothing: {', '.join(r.name for r in readers)}"
         hint = "if one should write, see what `invcheck inspect` shows"
         yield Diagnostic("read-only", message, readers[0].span, hint)
 
 
-def with_hidden_code(
-    project: Project, functionalities: Sequence[Functionality], obstacles: Mapping[str, Hindrance], pace: Pace
-) -> list[Functionality]:
-    """The functionalities as a clean verdict must see them.
-
-    One that passed code over for want of rows is lowered again, with room for what any requests insert. One whose
-    every write lies past the loop bound gets a gap.
-    """
-    system = project.system
-    cramped = [each for each in functionalities if not each.covered and loops_over_rows(each, system)]
-    roomy = {each.name: each for each in sizing.for_any_requests(project, cramped, functionalities, pace)}
-    widest = []
-    for each in functionalities:
-        wider = roomy.get(each.name, each)
-        wider = wider if is_passable(wider) else replace(each, gaps=(*each.gaps, *wider.gaps))
-        if problem := _doubt_about_loops(system, each, obstacles.get(each.name)):
-            unseen = frozenset() if each.covered else project.effects(each.name).writes
-            wider = replace(wider, gaps=(*wider.gaps, Gap(problem, unseen)))
-        widest.append(wider)
-    return widest
+def with_loop_gap(project: Project, functionality: Functionality, hindrance: Hindrance) -> Functionality:
+    """With a gap if the loop bound may leave out every run that writes, as a clean verdict would then be empty."""
+    problem = _doubt_about_loops(project.system, functionality, hindrance)
+    if problem is None:
+        return functionality
+    unseen = frozenset() if functionality.covered else project.effects(functionality.name).writes
+    return replace(functionality, gaps=(*functionality.gaps, Gap(problem, unseen)))
 
 
 def _doubt_about_loops(system: System, functionality: Functionality, hindrance: Hindrance) -> Diagnostic | None:

@@ -48,7 +48,7 @@ def judge(rounds: Rounds, inquiry: Inquiry, every: bool, stop: Diagnostic) -> tu
         settled_some = sizes_settled and rounds.prover and not violations
         reached = replace(system.bounds, requests=sizes_settled) if settled_some else None
         return Verdict(invariant, violations, questions, reached=reached), tally.unsettled
-    hidden = any(loops_over_rows(each, system) and not each.covered for each in cast.widest)
+    hidden = any(loops_over_rows(each, system) and not each.covered for each in cast.members.values())
     any_rows = tally.any_rows and not hidden
     return Verdict(invariant, any_rows=any_rows, assumptions=_assumptions(rounds, tally.involved)), set()
 

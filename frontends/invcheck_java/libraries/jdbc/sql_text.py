@@ -6,7 +6,7 @@ A text that differs by path gives one statement for each spelling. A value that 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby, islice
+from itertools import groupby, islice, takewhile
 
 from invcheck_ir.build import const
 from invcheck_ir.expr import FALSE, TRUE, Apply, Const, Expr, Op
@@ -19,6 +19,7 @@ from invcheck_java.limits import MOST_SPELLINGS
 _HOLE = "\0"
 # What may come before a spliced text for it to be a value, and not a piece of SQL such as a table's name.
 _BEFORE_VALUE = ("=", "<", ">", "+", "-", "*", "/", "LIKE", "LIMIT", "OFFSET", "BETWEEN")
+_AFTER_ORDER = ("LIMIT", "OFFSET", "FETCH", "FOR", "LOCK", ";")
 _HINT = "docs/sql.md lists the SQL that is read"
 _Pieces = tuple[str | Expr, ...]
 
@@ -90,8 +91,13 @@ def _in_name(pieces: _Pieces) -> bool:
 
 
 def _parameterize(m: Machine, condition: Expr, pieces: Sequence[str | Expr]) -> Spelling:
-    values = iter([piece for piece in pieces if not isinstance(piece, str)])
     template = "".join(piece if isinstance(piece, str) else _HOLE for piece in pieces)
+    given = [piece for piece in pieces if not isinstance(piece, str)]
+    if order := _unknown_order(m.environment.reader.tokens(template)):  # Without it, rows come in any order.
+        start, stop = order
+        del given[template.count(_HOLE, 0, start) : template.count(_HOLE, 0, stop)]
+        template = template[:start] + template[stop:]
+    values = iter(given)
     words = m.environment.reader.tokens(template)
     text, end, spliced, unread = "", 0, {}, None
     for at, word in enumerate(words):
@@ -108,6 +114,14 @@ def _parameterize(m: Machine, condition: Expr, pieces: Sequence[str | Expr]) -> 
         spliced[m.environment.reader.count_parameters(text)] = value
         text += "?"
     return Spelling(condition, text + template[end:], spliced, unread)
+
+
+def _unknown_order(words: Sequence[Token]) -> tuple[int, int] | None:
+    """The start and end of an ORDER BY that is not known until run time."""
+    start = next((at for at, word in enumerate(words) if word.key == "ORDER" and word.outermost), len(words))
+    clause = list(takewhile(lambda word: not (word.outermost and word.key in _AFTER_ORDER), words[start:]))
+    is_unknown = any(_HOLE in word.text for word in clause) and not any(word.key == "?" for word in clause)
+    return (clause[0].start, clause[-1].end) if is_unknown else None
 
 
 def _expects_value(before: Sequence[Token]) -> bool:

@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 from invcheck_ir.expr import FALSE, Expr
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.state.machine import Machine
-from invcheck_java.interpreter.state.values import Single, Value, boolean, integer
+from invcheck_java.interpreter.state.values import Scalar, Single, Value, boolean, integer
 from invcheck_java.libraries.jdk.collections import Collection, by_position
 from invcheck_java.libraries.jdk.maps import Map
 from invcheck_java.libraries.mybatis import handlers
@@ -109,13 +109,18 @@ class Template:
         if element.get("nullable") == "true":
             source = m.select(m.is_null(source), Collection("ArrayList"), source)
         m.fail("MyBatisSystemException", m.is_null(source))
-        entries, rounds = by_position(m, java.entries_of(m, source)), []
+        entries, rounds = java.entries_of(m, source), list[Part]()
+        if all(
+            isinstance(each, Scalar) for _, each in entries
+        ):  # Objects that shared a place would lose their own SQL.
+            entries = by_position(m, entries)
         for number, (present, item) in enumerate(entries):
-            index: Value = integer(number)
+            index: Value = integer(m.terms.count(when for when, _ in entries[:number]) if get("index") else number)
             if any(isinstance(one, Map) for _, one in m.options(source)):
                 index, item = java.invoke(m, item, "getKey"), java.invoke(m, item, "getValue")
             inner = replace(self, names=self.names.plus({get("index"): index, get("item"): item}))
-            rounds.append(Trim([inner.when(present, element)], separator))
+            part = inner.when(present, element)
+            rounds += [Trim([part], separator)] if separator.strip() else [" ", part]
         return Trim(rounds, get("open"), get("close"), [separator] if separator.strip() else [], needed=True)
 
     def _include(self, element: Element) -> Script:

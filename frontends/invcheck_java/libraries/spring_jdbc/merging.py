@@ -66,13 +66,20 @@ class _Item:
         return "," in plain((*self.before, *self.after))
 
 
+@dataclass(frozen=True)
+class _Folding:
+    assignments: bool
+    tests: bool
+    before_or: bool = False  # A test that is always there could be the first, and would make an OR after it true.
+
+
 def merged(m: Machine, script: Script, tests: bool) -> Script:
     """The script with its optional columns and assignments folded in, and with `tests` its optional tests too."""
     words = [word.key for word in tokens(m, tuple(everything(script)))]
     verb = words[0] if words else ""
     if verb in ("INSERT", "REPLACE"):
         script = _with_defaults(m, script)
-    return _merge(m, script, None, verb != "SELECT", tests)
+    return _merge(m, script, None, _Folding(verb != "SELECT", tests))
 
 
 def everything(script: Script) -> Iterator[str | Bound]:
@@ -115,40 +122,44 @@ def _solid(flat: Flat) -> list[Part]:
     return [Trim([], needed=True) if isinstance(each, Missing) else each for each in flat]
 
 
-def _merge(m: Machine, script: Script, within: Trim | None, assigns: bool, tests: bool) -> Script:
+def _merge(m: Machine, script: Script, within: Trim | None, folding: _Folding) -> Script:
     parts = _settled(m, script)
     is_set = within is not None and within.prefix.strip().upper() == "SET"
-    items = {at: _assignment(m, part, is_set) for at, part in enumerate(parts) if assigns and isinstance(part, When)}
-    assigned = Counter(plain(cut(item.core, 0, _equals_sign(item))).strip() for item in items.values() if item)
+    items = {
+        at: _assignment(m, part, is_set)
+        for at, part in enumerate(parts)
+        if folding.assignments and isinstance(part, When)
+    }
+    assigned = Counter(_column(item) for item in items.values() if item)
     starts = [[word.key for word in tokens(m, tuple(everything([part])))][:1] for part in parts]
+    drops_and = within is not None and "AND" in (word.strip().upper() for word in within.leading)
     result: list[Part] = []
     for at, part in enumerate(parts):
+        anchored = any(start and isinstance(each, str) for each, start in zip(parts[:at], starts, strict=False))
+        here = replace(folding, before_or=not anchored and (folding.before_or or ["OR"] in starts))
         if isinstance(part, Trim):
-            result += _unless_all_absent(m, part, _merge(m, part.parts, part, assigns, tests))
+            inside = _merge(m, part.parts, part, replace(here, before_or=here.before_or and "(" not in part.prefix))
+            result += _unless_all_absent(m, part, inside)
         elif not isinstance(part, When):
             result.append(part)
-        elif (item := items.get(at)) and assigned[column := plain(cut(item.core, 0, _equals_sign(item))).strip()] == 1:
-            value = _solid(cut(item.core, _equals_sign(item) + 1, len(plain(item.core))))
-            chosen = [
-                f" {column} = CASE WHEN ",
-                Bound(boolean(part.condition)),
-                " THEN ",
-                *value,
-                f" ELSE {column} END",
-            ]
-            result += [*_solid(item.before), *chosen, *_solid(item.after)]
-        elif not tests:
-            result.append(replace(part, parts=_merge(m, part.parts, None, assigns, tests)))
+        elif (item := items.get(at)) and assigned[_column(item)] == 1:
+            result += _conditional_assignment(item, part.condition)
         else:
-            is_first = not any(starts[:at])
-            # As the first test, a part that is always there would make an OR after it always true.
-            anchored = any(
-                start and not isinstance(each, When) for each, start in zip(parts[:at], starts, strict=False)
-            )
-            opens = is_first and within is not None and "AND" in (word.strip().upper() for word in within.leading)
-            inner = replace(part, parts=_merge(m, part.parts, None, assigns, tests))
-            result += _conjuncts(m, inner, opens) if anchored or ["OR"] not in starts else [inner]
+            with m.under(m.terms.and_(m.guard, part.condition)):
+                inner = replace(part, parts=_merge(m, part.parts, None, here))
+            folds_tests = here.tests and not here.before_or
+            result += _conjuncts(m, inner, drops_and and not any(starts[:at])) if folds_tests else [inner]
     return result
+
+
+def _conditional_assignment(item: _Item, condition: Expr) -> Script:
+    column, value = _column(item), cut(item.core, _equals_sign(item) + 1, len(plain(item.core)))
+    chosen: Script = [f" {column} = CASE WHEN ", Bound(boolean(condition)), " THEN ", *_solid(value)]
+    return [*_solid(item.before), *chosen, f" ELSE {column} END", *_solid(item.after)]
+
+
+def _column(item: _Item) -> str:
+    return plain(item.core)[: _equals_sign(item)].strip()
 
 
 def _unless_all_absent(m: Machine, trim: Trim, parts: Script) -> Script:

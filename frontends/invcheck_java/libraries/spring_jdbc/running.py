@@ -36,7 +36,7 @@ def each_statement(m: Machine, script: Script, keys: Sequence[str] | None, use: 
         if len(found) > most:
             found = _spellings(m, merged(m, script, tests=True), MOST_SPELLINGS)
     if len(found) > MOST_SPELLINGS:
-        statement = prepared(m, const(_on_one_line(m, tuple(everything(script)))), (), keys)
+        statement = prepared(m, const(plain(tuple(everything(script)))), (), keys)
         message = f"this SQL has more than {MOST_SPELLINGS} possible texts"
         statement.unread = Diagnostic("dynamic-sql", message, m.span, "docs/sql.md lists the SQL that is read")
         return use(statement)
@@ -49,10 +49,11 @@ def each_statement(m: Machine, script: Script, keys: Sequence[str] | None, use: 
         values = [each.value for each in flat if isinstance(each, Bound)]
         if Missing() in flat and _is_malformed(m, plain(flat)):
             m.fail("BadSqlGrammarException")
-        if any(isinstance(each, Spliced) for each in flat):
-            text = concat(m, *(each.text if isinstance(each, Spliced) else const(plain((each,))) for each in flat))
+        line = _on_one_line(m, flat)
+        if any(isinstance(each, Spliced) for each in line):
+            text = concat(m, *(each.text if isinstance(each, Spliced) else const(plain((each,))) for each in line))
             return use(prepared(m, text, values, keys))
-        return use(prepared(m, const(_on_one_line(m, flat)), values, keys))
+        return use(prepared(m, const(plain(line)), values, keys))
 
     return m.branch((when, partial(run_all, flat)) for when, flat in found)
 
@@ -69,12 +70,18 @@ def _separated(m: Machine, flat: Flat) -> list[Flat]:
     return [each for each in parts if tokens(m, each)] or [flat]
 
 
-def _on_one_line(m: Machine, flat: Flat) -> str:
-    text, words = plain(flat), tokens(m, flat)
-    spaces = [False, *(before.end < word.start for before, word in pairwise(words))]
-    return (
-        "".join(" " * space + text[word.start : word.end] for space, word in zip(spaces, words, strict=False)) or text
-    )
+def _on_one_line(m: Machine, flat: Flat) -> Flat:
+    """Without its comments, and with one space wherever it had any."""
+    runs: list[list[int]] = []
+    for word in tokens(m, flat):
+        if runs and runs[-1][1] == word.start:
+            runs[-1][1] = word.end
+        else:
+            runs.append([word.start, word.end])
+    text = plain(flat)
+    if not any(isinstance(each, Spliced) for each in flat):
+        return (" ".join(text[start:end] for start, end in runs) or text,)
+    return tuple(part for start, end in runs for part in (" ", *cut(flat, start, end)))[1:] or flat
 
 
 def _is_malformed(m: Machine, text: str) -> bool:

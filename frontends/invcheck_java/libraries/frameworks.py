@@ -6,7 +6,18 @@ from collections.abc import Mapping
 from invcheck_java.index.settings import Settings
 from invcheck_java.interpreter.links import Harmless
 from invcheck_java.interpreter.state.models import Extension
-from invcheck_java.libraries import coordination, jpa, lombok, mapping, messaging, mybatis, remote, spring_jdbc
+from invcheck_java.libraries import (
+    coordination,
+    data_jdbc,
+    jooq,
+    jpa,
+    lombok,
+    mapping,
+    messaging,
+    mybatis,
+    remote,
+    spring_jdbc,
+)
 from invcheck_java.libraries.spring.extension import GeneratedMethods, Spring
 
 _PACKAGE = re.compile(r"\bpackage\s+([\w.]+)")
@@ -40,6 +51,8 @@ def extensions(plain: bool) -> tuple[Extension, ...]:
         *coordination.EXTENSIONS,
         spring_jdbc.EXTENSION,
         mybatis.EXTENSION,
+        jooq.EXTENSION,
+        data_jdbc.EXTENSION,
         *messaging.EXTENSIONS,
         *remote.EXTENSIONS,
         jpa.EXTENSION,

@@ -24,10 +24,26 @@ from invcheck_java.interpreter.state.values import (
 )
 from invcheck_java.libraries.jdk.collections import Collection
 from invcheck_java.libraries.jdk.maps import Map
-from invcheck_java.libraries.jpa.context import errors, finding, flushing, merging, objects, persisting, removing
+from invcheck_java.libraries.jpa.context import (
+    errors,
+    finding,
+    flushing,
+    locking,
+    merging,
+    objects,
+    persisting,
+    removing,
+)
 from invcheck_java.libraries.jpa.context.collections import LazyCollection
 from invcheck_java.libraries.jpa.context.columns import key_from_id
-from invcheck_java.libraries.jpa.context.session import Handle, Session, detach, flag, if_managed, records_of
+from invcheck_java.libraries.jpa.context.session import (
+    Handle,
+    Session,
+    detach,
+    if_managed,
+    is_managed,
+    is_removed,
+)
 from invcheck_java.libraries.jpa.metamodel.hierarchy import is_entity
 from invcheck_java.libraries.jpa.metamodel.marks import class_marks
 from invcheck_java.libraries.jpa.metamodel.reading import mappings_of
@@ -133,7 +149,7 @@ def _change(call: Call, manager: Object) -> Value:
 
     def take_lock(session: Session, one: Single) -> Value:
         unmanaged = partial(errors.throw, m, "IllegalArgumentException")
-        return if_managed(session, one, partial(finding.lock_loaded, session, lock=lock), unmanaged)
+        return if_managed(session, one, partial(locking.lock, session, lock=lock), unmanaged)
 
     def change(session: Session) -> Value | None:
         # Spring lets the others through while the callbacks of a transaction that has ended are running.
@@ -162,14 +178,10 @@ def _detach(call: Call, manager: Object) -> Value:
 
 @MODELS.method("EntityManager", "contains/1")
 def _contains(call: Call, manager: Object) -> Value:
-    def test(session: Session, one: Single) -> Expr:
-        kept = (
-            call.terms.and_(when, call.terms.not_(flag(session, each, "removed")))
-            for when, each in records_of(session, one)
-        )
-        return call.terms.or_(*kept)
+    def contains(session: Session) -> Value:
+        return boolean(call.terms.and_(is_managed(session, call[0]), call.terms.not_(is_removed(session, call[0]))))
 
-    return _in_session(call.m, lambda session: boolean(call.m.holds(call[0], partial(test, session))))
+    return _in_session(call.m, contains)
 
 
 @MODELS.method("EntityManager", "setFlushMode/1")

@@ -6,6 +6,7 @@ two agree because they merge the same reads, and because each takes over the oth
 
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 
 from invcheck_ir.expr import FALSE, TRUE, Expr
 from invcheck_java.interpreter.state.machine import Machine
@@ -67,6 +68,8 @@ class LazyCollection(Collection):
         if self.attribute.owned or self.attribute.container == "Set":
             return super().add(m, element)
         self.catch_up()
+        if not self.attribute.eager:
+            paths.when(m, m.terms.not_(self.loaded.content), partial(loading.require_open, self.session, self.record))
         m.store(self.so_far, (*self.so_far.content, (m.guard, boxed(element))))
         self.note_edit()
         return TRUE

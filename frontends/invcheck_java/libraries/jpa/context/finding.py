@@ -1,12 +1,11 @@
-"""`find`, `getReference`, `lock` and `refresh`, and the entities in the results of queries."""
+"""`find`, `getReference` and `refresh`, and the entities in the results of queries."""
 
 from collections.abc import Hashable, Sequence
 from functools import partial
 
-from invcheck_ir.build import const
 from invcheck_ir.expr import FALSE, Expr, Op
 from invcheck_java.interpreter.state.values import NULL, Instance, Value
-from invcheck_java.libraries.jpa.context import columns, errors, links, loading, objects, paths, reads
+from invcheck_java.libraries.jpa.context import columns, errors, links, loading, locking, objects, paths, reads
 from invcheck_java.libraries.jpa.context.callbacks import call_back
 from invcheck_java.libraries.jpa.context.database import NO_LOCK, Lock
 from invcheck_java.libraries.jpa.context.reads import Row
@@ -19,11 +18,8 @@ from invcheck_java.libraries.jpa.context.session import (
     if_managed,
     mark_written,
     persisted_with,
-    set_flag,
 )
-from invcheck_java.libraries.jpa.context.writing import identity
 from invcheck_java.libraries.jpa.metamodel.mapping import Entity, Event, Linked, ToOne, Unmapped, cascading, columns_of
-from invcheck_java.libraries.jpa.sql import nodes
 
 
 def find(
@@ -38,7 +34,7 @@ def find(
     m, terms = session.m, session.terms
 
     def known(record: Record) -> Value:
-        lock_loaded(session, record, lock)
+        locking.lock(session, record, lock)
         return _unless_removed(session, record)
 
     def fetch() -> Value:
@@ -56,7 +52,7 @@ def find(
                 fetch_graph(session, row, graph)
                 loading.admit(session, row)
 
-        paths.when(m, already, partial(_lock_row, session, probe, lock), select)
+        paths.when(m, already, partial(locking.lock_row, session, probe, lock), select)
         return paths.when(
             m, paths.any_of(m, [each for each in (already, *present) if each != FALSE]), found, lambda: NULL
         )
@@ -64,7 +60,7 @@ def find(
     def found() -> Value:
         record = add_record(session, entity, key)
         record.horizon.content = len(session.loads.facts(entity))
-        _note_lock(session, record, lock)
+        locking.note(session, record, lock)
         return _unless_removed(session, record)
 
     if record := objects.known_record(session, entity, key):
@@ -111,7 +107,7 @@ def entity_in(session: Session, row: Row, lock: Lock = NO_LOCK, siblings: Hashab
         if version and lock.pessimistic:
             same = m.terms.apply(Op.SAME, loading.stored(session, locked, version.column), row.term(m, version.column))
             errors.throw(m, errors.STALE, m.terms.not_(same))
-        _note_lock(session, locked, lock)
+        locking.note(session, locked, lock)
 
     if lock.mode != "NONE":
         paths.first(m, persisted_with(session, record.entity, record.key), take_lock, partial(take_lock, record))
@@ -120,42 +116,6 @@ def entity_in(session: Session, row: Row, lock: Lock = NO_LOCK, siblings: Hashab
 
 def exists(session: Session, entity: Entity, key: Sequence[Expr]) -> Expr:
     return reads.as_term(session.m, loading.select_by_key(session, entity, key).present)
-
-
-# Locks.
-
-
-def lock_loaded(session: Session, record: Record, lock: Lock) -> None:
-    """Lock the row of an object that is managed. Its state stays as it is."""
-    if lock.mode != "NONE":
-        loading.require_state(session, record)
-        _lock_row(session, record, lock)
-        _note_lock(session, record, lock)
-
-
-def _lock_row(session: Session, record: Record, lock: Lock) -> None:
-    if lock.pessimistic:
-        in_database = session.terms.not_(flag(session, record, "uninserted"))
-        session.m.when(in_database, partial(check_row, session, record, lock))
-
-
-def check_row(session: Session, record: Record, lock: Lock = NO_LOCK) -> None:
-    """Throw unless the row is still there, with the version that was read."""
-    entity, database = record.entity, session.database
-    where = database.matching([identity(session, record, entity, entity.table)])
-    select = nodes.Select((nodes.Name("", entity.key[0].name),), (nodes.Table(entity.table),), where)
-    done = database.execute(loading.locked(session, select, lock))
-    errors.throw(session.m, errors.STALE, session.terms.not_(database.present(done, 0)))
-
-
-def _note_lock(session: Session, record: Record, lock: Lock) -> None:
-    raises = lock.mode.endswith("INCREMENT") or lock.mode == "WRITE"
-    if raises or lock.mode in ("OPTIMISTIC", "READ"):
-        errors.throw(session.m, "HibernateException", const(record.entity.version is None))
-        set_flag(session, record, "forced" if raises else "watched")
-
-
-# Refreshing.
 
 
 def refresh(session: Session, value: Value, lock: Lock = NO_LOCK) -> None:
@@ -177,7 +137,7 @@ def refresh(session: Session, value: Value, lock: Lock = NO_LOCK) -> None:
         session.stored.note(m, record, None, {each.place: row.term(m, each) for each in columns_of(entity.attributes)})
         mark_written(session, record)
         call_back(session.database, entity, instance, "PostLoad")
-        _note_lock(session, record, lock)
+        locking.note(session, record, lock)
 
     unmanaged = partial(errors.throw, m, "IllegalArgumentException")
     links.each_entity(

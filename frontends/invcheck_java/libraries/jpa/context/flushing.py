@@ -11,8 +11,9 @@ from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.interpreter.state.values import NULL, Value, string
 from invcheck_java.libraries.jpa.context import (
     errors,
-    finding,
+    links,
     loading,
+    locking,
     objects,
     paths,
     persisting,
@@ -27,8 +28,8 @@ from invcheck_java.libraries.jpa.context.session import (
     flag,
     is_attached,
     is_live,
+    is_removed,
     notice_changes,
-    set_flag,
 )
 from invcheck_java.libraries.jpa.metamodel.mapping import Entity, Linked, ToOne, cascading
 from invcheck_java.libraries.spring.tx import transactions
@@ -44,9 +45,7 @@ class _Context(transactions.Resource):
             m.when(m.terms.not_(_has_mode(session, "MANUAL")), partial(synchronize, session))
         except UnreadableError as error:
             m.gap(UnreadableError(error.problem))
-        for record in writing.flagged(session, "watched"):
-            watched = m.terms.and_(is_live(session, record), flag(session, record, "watched"))
-            paths.when(m, watched, partial(_verify, session, record))
+        locking.before_commit(session)
 
     def rolled_back(self, m: Machine) -> None:
         detach(self.session, None)
@@ -72,11 +71,6 @@ def with_session(m: Machine, action: Callable[[Session], Value | None]) -> Value
 
 def require_transaction(session: Session) -> None:
     errors.throw(session.m, "TransactionRequiredException", const(transactions.active(session.m) is None))
-
-
-def _verify(session: Session, record: Record) -> None:
-    finding.check_row(session, record)
-    set_flag(session, record, "watched", False)
 
 
 def _has_mode(session: Session, *modes: str) -> Expr:
@@ -108,8 +102,8 @@ def _is_pending(session: Session, tables: Collection[str]) -> Expr:
     for record in session.records.content:
         notice_changes(session, record)
         if (record.own or record.pending.content != FALSE) and _is_stored_in(session, record, tables):
-            unwritten = terms.or_(record.pending.content, flag(session, record, "uninserted"))
-            conditions.append(terms.and_(unwritten, is_attached(session, record)))
+            conditions.append(terms.and_(flag(session, record, "uninserted"), is_attached(session, record)))
+            conditions.append(writing.is_dirty(session, record))
     for removal in session.removals.content:
         owned = (each.table for each in removal.entity.associations if isinstance(each, Linked) and each.owned)
         if any(each in tables for each in (*removal.entity.tables, *owned)):
@@ -137,17 +131,31 @@ def _cascade_all(session: Session) -> None:
     def cascade(record: Record, attribute: ToOne | Linked) -> None:
         session.terms.span = record.span.content
         persisting.cascade(session, record, attribute)
-        removing.remove_all(session, removing.orphans(session, record, attribute))
+        # Hibernate 5 looks for the orphans of a collection only as it cascades PERSIST.
+        is_old = session.mappings.settings(record.entity.cls).version < (6,)
+        if "PERSIST" in attribute.cascades or not (is_old and links.is_collection(attribute)):
+            removing.remove_all(session, removing.orphans(session, record, attribute))
 
-    _revive(session)
+    def check(record: Record, attribute: ToOne | Linked) -> None:
+        session.terms.span = record.span.content
+        links.cascade(session, record, attribute, partial(persisting.refuse_unsaved, session))
+
+    _mind_removed(session)
     for record, attribute in writing.tracked(session):
         if "PERSIST" in attribute.cascades or attribute.removes_orphans:
             paths.when(m, is_live(session, record), partial(cascade, record, attribute))
+    for record, attribute in writing.tracked(session):
+        if "PERSIST" not in attribute.cascades and _is_written(attribute):
+            paths.when(m, is_live(session, record), partial(check, record, attribute))
     session.terms.span = span
 
 
-def _revive(session: Session) -> None:
-    """A removed entity is persisted again by any loaded association that still has it, and cascades that."""
+def _is_written(attribute: ToOne | Linked) -> bool:
+    return attribute.target is not None and (isinstance(attribute, ToOne) or attribute.owned)
+
+
+def _mind_removed(session: Session) -> None:
+    """A loaded association that still has a removed entity persists it again, or from Hibernate 6.6 on is an error."""
     m = session.m
     removals = [each for each in session.removals.content if not each.cascaded and writing.doomed(session, each)]
     removed = {record for each in session.removals.content for _, record in each.targets}
@@ -156,17 +164,25 @@ def _revive(session: Session) -> None:
             paths.when(m, when, partial(_meet_owners, session, record, removal.entity))
     roots = {each.entity.root for each in removals}
 
-    def revive(record: Record, attribute: ToOne | Linked) -> None:
+    def refuse(element: Value) -> None:
+        errors.throw(m, "IllegalStateException", is_removed(session, element))
+
+    def visit(record: Record, attribute: ToOne | Linked) -> None:
         if attribute.eager:
             m.each_of(objects.value_of(session, record, attribute), LazyCollection, LazyCollection.load)
-        persisting.cascade(session, record, attribute)
+        if "PERSIST" in attribute.cascades:
+            persisting.cascade(session, record, attribute)
+        else:
+            links.cascade(session, record, attribute, refuse)
 
     for record in session.records.content if roots else ():
         seen = record.instances and record not in removed and loading.has_state_everywhere(record)
-        for attribute in cascading(record.entity, "PERSIST") if seen else ():
+        strict = session.mappings.settings(record.entity.cls).version >= (6, 6)
+        for attribute in (each for each in record.entity.associations if seen and each.target):
             loaded = isinstance(attribute, ToOne) or attribute.eager or objects.is_touched(session, record, attribute)
-            if loaded and session.mappings.target(attribute).root in roots:
-                paths.when(m, is_live(session, record), partial(revive, record, attribute))
+            minded = "PERSIST" in attribute.cascades or (strict and _is_written(attribute))
+            if loaded and minded and session.mappings.target(attribute).root in roots:
+                paths.when(m, is_live(session, record), partial(visit, record, attribute))
 
 
 def _meet_owners(session: Session, record: Record, entity: Entity) -> None:

@@ -12,7 +12,7 @@ from invcheck_java.libraries.jpa.context import errors, loading, objects, paths
 from invcheck_java.libraries.jpa.context.collections import LazyCollection, Link, identical
 from invcheck_java.libraries.jpa.context.columns import as_instance, attribute_values, key_of
 from invcheck_java.libraries.jpa.context.database import Values
-from invcheck_java.libraries.jpa.context.session import Record, Session, is_certain, is_managed, latest
+from invcheck_java.libraries.jpa.context.session import Record, Session, is_certain, latest
 from invcheck_java.libraries.jpa.context.sources import owner_side
 from invcheck_java.libraries.jpa.metamodel.hierarchy import is_entity
 from invcheck_java.libraries.jpa.metamodel.mapping import Embedded, Entity, Holding, Linked, ToOne, columns_of
@@ -250,10 +250,7 @@ def only_if(session: Session, condition: Expr, values: Values) -> Values:
 
 
 def _link(session: Session, attribute: Linked, owner: Values, link: Link) -> None:
-    database, terms, element = session.database, session.terms, _element_values(session, attribute, link)
-    if attribute.target:
-        unsaved = terms.and_(terms.not_(is_managed(session, link.value)), terms.apply(Op.IS_NULL, link.terms[0]))
-        errors.throw(session.m, "IllegalStateException", unsaved)
+    database, element = session.database, _element_values(session, attribute, link)
     if attribute.holding is Holding.OWN_TABLE:
         database.execute(nodes.Insert(attribute.table, database.assignments(owner | element)))
     elif attribute.owner_columns[0].updatable:

@@ -9,18 +9,20 @@ from invcheck_ir.program import Origin
 from invcheck_ir.values import Type
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.program.terms import ZERO
-from invcheck_java.interpreter.state.values import NULL, Instance, Single, Value
+from invcheck_java.interpreter.state.values import BOXES, NULL, Instance, Single, Value
 from invcheck_java.libraries.jdk.collections import Collection
-from invcheck_java.libraries.jpa.context import columns, errors, links, loading, objects, paths, writing
+from invcheck_java.libraries.jpa.context import columns, errors, links, loading, objects, paths, reads, writing
 from invcheck_java.libraries.jpa.context.callbacks import call_back, check_nullability, clock
 from invcheck_java.libraries.jpa.context.database import Values
 from invcheck_java.libraries.jpa.context.session import (
+    Handle,
     Record,
     Session,
     add_record,
     flag,
     if_managed,
     is_attached,
+    is_managed,
     mark_pending,
     persisted_with,
     set_flag,
@@ -92,8 +94,8 @@ def manage(session: Session, entity: Entity, instance: Instance, held_by: HeldBy
         if isinstance(each, Unmapped):
             m.when(has_content(session, columns.read(m, instance, each)), partial(objects.refuse, session, each))
     values = columns.values_of(database, instance, entity.attributes)
+    dangling = _dangling(session, entity, instance, values)
     check_nullability(database, entity, values, updating=False)
-    dangling = writing.unsaved_reference(session, None, entity, instance, values)
     at_once = entity.generation is Generation.IDENTITY and transactions.active(m) is not None
     key = (
         _insert_now(session, entity, instance, values | dict(held_by))
@@ -105,11 +107,49 @@ def manage(session: Session, entity: Entity, instance: Instance, held_by: HeldBy
     record = add_record(session, entity, key, own=instance, is_copy=is_copy, held_by=dict(held_by))
     writing.mark_stored(session, record, values)
     mark_pending(session, record, m.terms.and_(m.guard, dangling))  # It was stored with NULL for that reference.
-    set_flag(session, record, "new")
+    for name in ("new", "locked") if version else ():
+        set_flag(session, record, name)
     set_flag(session, record, "uninserted", not at_once)
     if at_once:
         call_back(database, entity, instance, "PostPersist")
     return record
+
+
+def _dangling(session: Session, entity: Entity, instance: Instance, values: Values) -> Expr:
+    """Whether it refers to an entity that has no key yet. Where the reference is required, that throws at once."""
+    m, terms, conditions = session.m, session.terms, []
+    for attribute in (each for each in entity.associations if isinstance(each, ToOne)):
+        column = attribute.columns[0]
+        for present, element in links.elements(session, attribute, columns.read(m, instance, attribute)):
+            if isinstance(element, Handle) or terms.implies(terms.and_(m.guard, present), is_managed(session, element)):
+                continue
+            keyless = terms.and_(
+                present, terms.not_(is_managed(session, element)), terms.apply(Op.IS_NULL, values[column])
+            )
+            conditions.append(keyless)
+            if len(session.visiting) == 1 and not column.nullable and column.insertable:
+                errors.throw(m, "IllegalStateException", keyless)
+    return terms.or_(*conditions)
+
+
+def refuse_unsaved(session: Session, value: Value) -> None:
+    """Throw for an entity that was never saved. Its version or its generated id tells that, or else a query."""
+    m = session.m
+
+    def check(entity: Entity, instance: Instance) -> None:
+        unsaved, version = columns.lacks_key(session.database, entity, instance), entity.version
+        if version and version.kind not in BOXES:
+            unsaved = m.terms.or_(unsaved, m.is_null(columns.read(m, instance, version)))
+        errors.throw(m, "IllegalStateException", unsaved)
+        if entity.generation is Generation.ASSIGNED and not (version and version.kind not in BOXES):
+            row = loading.select_by_key(session, entity, columns.key_of(session.database, entity, instance))
+            errors.throw(m, "IllegalStateException", m.terms.not_(reads.as_term(m, row.present)))
+
+    def run(one: Instance) -> None:
+        if not isinstance(one, Handle):
+            if_managed(session, one, lambda _: None, partial(check, session.mappings.entity(one.cls), one))
+
+    m.each_of(value, Instance, run)
 
 
 def has_content(session: Session, value: Value) -> Expr:

@@ -63,6 +63,7 @@ def _mark(session: Session, marked: dict[Entity, _Targets], entity: Entity, inst
 
     def mark(record: Record) -> None:
         if isinstance(instance, Handle):
+            errors.throw(m, "EntityNotFoundException", m.terms.not_(loading.exists(session, record)), exactly=True)
             objects.prepare(instance)
         call_back(session.database, entity, instance, "PreRemove")
         set_flag(session, record, "removed")

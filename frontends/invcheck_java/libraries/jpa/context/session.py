@@ -220,6 +220,18 @@ def is_managed(session: Session, value: Value) -> Expr:
     return session.m.holds(value, lambda one: session.terms.or_(*(when for when, _ in records_of(session, one))))
 
 
+def is_removed(session: Session, value: Value) -> Expr:
+    """Whether an object is managed, and waits for its DELETE."""
+
+    def test(one: Single) -> Expr:
+        conditions = (
+            session.terms.and_(when, flag(session, each, "removed")) for when, each in records_of(session, one)
+        )
+        return session.terms.or_(*conditions)
+
+    return session.m.holds(value, test)
+
+
 def if_managed(
     session: Session, instance: Single, known: Callable[[Record], Value | None], new: Callable[[], Value | None]
 ) -> Value:
@@ -273,6 +285,11 @@ def flag(session: Session, record: Record, name: str) -> Expr:
 def set_flag(session: Session, record: Record, name: str, value: bool = True) -> None:
     if value or flag(session, record, name) != FALSE:
         session.flags.note(session.m, record, name, value)
+
+
+def flagged(session: Session, name: str) -> list[Record]:
+    """The records on which a flag was ever raised."""
+    return list(dict.fromkeys(each.record for each in session.flags.everything(name) if each.content))
 
 
 def recalled(session: Session, record: Record, topic: Hashable) -> list[Any]:

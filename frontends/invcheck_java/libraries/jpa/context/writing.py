@@ -16,17 +16,16 @@ from invcheck_java.libraries.jpa.context import columns, errors, links, loading,
 from invcheck_java.libraries.jpa.context.callbacks import call_back, check_nullability, clock, has_callbacks, validate
 from invcheck_java.libraries.jpa.context.database import Values
 from invcheck_java.libraries.jpa.context.session import (
-    Handle,
     Record,
     Removal,
     Session,
     about,
     detach,
     flag,
+    flagged,
     is_attached,
     is_certain,
     is_live,
-    is_managed,
     latest,
     mark_written,
     notice_changes,
@@ -79,11 +78,6 @@ def write_all(session: Session, near: str = "") -> None:
     for removal in removals:
         delete(session, removal)
     terms.span = span
-
-
-def flagged(session: Session, name: str) -> list[Record]:
-    """The records on which a flag was ever raised."""
-    return list(dict.fromkeys(each.record for each in session.flags.everything(name) if each.content))
 
 
 def tracked(session: Session) -> list[tuple[Record, ToOne | Linked]]:
@@ -141,27 +135,6 @@ def identity(session: Session, record: Record, entity: Entity, table: str) -> Va
     if version and version.column.table == table:
         where[version.column] = loading.stored(session, record, version.column)
     return where
-
-
-def unsaved_reference(
-    session: Session, record: Record | None, entity: Entity, instance: Instance, values: Values
-) -> Expr:
-    """Whether an object refers to an entity that has no key yet."""
-    m, terms, conditions = session.m, session.terms, []
-    for attribute in entity.attributes:
-        if not isinstance(attribute, ToOne):
-            continue
-        held = (
-            [(TRUE, columns.read(m, instance, attribute))]
-            if not record or record.own
-            else latest(session, session.assigned, record, attribute.field)
-        )
-        for when, value in held:
-            for present, element in links.elements(session, attribute, value):
-                if not isinstance(element, Handle):
-                    keyless = terms.apply(Op.IS_NULL, values[attribute.columns[0]])
-                    conditions.append(terms.and_(when, present, terms.not_(is_managed(session, element)), keyless))
-    return terms.or_(*conditions)
 
 
 def mark_stored(session: Session, record: Record, values: Values) -> None:
@@ -250,13 +223,27 @@ def update(session: Session, record: Record, entity: Entity) -> None:
     """Write an object's row if it differs from what the database holds."""
     m, terms, instance = session.m, session.terms, objects.instance_of(session, record, entity)
     terms.span, values = record.span.content, state(session, record, entity)
-    errors.throw(m, "IllegalStateException", unsaved_reference(session, record, entity, instance, values))
     errors.throw(m, "HibernateException", _has_new_identity(session, record, entity, instance, values))
     dirty = paths.any_of(m, [*_differences(session, record, entity, values).values(), flag(session, record, "forced")])
     writable = FALSE if entity.immutable else terms.not_(_is_read_only(session, record))
     paths.when(m, terms.and_(writable, dirty), partial(_update, session, record, entity, instance))
     set_flag(session, record, "forced", False)
     mark_written(session, record)
+
+
+def is_dirty(session: Session, record: Record) -> Expr:
+    """Whether a flush would update its row."""
+    m, found = session.m, list[Expr]()
+
+    def compare(entity: Entity) -> None:
+        differences = _differences(session, record, entity, state(session, record, entity))
+        found.append(m.terms.and_(m.guard, paths.any_of(m, list(differences.values()))))
+
+    def by_class() -> None:
+        m.branch((when, partial(compare, entity)) for when, entity in loading.classes_of(session, record))
+
+    paths.when(m, m.terms.and_(record.pending.content, is_live(session, record)), by_class)
+    return m.terms.or_(*found)
 
 
 def _is_read_only(session: Session, record: Record) -> Expr:
@@ -296,27 +283,36 @@ def _update(session: Session, record: Record, entity: Entity, instance: Instance
     database.mind(entity, Event.UPDATE)
     changed = _differences(session, record, entity, values)
     if version := entity.version:
-        values[version.column], changed[version.column] = _next_version(session, record, entity, changed), TRUE
+        values[version.column], changed[version.column] = _version_after(session, record, entity, changed), TRUE
     for table in entity.tables:
         own = {column: when for column, when in changed.items() if column.table == table}
         needed = paths.any_of(m, list(own.values())) if len(entity.tables) > 1 else const(bool(own))
         m.when(needed, partial(_update_table, session, record, entity, table, values, own))
     if version:
         columns.assign_term(m, instance, version, values[version.column])
+        set_flag(session, record, "locked")
     mark_stored(session, record, values)
     call_back(database, entity, instance, "PostUpdate")
 
 
-def _next_version(session: Session, record: Record, entity: Entity, changed: Values) -> Expr:
+def next_version(session: Session, record: Record, entity: Entity) -> Expr:
     m, terms = session.m, session.terms
     assert entity.version
     old = loading.stored(session, record, entity.version.column)
     new = terms.apply(Op.ADD, old, ONE) if old.type is Type.INT else clock(m, "@Version")
     m.assume(TRUE if old.type is Type.INT else terms.not_(terms.apply(Op.SAME, old, new)))
-    if exempt := columns_of([each for each in entity.attributes if is_unversioned(each.field)]):
-        counted = (when for column, when in changed.items() if column not in exempt)
-        return terms.if_(terms.or_(*counted, flag(session, record, "forced")), new, old)
     return new
+
+
+def _version_after(session: Session, record: Record, entity: Entity, changed: Values) -> Expr:
+    """It stays as it is if only attributes that are excluded from it have changed."""
+    assert entity.version
+    new = next_version(session, record, entity)
+    if not (exempt := columns_of([each for each in entity.attributes if is_unversioned(each.field)])):
+        return new
+    counted = (when for column, when in changed.items() if column not in exempt)
+    raised = session.terms.or_(*counted, flag(session, record, "forced"))
+    return session.terms.if_(raised, new, loading.stored(session, record, entity.version.column))
 
 
 def _update_table(

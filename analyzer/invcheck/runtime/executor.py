@@ -21,7 +21,7 @@ from invcheck_ir import deadline
 if TYPE_CHECKING:
     from invcheck.runtime.workers import Cluster, Worker
 
-WARM_UP = 1.5  # Seconds of work done here before workers are started, which takes each about as long.
+WARM_UP = 2.0  # Seconds of work done here before workers are started, which takes each over half as long.
 _OVERSTAY = 10.0  # Seconds past its limit at which a worker is killed. It may be tidying what it has found.
 _POLL = 0.25  # Seconds between looks at the workers.
 Result = TypeVar("Result")

@@ -88,7 +88,7 @@ _ASSUMPTIONS: tuple[tuple[str, Callable[[Instruction, System], bool], str, str],
     (
         "exact-text",
         _compares_text_on_mysql,
-        "text is compared exactly, as under a binary collation",
-        "values that differ only in letter case count as different",
+        "text is compared exactly, unless its column's collation ignores case",
+        "values that differ only in accents or trailing spaces count as different",
     ),
 )

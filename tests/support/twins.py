@@ -13,6 +13,7 @@ _PACKAGES = {
     "java.util.concurrent.locks": "Lock",
     "javax.sql": "DataSource",
     "com.baomidou.dynamic.datasource.annotation": "DS",
+    "com.fasterxml.jackson.databind": "ObjectMapper",
     "io.seata.core.context": "RootContext",
     "io.seata.rm.tcc.api": "BusinessActionContext BusinessActionContextParameter LocalTCC TwoPhaseBusinessAction",
     "io.seata.spring.annotation": "GlobalLock GlobalTransactional",

@@ -18,6 +18,7 @@ from invcheck_java.index.classes import Field, JavaClass, Kind
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.interpreter.state.values import BOXES, NULL, Cell, Instance, Scalar, Unknown, Value, scalar_type
+from invcheck_java.libraries.jackson import documents
 from invcheck_java.libraries.jdk.collections import Collection, by_position
 from invcheck_java.libraries.jdk.streams import Optional
 from invcheck_java.syntax.tree import TypeName
@@ -128,7 +129,8 @@ class Layout:
 
     def _put(self, fields: Fields, name: tuple[str, Type], term: Expr) -> None:
         terms = self.m.terms
-        fields[name] = terms.if_(self.m.guard, terms.cast(term, name[1]), fields.get(name, null(name[1])))
+        stored = terms.cast(documents.for_storing(self.m, term), name[1])
+        fields[name] = terms.if_(self.m.guard, stored, fields.get(name, null(name[1])))
 
     def _element(self, index: int | None = None) -> "Layout":
         if index is None:

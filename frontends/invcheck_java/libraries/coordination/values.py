@@ -40,7 +40,7 @@ _START_UP = r"@PostConstruct|CommandLineRunner|ApplicationRunner|InitializingBea
 _GATES = ("preHandle", "doFilter", "doFilterInternal", "resolveArgument")
 _CREDENTIAL = re.compile(r"token|session|login|auth(?!or)|captcha|verif|\bsms|\botp", re.IGNORECASE)
 _SCRIPTS = r"RedisScript\b|\bRScript\b|\.eval(sha)?\("
-_SETS_VALUES = r"(?i)\.(set|setIfAbsent|setnx|setex|trySet|put|putAll|hset)\("
+_SETS_VALUES = r"(?i)\.(set|getAndSet|getSet|setIfAbsent|setnx|setex|trySet|put|putAll|hset)\("
 
 
 def expected_type(token: Value) -> tree.TypeName | None:

@@ -87,3 +87,15 @@ def test_a_login_code_may_be_there_from_the_start(tmp_path):
     check = 'if (!String.valueOf(who).equals(redis.opsForValue().get("sms:" + who))) return;'
     elsewhere = 'if (who == 0) { redis.opsForValue().set("other", "x"); return; }'
     assert breaking(tmp_path, APP % (elsewhere + check), SCHEMA, ONCE, assume=["claim.who < 0"]) == ["claim+claim"]
+
+
+def test_an_object_keeps_its_values_as_json(tmp_path):
+    body = """
+    ObjectMapper json = new ObjectMapper();
+    try {
+        String old = redis.opsForValue().getAndSet(key, json.writeValueAsString(new Mark(who, USED)));
+        if (old != null && json.readValue(old, Mark.class).used()) return;
+    } catch (Exception e) { return; }"""
+    options = {"assume": ["claim.who < 0"]}
+    assert breaking(tmp_path, APP % body.replace("USED", "true"), SCHEMA, ONCE, **options) == []
+    assert breaking(tmp_path, APP % body.replace("USED", "false"), SCHEMA, ONCE, **options) == ["claim+claim"]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import combinations
 
 from invcheck_ir import build
@@ -21,6 +22,7 @@ from invcheck_java.interpreter.state.values import (
     Cell,
     Choice,
     Instance,
+    LazyCell,
     Scalar,
     Unknown,
     Value,
@@ -29,6 +31,7 @@ from invcheck_java.interpreter.state.values import (
 from invcheck_java.syntax.tree import GENERATED, TypeName
 
 _DEEPEST_OBJECTS = 5
+_ASSOCIATIONS = ("OneToMany", "ManyToMany", "ManyToOne", "OneToOne")
 
 
 @dataclass(eq=False)
@@ -184,22 +187,25 @@ class Symbols:
         def value_of(held: Field) -> Value:
             variable = held.declaration
             place = replace(self, context=held.owner, within=(*self.within, cls)).at(variable.name)
-            refuses_null = variable.modifiers.annotation("NonNull")  # Lombok's setters and constructors do.
-            make = (
-                place.value
-                if refuses_null
-                else place.optional
-                if variable.modifiers.annotation("Nullable")
-                else place.part
-            )
-            return make(variable.type.substituted(bound))
+            declared = variable.type.substituted(bound)
+            if variable.modifiers.annotation("NonNull"):  # Lombok's setters and constructors refuse a null.
+                return place.value(declared)
+            return place.optional(declared) if variable.modifiers.annotation("Nullable") else place.part(declared)
 
-        fields = {each: value_of(each) for each in cls.instance_fields}
+        def cell_of(held: Field) -> Cell:
+            """The parts of an unknown, and an entity's associations, unfold only as far as the code goes."""
+            variable = held.declaration
+            is_scalar = scalar_type(held.owner.resolve(variable.type.name))
+            lazy = variable.modifiers.annotation(*_ASSOCIATIONS) if self.request else not is_scalar
+            return LazyCell(partial(value_of, held)) if lazy else Cell(value_of(held))
+
+        taken = _taken_by_constructor(cls) if self.request else []  # The constructor may refuse or change the values.
+        cells = {each: Cell(value_of(each)) if each in taken else cell_of(each) for each in cls.instance_fields}
         instance = Instance(cls, shared=False)
-        if self.request and (taken := _taken_by_constructor(cls)):  # It may refuse or change the values.
-            self.m.language.construct(self.m, cls, [fields.pop(each) for each in taken], instance)
-            fields = {each: value for each, value in fields.items() if "final" not in each.declaration.modifiers}
-        instance.fields |= {each: Cell(value) for each, value in fields.items()}
+        if taken:
+            self.m.language.construct(self.m, cls, [self.m.read(cells.pop(each)) for each in taken], instance)
+            cells = {each: cell for each, cell in cells.items() if "final" not in each.declaration.modifiers}
+        instance.fields |= cells
         return instance
 
 

@@ -135,14 +135,6 @@ def generated_method(app: Application, interface: JavaClass, name: str, count: i
     return next(declared, Method(interface, tree.Method(name, parameters, tree.OBJECT, None, span=span)))
 
 
-def check_generated(m: Machine, interface: JavaClass, name: str) -> None:
-    """Make a gap of the advice around a mapper's method, unless the call has come through it."""
-    if m.local("advised methods", list[object])[-1:] != [(interface, name)]:
-        for method in interface.methods_named(name):
-            for advice, _ in applying(m, beans.running(m), interface, method):
-                _leave_unread(m, advice.method, f"the advice {advice.method} is not run around {interface.name}")
-
-
 def check_service(m: Machine, app: Application) -> None:
     """Account for what surrounds every request and message to a service."""
     account_for(m, app, *_NEVER_RUN)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from invcheck_ir.expr import TRUE
+from invcheck_ir.expr import FALSE, TRUE
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import Field, JavaClass, Kind, Method
 from invcheck_java.interpreter import java
@@ -17,7 +17,9 @@ from invcheck_java.interpreter.arrays import Container
 from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.interpreter.state.values import (
     NULL,
+    Cell,
     Instance,
+    LazyCell,
     Object,
     Value,
     class_scope,
@@ -179,9 +181,11 @@ def _read_field(m: Machine, instance: Instance, field: Field, parent: Value) -> 
     refuses = ignoring and not annotations.flag(*ignoring, "allowSetters", False)
     listed = ignoring and refuses and field.declaration.name in annotations.constants(*ignoring)
     if marks.annotation("JsonBackReference"):
-        m.write(cell, parent)
+        instance.fields[field] = Cell(parent)
     elif read_only or listed or (marks.annotation("JsonIgnore") and not named):
-        m.write(cell, _initial_value(m, field))
+        instance.fields[field] = Cell(_initial_value(m, field))
+    elif isinstance(cell, LazyCell):
+        instance.fields[field] = LazyCell(partial(_read_later, m, cell, instance))
     else:
         sent = m.read(cell)
         as_jackson_reads(m, sent, instance)
@@ -189,6 +193,13 @@ def _read_field(m: Machine, instance: Instance, field: Field, parent: Value) -> 
         if setter and not only_assigns(setter) and scalar_type(field.owner.resolve(field.declaration.type.name)):
             m.write(cell, _initial_value(m, field))
             m.when(m.terms.not_(m.is_null(sent)), partial(java.call_method, m, setter, instance, [sent]))
+
+
+def _read_later(m: Machine, cell: LazyCell, parent: Instance) -> Value:
+    """An association, when the code first uses it. A request that its setters refuse would never have got there."""
+    sent = m.read(cell)
+    m.catching(partial(as_jackson_reads, m, sent, parent), lambda _: m.assume(FALSE))
+    return sent
 
 
 def _initial_value(m: Machine, field: Field) -> Value:

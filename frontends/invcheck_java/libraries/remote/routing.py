@@ -6,12 +6,13 @@ The method and the path decide. The host only narrows the search, since it is of
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import PurePosixPath
 
 from invcheck_ir.build import const
-from invcheck_ir.expr import TRUE, Select
-from invcheck_ir.program import Cut, Send, executions
+from invcheck_ir.expr import TRUE
+from invcheck_ir.program import Cut
+from invcheck_java.accounting.summaries import summaries
 from invcheck_java.index.classes import JavaClass, Method
 from invcheck_java.interpreter import java, links
 from invcheck_java.interpreter.state.entries import times_out
@@ -175,11 +176,11 @@ class _Call:
         return [each for each in self.all if not self._is_own(each)]
 
     def _is_own(self, endpoint: _Endpoint) -> bool:
-        """Where the manifest gives no sources, the module tells."""
-        if endpoint.application.service is not None:
-            return endpoint.application.service == self.m.service
-        modules = {f"/{each}".rpartition("/src/main/")[:2] for each in endpoint.application.paths}
-        return len(modules) == 1 and bool(modules.pop()[1])
+        """Where the manifest gives no sources, the code is one service if it has one module or one main class."""
+        app = endpoint.application
+        if app.service is not None:
+            return app.service == self.m.service
+        return _is_one_program(app)
 
     def _takes_verb(self, endpoint: _Endpoint) -> bool:
         return not self.request.verb or not endpoint.route.verbs or self.request.verb in endpoint.route.verbs
@@ -267,20 +268,20 @@ class _Call:
         self.m.unreadable(message, links.link_hint(self.m, *self.request.declared), "unresolved-call")
 
     def _writes(self, endpoint: _Endpoint) -> bool:
-        """Whether any request to an endpoint might change a table. It is tried out in a message that is thrown away."""
-        m = self.m
-        if any(frame.method == endpoint.route.method for frame in m.stack):
+        """Whether any request to an endpoint might change a table. A GET is taken to pass on only other reads."""
+        route = endpoint.route
+        if any(frame.method == route.method for frame in self.m.stack):
             return False  # What it writes is in this functionality already.
-        anything = server.Incoming({}, (), (), Unknown("a body", m.span, nullable=False), complete=False)
-        remarks = m.gaps, m.assumptions, m.warnings
-        m.gaps, m.assumptions, m.warnings = {}, {}, {}
-        try:
-            java.send(m, "", partial(server.answer, m, endpoint.application, endpoint.route, anything))
-            trial, unread = m.terms.body.pop(), bool(m.gaps)
-        finally:
-            m.gaps, m.assumptions, m.warnings = remarks
-        assert isinstance(trial, Send)
-        return unread or any(not isinstance(each.sql.statement, Select) for each in executions(trial.body))
+        effects = summaries(self.m.environment.classes).of(route.method)
+        passes_on = effects.calls_out and route.verbs != {"GET"}
+        return bool(effects.tables or effects.unread or effects.sends or passes_on)
+
+
+@lru_cache(maxsize=8)
+def _is_one_program(app: Application) -> bool:
+    modules = {f"/{each}".rpartition("/src/main/")[:2] for each in app.paths}
+    starters = [each for each in app.components if each.written.modifiers.annotation("SpringBootApplication")]
+    return (len(modules) == 1 and bool(modules.pop()[1])) or (len(starters) == 1 and app.class_path.modules != ())
 
 
 def _bind(pattern: Sequence[str], path: Sequence[str]) -> dict[str, str] | None:

@@ -373,3 +373,13 @@ def test_a_constraint_is_composed_and_configured(n, runs):
             public boolean isValid(Integer n, ConstraintValidatorContext c) { return n != null && n % by == 0; } }"""
     f = bean('@PostMapping public void f(@Valid @RequestBody Dto d) { notes.add("a"); }', more)
     assert committed(f, {"d.n": n}) == (["a"] if runs else None)
+
+
+def test_advice_fills_in_the_argument_of_a_mapper():
+    mapper = """package demo; import org.apache.ibatis.annotations.*;
+        @Mapper interface Rows { @Fill @Insert("INSERT INTO note (v) VALUES (#{v})") void add(Row row); }
+        class Row { String v; public void setV(String v) { this.v = v; } }"""
+    more = """@Aspect @Component class A { @Before("@annotation(demo.Fill)") void a(JoinPoint p) throws Exception {
+        Object row = p.getArgs()[0]; row.getClass().getDeclaredMethod("setV", String.class).invoke(row, "set"); } }"""
+    f = bean("@Autowired Rows rows; public void f() { rows.add(new Row()); }", more, files={"Rows.java": mapper})
+    assert committed(f) == ["set"]

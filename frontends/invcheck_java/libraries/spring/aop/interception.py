@@ -14,11 +14,12 @@ from invcheck_java.index.classes import JavaClass, Kind, Method
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.arrays import Array
 from invcheck_java.interpreter.state.machine import Machine
-from invcheck_java.interpreter.state.models import Call, Models
+from invcheck_java.interpreter.state.models import Call, Models, UnmodelledError
 from invcheck_java.interpreter.state.values import (
     NULL,
     ClassObject,
     Object,
+    Thrown,
     Unknown,
     Value,
     boolean,
@@ -26,6 +27,7 @@ from invcheck_java.interpreter.state.values import (
     class_scope,
     string,
 )
+from invcheck_java.libraries.jdk.collections import listed
 from invcheck_java.libraries.spring.aop.advice import Advice
 from invcheck_java.libraries.spring.context import beans
 from invcheck_java.syntax import tree
@@ -119,9 +121,29 @@ def _annotation(call: Call, signature: _Signature) -> Value:
 
 @MODELS.method("JoinPoint MethodSignature", "*")
 def _other_detail(call: Call, point: Object) -> Value:
-    if call.name == "invoke":
-        call.m.unreadable("a call by reflection is not modelled")
     return Unknown(f"joinPoint.{call.name}()", call.m.span, nullable=False)
+
+
+@MODELS.method("Class", "getMethod getDeclaredMethod")
+def _find_method(call: Call, owner: ClassObject) -> Value:
+    """Advice that fills in an argument's properties finds their setters by name."""
+    if not isinstance(owner, ClassObject) or not isinstance(owner.named, JavaClass):
+        raise UnmodelledError
+    named = owner.named.methods_named(call.constant(0))
+    if len(named) > 1 or (not named and owner.named.library_supertypes not in ([], ["Serializable"])):
+        raise UnmodelledError
+    inherited = named and named[0].owner is not owner.named and call.name == "getDeclaredMethod"
+    call.m.fail("NoSuchMethodException", const(not named or bool(inherited)))
+    return _Signature(named[0])
+
+
+@MODELS.method("MethodSignature", "invoke")
+def _invoke(call: Call, signature: _Signature) -> Value:
+    m, given = call.m, [each for _, each in listed(call.m, call.arguments[1:])]
+    if signature.method.static or not signature.method.declaration.accepts(len(given)):
+        call.m.unreadable("this call by reflection is not modelled")
+    run = partial(java.invoke, m, call[0], signature.method.declaration.name, *given)
+    return boxed(m.catching(run, lambda error: m.jump("throw", Thrown("InvocationTargetException", NULL, error))))
 
 
 def _mark_on(method: Method, name: str) -> Mark | None:

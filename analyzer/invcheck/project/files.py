@@ -9,13 +9,14 @@ import os
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
+from invcheck.ledger import entries_in
 from invcheck_ir.source import Diagnostic, InputError, Span
 
 MAX_FILE_BYTES = 20_000_000
 MANIFEST = "invcheck.json"
-LEDGER = ".invcheck-files"  # It lists the files of a report, each after its checksum and two spaces.
 CODE = (".java", ".kt", ".groovy", ".scala")
 
 _SETTINGS = (".properties", ".yml", ".yaml", ".xml", ".proto", ".gradle", ".gradle.kts", ".versions.toml")
@@ -158,7 +159,9 @@ def _glance(file: Path) -> str:
 
 def _reported(folder: Path) -> set[str]:
     """The names of the files that invcheck wrote in a folder."""
-    return {line.partition("  ")[2] for line in _glance(folder / LEDGER).splitlines()}
+    with suppress(OSError):
+        return set(entries_in(folder).values())
+    return set()
 
 
 def _entries(folder: Path) -> list[Path]:
@@ -173,7 +176,7 @@ def _entries(folder: Path) -> list[Path]:
 def _walk(folder: Path, root: Path, seen: set[str], *, in_sources: bool) -> Iterator[Path]:
     """The files and broken links. `seen` has the real path of all that was visited, so that none comes twice."""
     entries = _entries(folder)
-    reported = _reported(folder) if folder / LEDGER in entries else set()
+    reported = _reported(folder)
     for entry in entries:
         real = os.path.realpath(entry)
         if entry.name.startswith(".") or entry.name in reported or real in seen or root.is_relative_to(real):

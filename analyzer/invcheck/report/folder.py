@@ -7,11 +7,10 @@ is ever replaced or removed. New files are written aside and then renamed, so an
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from invcheck.project.files import LEDGER
+from invcheck.ledger import LEDGER, entries_in, entry_for
 from invcheck.results import Violation
 from invcheck_ir.source import Diagnostic, InputError, Span
 
@@ -66,7 +65,7 @@ def write_folder(folder: Path, files: Mapping[str, str]) -> None:
     """Replace the report in `folder`. The files appear in the order given."""
     check_folder(folder, files)
     contents = {name: text.encode() for name, text in files.items()}
-    entries = [_entry(name, content) for name, content in contents.items()]
+    entries = [entry_for(name, content) for name, content in contents.items()]
     try:
         folder.mkdir(parents=True, exist_ok=True)
         old = _own_files(folder)
@@ -91,16 +90,11 @@ def write_folder(folder: Path, files: Mapping[str, str]) -> None:
 
 def _own_files(folder: Path) -> dict[str, str]:
     """The ledger's entry for each file that is still as invcheck left it."""
-    if not (folder / LEDGER).is_file():
+    if not (ledger := entries_in(folder)):
         return {}
-    ledger = set((folder / LEDGER).read_text("utf-8", "replace").splitlines())
-    listed = {line.partition("  ")[2] for line in ledger}
+    listed = set(ledger.values())
     paths = (path for path in folder.iterdir() if path.name in listed and path.is_file() and not path.is_symlink())
-    return {path.name: entry for path in paths if (entry := _entry(path.name, path.read_bytes())) in ledger}
-
-
-def _entry(name: str, content: bytes) -> str:
-    return f"{sha256(content).hexdigest()}  {name}"
+    return {path.name: entry for path in paths if (entry := entry_for(path.name, path.read_bytes())) in ledger}
 
 
 def _problem(path: Path, message: str) -> Diagnostic:

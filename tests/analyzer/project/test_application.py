@@ -5,8 +5,9 @@ import os
 
 import pytest
 
+from invcheck.ledger import LEDGER
 from invcheck.project import Overrides
-from invcheck.project.files import LEDGER, find_files
+from invcheck.project.files import find_files
 from invcheck.project.inputs import read_inputs
 
 RESOURCES = "src/main/resources"

@@ -4,11 +4,12 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
-from itertools import groupby
+from itertools import groupby, takewhile
 from pathlib import Path
 
 import typer
 
+from harness.faults import FAULTS, caught
 from harness.generator import generate
 from harness.real.applications import Application, Host
 from harness.real.jvm import write_files
@@ -41,7 +42,7 @@ def sweep(first: int = 0, applications: int = 100, log: bool = False) -> None:
                 runs.update(each.agreement for each in comparisons)
                 worst = min(comparisons, key=lambda each: list(Agreement).index(each.agreement))
                 programs[worst.agreement] += 1
-                if worst.agreement not in (Agreement.SAME, Agreement.CONFLICT):
+                if worst.agreement in (Agreement.DIFFERENT, Agreement.OTHER_EXCEPTION, Agreement.GAP):
                     print(
                         f"seed {seed}, {name}: {worst.agreement.value}", *_details(worst, log), sep="\n    ", flush=True
                     )
@@ -57,6 +58,21 @@ def _details(comparison: Comparison, log: bool) -> Iterator[str]:
     for side, commits, whole in sides:
         yield from (f"{side} {line}" for line in commits)
         yield from (f"        {line}" for line in describe(whole) if log)
+
+
+@app.command()
+def faults(first: int = 0, applications: int = 100) -> None:
+    """Plant each fault in the models, and sweep until it shows."""
+    hidden = list(FAULTS)
+    with closing(Host()) as host:
+        for seed in takewhile(lambda _: hidden, range(first, first + applications)):
+            subject = generate(seed)
+            for fault, request in caught(subject, recorded_runs(host, subject), tuple(hidden)):
+                print(f"caught by seed {seed}, {request.functionality}: {fault}", flush=True)
+                hidden.remove(fault)
+    for fault in hidden:
+        print(f"NOT caught: {fault}")
+    raise typer.Exit(1 if hidden else 0)
 
 
 @app.command()

@@ -1,6 +1,7 @@
 """invcheck's side: reads an application, and runs a request on the IR's concrete interpreter."""
 
 import tempfile
+from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from decimal import Decimal
@@ -20,11 +21,13 @@ from invcheck.replay.machine import Machine
 from invcheck.replay.rules import History, find_breach
 from invcheck.replay.sqlite import Sqlite
 from invcheck.replay.versions import SqliteEngine
-from invcheck_ir.program import Choose, Execute, Functionality, Origin
+from invcheck_ir.program import Body, Choose, Execute, Functionality, Origin, Send
 from invcheck_ir.statements import Insert
 from invcheck_ir.system import Kind, System
 from invcheck_ir.values import Type, Value
-from invcheck_ir.witness import Move, Request, Thread, Witness
+from invcheck_ir.witness import Delivery, Move, Request, Thread, Witness
+
+_KEYS = (Origin.FRESH, Origin.SEQUENCE)
 
 
 class NotModelledError(Exception):
@@ -41,16 +44,19 @@ class Model:
     def _project(self) -> Project:
         with tempfile.TemporaryDirectory() as folder:
             write_files(Path(folder), self._files)
-            return load(Path(folder), jobs=1)
+            return load(Path(folder))
 
-    def run(self, name: str, inputs: Mapping[str, Value], rows: Rows) -> Log:
-        """Run one request to its end, and then the messages that it sent."""
+    def run(self, name: str, inputs: Mapping[str, Value], rows: Rows, guess: bool = False) -> Log:
+        """Run one request to its end, and then the messages that it sent.
+
+        `guess` answers each question that the model leaves open, such as which of two constraints has failed.
+        """
         room = self._project.system.bounds.rows
         while True:
             functionality = self._project.lower(name, partial(_same_for_all, room))
             if functionality.gaps:
                 raise NotModelledError(functionality.gaps[0].problem.message, declared=True)
-            engine, refusal = _interpret(self._project.system, functionality, inputs, rows)
+            engine, refusal = _interpret(self._project.system, functionality, inputs, rows, guess)
             if engine.most_rows > room:
                 room = engine.most_rows
             elif refusal:
@@ -85,19 +91,11 @@ class _LoggingEngine(SqliteEngine):
 
 
 def _interpret(
-    system: System, functionality: Functionality, inputs: Mapping[str, Value], rows: Rows
+    system: System, functionality: Functionality, inputs: Mapping[str, Value], rows: Rows, guess: bool
 ) -> tuple[_LoggingEngine, str]:
     """The engine after the run, and why the interpreter refused to go on, if it did."""
-    thread, keys = Thread(0), count(FIRST_KEY)
-    moves, choices = [], {}
-    for position, each in enumerate(functionality.body):
-        if isinstance(each, Execute) and isinstance(each.sql.statement, Insert):
-            generated = tuple({"id": next(keys)} for _ in range(max(each.width, len(each.sql.statement.rows))))
-            moves.append(Move(thread, position, generated=generated))
-        elif isinstance(each, Choose) and each.origin is Origin.FRESH and each.target.type is Type.INT:
-            choices[thread, each.target.name] = next(keys)
     initial = _database(system, rows)
-    witness = Witness(contents(initial), (Request(functionality, inputs),), tuple(moves), choices)
+    witness = Witness(contents(initial), (Request(functionality, inputs),), *_in_turn(functionality.body, guess))
     with closing(Sqlite(system.schema)) as sqlite:
         engine = _LoggingEngine(sqlite, system, initial)
         try:
@@ -107,6 +105,27 @@ def _interpret(
         except ReplayError as error:
             return engine, str(error)
     return engine, ""
+
+
+def _in_turn(request: Body, guess: bool) -> tuple[tuple[Move, ...], dict[tuple[Thread, str], Value]]:
+    """The moves and choices that run a request and then each of its messages, with rising generated keys."""
+    keys, threads = count(FIRST_KEY), deque([(Thread(0), request)])
+    moves: list[Move] = []
+    choices: dict[tuple[Thread, str], Value] = {}
+    while threads:
+        thread, body = threads.popleft()
+        for position, each in enumerate(body):
+            if isinstance(each, Execute) and isinstance(each.sql.statement, Insert):
+                generated = tuple({"id": next(keys)} for _ in range(max(each.width, len(each.sql.statement.rows))))
+                moves.append(Move(thread, position, generated=generated))
+            elif isinstance(each, Choose) and each.origin in _KEYS and each.target.type is Type.INT:
+                choices[thread, each.target.name] = next(keys)
+            elif isinstance(each, Choose) and each.origin is Origin.UNKNOWN and each.target.type is Type.BOOL:
+                choices[thread, each.target.name] = guess
+            elif isinstance(each, Send):
+                threads.append((Thread(0, (*thread.path, Delivery(each.name))), each.body))
+        moves.append(Move(thread, len(body)))
+    return tuple(moves), choices
 
 
 def read_system(files: Mapping[str, str]) -> System:

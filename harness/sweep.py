@@ -8,7 +8,7 @@ import pickle
 import re
 import traceback
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 
 from harness.model import Model, NotModelledError
@@ -28,6 +28,7 @@ class Agreement(Enum):
     DIFFERENT = "different"
     OTHER_EXCEPTION = "different only in an exception's class"
     GAP = "not analyzed"  # The model says that it cannot tell, so it gives no clean verdict.
+    ALLOWED = "one of two outcomes that the model allows"
     SAME = "same"
     CONFLICT = "conflicts with itself"  # The solver decides waits and aborts, and the interpreter only follows it.
 
@@ -44,25 +45,32 @@ class Comparison:
 
 def compare(subject: Subject, logs: Sequence[Log]) -> Iterator[Comparison]:
     """`logs` are those of the real runs."""
-    database = subject.application.database
     model = Model(subject.application.files)
     for request, log in zip(subject.requests, logs, strict=True):
-        real = outcome(log, subject.rows, database)
-        if any(isinstance(each, Statement) and each.error.startswith(_CONFLICTS) for each in log):
-            yield Comparison(request, Agreement.CONFLICT, real, [], log, [])
-            continue
-        try:
-            model_log = model.run(request.functionality, request.inputs, subject.rows)
-        except NotModelledError as error:
-            agreement = Agreement.GAP if error.declared else Agreement.DIFFERENT
-            yield Comparison(request, agreement, real, [str(error)], log, [])
-            continue
-        except Exception as error:  # A crash in one model should not end the sweep.
-            crash = "".join(traceback.format_exception(error, limit=-1)).splitlines()[1:]
-            yield Comparison(request, Agreement.DIFFERENT, real, crash, log, [])
-            continue
-        modelled = outcome(model_log, subject.rows, database)
-        yield Comparison(request, _agreement(real, modelled), real, modelled, log, model_log)
+        comparison = _compare_run(model, subject, request, log, guess=False)
+        if comparison.agreement in (Agreement.DIFFERENT, Agreement.OTHER_EXCEPTION) and comparison.model_log:
+            other = _compare_run(model, subject, request, log, guess=True)
+            if other.agreement is Agreement.SAME:
+                comparison = replace(other, agreement=Agreement.ALLOWED)
+        yield comparison
+
+
+def _compare_run(model: Model, subject: Subject, request: Request, log: Log, guess: bool) -> Comparison:
+    database = subject.application.database
+    real = outcome(log, subject.rows, database)
+    if any(isinstance(each, Statement) and each.error.startswith(_CONFLICTS) for each in log):
+        return Comparison(request, Agreement.CONFLICT, real, [], log, [])
+    try:
+        model_log = model.run(request.functionality, request.inputs, subject.rows, guess)
+    except NotModelledError as error:
+        return Comparison(
+            request, Agreement.GAP if error.declared else Agreement.DIFFERENT, real, [str(error)], log, []
+        )
+    except Exception as error:  # A crash in one model should not end the sweep.
+        crash = "".join(traceback.format_exception(error, limit=-1)).splitlines()[1:]
+        return Comparison(request, Agreement.DIFFERENT, real, crash, log, [])
+    modelled = outcome(model_log, subject.rows, database)
+    return Comparison(request, _agreement(real, modelled), real, modelled, log, model_log)
 
 
 def _agreement(real: list[str], modelled: list[str]) -> Agreement:

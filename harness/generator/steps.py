@@ -33,7 +33,7 @@ _STEPS = {
         seen.add(mapper.total(a)); jdbc.update("UPDATE team SET total = 0"); seen.add(mapper.total($id));
         seen.add(mapper.lock($id));
         seen.add(mapper.primitiveTotal($id));
-        seen.add(mapper.sum($id));
+        seen.add(mapper.sum($id)); mapper.join($id, 1); seen.add(mapper.sum($id));
         seen.add(mapper.recode($id, n > 0 ? n : null));
         mapper.join($id, n);
         seen.add(mapper.roster($id).size());

@@ -179,18 +179,6 @@ class Codebase:
             summaries(self._classes), account, [part for entry in entries for part in entry.parts], listeners
         )
 
-    @property
-    def searches(self) -> tuple[str, ...]:
-        """What the latest `lower` looked for across all files."""
-        return tuple(sorted(self._classes.searches))
-
-    def consulted(self, entry: Entry, searches: Iterable[str]) -> list[str]:
-        """The files that decide a lowering which made these searches: it stays valid while they and their texts do.
-
-        Frameworks find beans, listeners and properties anywhere, so with them it is every file.
-        """
-        return self._classes.reachable([entry.span.path], searches) if self._plain else sorted(self._classes.files)
-
     def _adopt(self, entry: Entry, cls: JavaClass) -> Entry:
         return reduce(lambda so_far, extension: extension.adopt(so_far, cls), self._frameworks, entry)
 

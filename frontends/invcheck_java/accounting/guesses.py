@@ -36,7 +36,8 @@ def looks_like_database(kind: Kind, context: JavaClass) -> bool:
     if _VALUES.fullmatch(name):
         return False
     if isinstance(kind, JavaClass):
-        return kind.kind != "enum" and _declares_database(kind)
+        is_annotation = kind.written.modifiers.annotation("Retention", "Target")
+        return kind.kind != "enum" and not is_annotation and _declares_database(kind)
     imported = spellings(name, context.file)
     if len(imported) == 1 and any(each.endswith(f".{name}") for each in context.file.imports):
         reach = reach_of(imported[0])
@@ -44,7 +45,7 @@ def looks_like_database(kind: Kind, context: JavaClass) -> bool:
             return reach is Reach.DATABASE or ".transaction" in imported[0]
         if _DATABASE_PACKAGE.search(imported[0]):
             return True
-    return bool(_DATABASE_NAME.search(name))
+    return bool(_DATABASE_NAME.search(name)) and not any(".websocket." in each for each in imported)
 
 
 def _declares_database(cls: JavaClass) -> bool:

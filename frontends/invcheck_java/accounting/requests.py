@@ -11,6 +11,8 @@ from invcheck_java.accounting.effects import Effects
 from invcheck_java.accounting.summaries import Summaries
 from invcheck_java.index.classes import JavaClass, Method
 
+_ROUTED_CLIENTS = """RestTemplate RestOperations RestClient WebClient FeignClient HttpExchange feign retrofit2
+    JobLauncher grpc dubbo axonframework eventuate camel camunda flowable activiti WorkflowClient"""
 ANYTHING = Effects(unread=True, throws=True, sends=True, locks=True, calls_out=True)
 
 
@@ -26,7 +28,7 @@ class Requests:
         effects = self._summaries.of_all([*parts, *self._hooks_of(parts)]) | self._around
         if effects.sends or (effects.tables and self._publishes_on_saving):
             effects |= self._of_listeners
-        if effects.calls_out:
+        if effects.calls_out and self._calls_itself:
             effects |= self._of_entries | self._of_listeners
         return replace(effects, locks=effects.locks or self._summaries.changes_shared_state(effects))
 
@@ -52,6 +54,12 @@ class Requests:
     @cached_property
     def _publishes_on_saving(self) -> bool:
         return bool(self._summaries.program.classes.naming("DomainEvents", "AbstractAggregateRoot"))
+
+    @cached_property
+    def _calls_itself(self) -> bool:
+        """A single service that has only a plain HTTP client is taken to call other systems with it."""
+        classes = self._summaries.program.classes
+        return len(set(map(classes.service_of, classes.paths))) > 1 or bool(classes.naming(*_ROUTED_CLIENTS.split()))
 
     @cached_property
     def _of_listeners(self) -> Effects:

@@ -50,6 +50,10 @@ class Facts:
     size: int = 0  # In calls.
 
 
+def is_functional(library_type: str) -> bool:
+    return bool(_FUNCTIONAL.fullmatch(library_type))
+
+
 def scan(program: Program, code: tree.Node, cls: JavaClass) -> Facts:
     facts = Facts()
     try:
@@ -174,7 +178,7 @@ class _Scanner:
         fields, holder, _ = self._fields(node, names)
         values = [declared(self._known, f.declaration.type, f.owner, self._variables(holder)) for f in fields]
         for each, value in zip(fields, values, strict=True):
-            self._facts.runs_kept |= any(isinstance(k, str) and bool(_FUNCTIONAL.fullmatch(k)) for k in value.kinds)
+            self._facts.runs_kept |= any(isinstance(k, str) and is_functional(k) for k in value.kinds)
             if each.declaration.modifiers.annotation("DubboReference", "Reference", "GrpcClient"):
                 self._add(node, Effects(throws=True, calls_out=True))
         if not values:  # A constant, or a field that a library's class has.
@@ -286,7 +290,7 @@ class _Scanner:
             return PLAIN
         if receiver.reach is Reach.UNKNOWN and self._may_write_unseen(node, receiver, names, dropped):
             self._add(node, UNREAD)
-        if _MUTATES.fullmatch(node.name) and not isinstance(receiver.kind, JavaClass):
+        if _MUTATES.fullmatch(node.name) and not isinstance(receiver.kind, JavaClass) and receiver.kind not in _SCALARS:
             self._mutate(node, node.target, receiver, names)
         elif _CHANGES_STATE.fullmatch(node.name) and not receiver.fresh and not receiver.classes:
             self._add(node, Effects(mutates=True))

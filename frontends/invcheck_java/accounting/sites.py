@@ -143,7 +143,8 @@ class Sites:
         if query and (texts := annotations.elements(query)):
             native = query.name == "NativeQuery" or annotations.flag(query, method.owner, "nativeQuery", False)
             return self.of_sql(texts[0], method.owner, None, native)
-        return UNREAD if marks.annotation("Procedure", "Modifying") else None
+        derived = re.match(r"(delete|remove)\w*By", method.declaration.name)
+        return UNREAD if marks.annotation("Procedure") or (marks.annotation("Modifying") and not derived) else None
 
 
 def is_marked(method: Method, *names: str) -> bool:

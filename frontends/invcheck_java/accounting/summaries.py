@@ -14,7 +14,7 @@ from invcheck_ir.source import Span, UnreadableError
 from invcheck_java.accounting.effects import NOTHING, UNREAD, Advisor, Effects, union
 from invcheck_java.accounting.known import Known
 from invcheck_java.accounting.program import Program
-from invcheck_java.accounting.scanning import Facts, Via, scan
+from invcheck_java.accounting.scanning import Facts, Via, is_functional, scan
 from invcheck_java.accounting.sites import LOCKING_MARKS, LOCKS, is_marked
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import Classes, JavaClass, Method
@@ -150,7 +150,13 @@ class Summaries:
     def _kept(self) -> list[Method]:
         """The methods that hold a lambda or an anonymous class which may outlive the call."""
         classes = self.program.classes.mentioning(r"->|::|\)\s*\{\s*(@Override|public)")
-        return [each for cls in classes for each in self.code_of(cls) if _keeps_code(each)]
+        found = []
+        for method in (each for cls in classes for each in self.code_of(cls)):
+            try:
+                found += [method] * _keeps_code(method)
+            except UnreadableError:
+                found.append(method)
+        return found
 
 
 def _companions(method: Method) -> Iterator[Method]:
@@ -182,8 +188,12 @@ def _with_body(method: tree.Method) -> tree.Method:
 
 def _keeps_code(method: Method) -> bool:
     declaration = method.declaration
-    if declaration.result.simple.endswith(("Runner", "FilterChain")):
-        return False  # Only the framework calls these.
+    made = declaration.result
+    for_library = (
+        isinstance(method.owner.resolve(made.name), str) and not made.arguments and not is_functional(made.simple)
+    )
+    if declaration.modifiers.annotation("Bean") and (for_library or made.simple.endswith("RegistrationBean")):
+        return False  # Only a framework calls such a bean.
     at_start = declaration.name.startswith("<") or declaration.modifiers.annotation("Bean", "PostConstruct")
     if at_start or declaration.name == "afterPropertiesSet":
         return any(map(_is_code, tree.find(declaration, tree.Expression)))

@@ -96,7 +96,7 @@ class Models:
 
     def _include(self, other: Models) -> None:
         for name in _TABLES:
-            getattr(self, name).update(getattr(other, name))
+            _add(getattr(self, name), getattr(other, name))
         for name in ("annotations", "settings", "callbacks", "constants", "parents"):
             getattr(self, name).update(getattr(other, name))
         for kind, packages in other.homes.items():

@@ -5,6 +5,7 @@ from functools import partial
 from invcheck_ir.expr import TRUE
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.arrays import Array
+from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.interpreter.state.models import Call, Models, UnmodelledError
 from invcheck_java.interpreter.state.values import (
     NULL,
@@ -13,11 +14,17 @@ from invcheck_java.interpreter.state.values import (
     Null,
     Object,
     Scalar,
+    Single,
     Slot,
+    Unknown,
     Value,
+    default_value,
+    scalar_type,
     string,
 )
 from invcheck_java.libraries.jdk.collections import Collection, listed
+from invcheck_java.libraries.jdk.maps import Map
+from invcheck_java.libraries.mapping.conversion import convert_scalar
 from invcheck_java.libraries.mapping.properties import Property, readable, writable
 
 MODELS = Models()
@@ -28,6 +35,7 @@ class _CopyOptions(Object):
 
     def __init__(self) -> None:
         self.skips_null = Slot(False)
+        self.unread = Slot("")  # An option that is not modelled.
 
 
 @MODELS.static("CopyOptions", "create/0")
@@ -40,7 +48,7 @@ def _set_option(call: Call, options: _CopyOptions) -> Value:
     if call.name in ("setIgnoreNullValue", "ignoreNullValue"):
         call.m.store(options.skips_null, not call.arguments or call.constant(0))
     elif call.name not in ("setIgnoreError", "ignoreError"):
-        call.m.unreadable(f"the option {call.name}() is not modelled")
+        call.m.store(options.unread, call.name)
     return options
 
 
@@ -70,6 +78,8 @@ def _copy_properties(call: Call) -> Value:
         return _copy_to_new(call)
     m, file = call.m, call.m.context.file
     options = call[-1] if isinstance(call[-1], _CopyOptions) else None
+    if isinstance(options, _CopyOptions) and options.unread.content:
+        m.unreadable(f"the option {options.unread.content}() is not modelled", writes=frozenset())
     skips_null = isinstance(options, _CopyOptions) and options.skips_null.content
     names = () if options else call.arguments[2:]
     apache = any(each.startswith("org.apache.commons.beanutils") for each in (*file.imports, *file.static_imports))
@@ -91,7 +101,7 @@ def _copy_properties(call: Call) -> Value:
                 )
                 m.when(m.terms.not_(skipped), partial(transfer, origin, getters[name], destination, setter))
             elif name in getters and (apache or call.kind == "BeanUtil"):
-                m.unreadable(f"converting the property {name} is not modelled")
+                setter.write(m, destination, _converted(m, getters[name].read(m, origin), setter))
 
     def transfer(origin: Value, getter: Property, destination: Value, setter: Property) -> None:
         value = getter.read(m, origin)
@@ -100,3 +110,32 @@ def _copy_properties(call: Call) -> Value:
         m.when(m.terms.not_(m.is_null(value)) if skips_null else TRUE, partial(setter.write, m, destination, value))
 
     return m.each_of(source, Instance, lambda origin: m.each_of(target, Instance, partial(copy, origin)))
+
+
+def _converted(m: Machine, value: Value, target: Property) -> Value:
+    """A value as a library that converts between types leaves it. What is not modelled is one unknown value."""
+    unknown = Unknown(f"the copied {target.type.name}", m.span, nullable=False)
+
+    def convert(one: Single) -> Value:
+        scalar = isinstance(one, Scalar) and scalar_type(target.type.kind)
+        converted = convert_scalar(m, java.as_scalar(m, one), target.type) if scalar else None
+        return converted or java.coerce(m, unknown, target.type.name, target.type.context)
+
+    return m.when(m.is_null(value), lambda: default_value(target.type.name), lambda: m.each(value, convert))
+
+
+@MODELS.static("BeanUtil BeanUtils", "fillBeanWithMap fillBeanWithMapIgnoreCase populate")
+def _fill_from_map(call: Call) -> Value:
+    """Unless the map's keys are known, each property may be given any value."""
+    m = call.m
+    source, target = (call[1], call[0]) if call.name == "populate" else (call[0], call[1])
+    keys = [source.key(m, entry) for _, entry in source.held.content] if isinstance(source, Map) else [NULL]
+    is_known = all(isinstance(key, Scalar) and key.constant is not None for key in keys)
+
+    def fill(bean: Instance) -> None:
+        for name, setter in sorted(writable(bean.cls).items()):
+            value = java.invoke(m, source, "get", string(name)) if is_known else Unknown(name, m.span, nullable=False)
+            m.when(m.terms.not_(m.is_null(value)), partial(setter.write, m, bean, _converted(m, value, setter)))
+
+    m.each_of(target, Instance, fill)
+    return target

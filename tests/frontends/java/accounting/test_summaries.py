@@ -85,7 +85,7 @@ def test_a_gap_among_writes_steers_them_and_writes_no_other_table():
 
 
 def test_a_method_that_is_too_large_costs_only_its_own_writes():
-    f = lowered(write("a") + "all();", f"void all() {{ for (int i = 0; i < 1500; i++) {write('b')} }}")
+    f = lowered(write("a") + "all();", f"void all() {{ long s = 3; {'s *= s;' * 60} {write('b', 's')} }}")
     assert [each.sql.statement.table for each in executions(f.body)] == ["a"]
     assert [(gap.problem.code, gap.passable) for gap in f.gaps] == [("too-large", True)]
     assert "b" in f.gaps[0].writes and "c" not in f.gaps[0].writes

@@ -77,8 +77,6 @@ def generates(node: exp.Expr) -> bool:
 
 def sequence_of(node: exp.Expr) -> str:
     """The sequence whose next number a node asks for, or nothing."""
-    if isinstance(node, exp.NextValueFor):
-        return name_of(node.this)
     if isinstance(node, exp.Column):
         return node.table.lower() if name_of(node) == "nextval" else ""
     if call_name(node) == "nextval" and len(node.expressions) == 1:

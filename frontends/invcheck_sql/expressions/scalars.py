@@ -57,7 +57,7 @@ def _value(node: exp.Expr, scope: Scope) -> Expr:
             return const(bool(node.this))
         case exp.Literal():
             return const(node.name) if node.is_string else _number(node.name)
-        case exp.Column() | exp.NextValueFor() | exp.Anonymous() if sequence := calls.sequence_of(node):
+        case exp.Column() | exp.Anonymous() if sequence := calls.sequence_of(node):
             return calls.next_number(node, sequence)
         case exp.Column():
             return _column(node, scope)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import accumulate
 from typing import ClassVar
 
@@ -128,7 +129,7 @@ def _as_written(text: str) -> str:
 def _respell(words: Words, dialect: Dialect) -> Iterator[str]:
     """The words with standard quotes and operators."""
     operators = {"&&": " AND ", "||": " OR " if dialect is Dialect.MYSQL else "||"}
-    parameters = 0
+    parameters, words = 0, _with_nextval(words)
     for index, word in enumerate(words):
         if index and words[index - 1].end != word.start:
             yield " "
@@ -141,3 +142,12 @@ def _respell(words: Words, dialect: Dialect) -> Iterator[str]:
             yield "'" + word.text.replace("'", "''") + "'"
         else:
             yield operators.get(word.key, word.text)
+
+
+def _with_nextval(words: Words) -> Words:
+    """The standard's `NEXT VALUE FOR s`, as `s.nextval`."""
+    for at in range(len(words) - 3):
+        if [word.key for word in words[at : at + 3]] == ["NEXT", "VALUE", "FOR"]:
+            dot, name = replace(words[at + 1], kind=Kind.SYMBOL, text="."), replace(words[at + 2], text="nextval")
+            return _with_nextval([*words[:at], words[at + 3], dot, name, *words[at + 4 :]])
+    return words

@@ -3,8 +3,9 @@
 Each adds LIMIT and OFFSET to the next query. The total that a library counts beside it is one unknown number.
 """
 
-from invcheck_ir.build import const
-from invcheck_ir.expr import Expr, Op
+from dataclasses import dataclass, replace
+
+from invcheck_ir.expr import FALSE, TRUE, Expr, Op
 from invcheck_ir.program import Origin
 from invcheck_ir.values import Type
 from invcheck_java.index.classes import Kind, name_of
@@ -21,11 +22,13 @@ MODELS.extends("ArrayList", "PagedList")
 PAGE_TYPES = ("Page", "IPage", "PageDTO")
 
 
+@dataclass(frozen=True)
 class Window:
-    """Which rows to take. A negative size takes them all."""
+    """Which rows to take."""
 
-    def __init__(self, offset: Expr, size: Expr) -> None:
-        self.offset, self.size = offset, size
+    offset: Expr
+    size: Expr
+    applies: Expr = TRUE
 
     @staticmethod
     def numbered(m: Machine, number: Expr, size: Expr) -> "Window":
@@ -38,13 +41,8 @@ class Window:
             m.assume(terms.apply(Op.GE, later, size))
         return Window(terms.if_(terms.apply(Op.GT, number, ONE), later, ZERO), size)
 
-    def clause(self, m: Machine) -> Script:
-        limited = m.terms.apply(Op.GE, self.size, ZERO)
-        return [
-            When(
-                m.terms.truth(limited), [" LIMIT ", Bound(integer(self.size)), " OFFSET ", Bound(integer(self.offset))]
-            )
-        ]
+    def clause(self) -> Script:
+        return [When(self.applies, [" LIMIT ", Bound(integer(self.size)), " OFFSET ", Bound(integer(self.offset))])]
 
 
 def simple_name(kind: Kind) -> str:
@@ -140,7 +138,8 @@ class Page(Object):
 
     def window(self, m: Machine) -> Window:
         number, size = (java.as_scalar(m, m.read(self.properties[name]), "long").term for name in ("Current", "Size"))
-        return Window.numbered(m, number, size)
+        limited = m.terms.truth(m.terms.apply(Op.GE, size, ZERO))  # A negative size takes all rows.
+        return replace(Window.numbered(m, number, size), applies=limited)
 
     def fill(self, m: Machine, rows: Value) -> Value:
         m.write(self.properties["Records"], rows)
@@ -154,7 +153,7 @@ def new_page(call: Call) -> Value | None:
     if not isinstance(call.kind, str) or name not in PAGE_TYPES or call.name not in ("new", "of"):
         return None
     if "mybatisplus" not in m.context.index.files[m.context.file.path]:
-        return PagedList(Window(ZERO, const(-1))) if call.name == "new" and name == "Page" else None
+        return PagedList(Window(ZERO, ZERO, FALSE)) if call.name == "new" and name == "Page" else None
     number, size = [call.scalar(at, "long") for at in (0, 1)] if call.arguments else (integer(1), integer(10))
     return Page(number, size, Collection("ArrayList"), integer(0, "long"))
 

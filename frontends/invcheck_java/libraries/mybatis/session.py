@@ -73,7 +73,7 @@ class Session:
             m.write(paging.pending(m), NULL)
 
         def fill(one: Single) -> Value:
-            return one.fill(m, run(one.window.clause(m))) if isinstance(one, paging.PagedList) else run([])
+            return one.fill(m, run(one.window.clause())) if isinstance(one, paging.PagedList) else run([])
 
         return m.each(page, fill)
 

@@ -188,7 +188,7 @@ class _Statement:
         def run(tail: Script) -> Value:
             return session.query(self.element, [*script, *tail], read, shared)
 
-        return run(window.clause(m) if window else []) if window or self.within else session.paged(run)
+        return run(window.clause() if window else []) if window or self.within else session.paged(run)
 
     def _nested(self, namespace: str, reference: str, parameter: Value, result: Typed) -> Value:
         m, found = self.m, self.definitions.find(namespace, reference, "select")

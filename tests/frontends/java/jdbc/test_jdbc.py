@@ -1,7 +1,8 @@
 import pytest
 
 from invcheck.project import load
-from invcheck_ir.program import executions
+from invcheck_ir.expr import TableMode
+from invcheck_ir.program import Choose, Origin, executions
 from invcheck_ir.schema import Dialect
 from invcheck_ir.statements import Failure
 from support.java import IMPORTS, lower, lower_all, run
@@ -169,3 +170,62 @@ def test_a_lock_is_listed_as_no_protection():
     f = method(body, members="final Lock lock = new ReentrantLock();")
     assert [each.code for each in f.assumptions] == ["local-lock"]
     assert run(f, {"a": 1}) == [(SET, 1), "commit"]
+
+
+def query(sql):
+    return method(f'var r = c.createStatement().executeQuery("{sql}"); if (r.next()) set(r.getInt("n"));')
+
+
+def test_a_column_that_is_not_read_is_one_unknown_value():
+    f = query("SELECT DATE_FORMAT(s, '%Y') AS year, n FROM t WHERE id = 1 ORDER BY RAND()")
+    assert run(f, {"a": 0}, [[(None, 4)]])[1] == (SET, 4)
+
+
+@pytest.mark.parametrize(
+    ("sql", "writes_any", "steers"),
+    [
+        ("SELECT n FROM t WHERE FIND_IN_SET('a', s)", False, False),
+        ("SELECT n FROM missing", False, True),
+        ("SELECT restock(id) AS n FROM t", True, True),
+    ],
+)
+def test_a_query_that_is_not_read_returns_any_rows(sql, writes_any, steers):
+    f = query(sql)
+    assert [(gap.writes is None, gap.steers) for gap in f.gaps] == [(writes_any, steers)]
+    assert SET in [each.sql.text for each in executions(f.body)]
+
+
+@pytest.mark.parametrize(("connection", "commits"), [("var d = source.getConnection();", True), ("var d = c;", False)])
+def test_by_default_only_a_connection_that_the_code_opens_commits_each_statement(connection, commits):
+    body = connection + 'd.createStatement().execute("DELETE FROM t"); d.createStatement().execute("DELETE FROM k");'
+    f = method(body, members="javax.sql.DataSource source;", autocommit=None)
+    assert (run(f, {"a": 0})[1] == "commit") is commits
+
+
+@pytest.mark.parametrize(
+    "sql", ["SELECT nextval('public.seq')", "SELECT seq.nextval FROM dual", "CALL NEXT VALUE FOR seq"]
+)
+def test_a_sequence_gives_its_next_number(sql):
+    f = method(f'var r = c.createStatement().executeQuery("{sql}"); r.next(); set(r.getInt(1));')
+    assert [(each.origin, each.label) for each in f.body if isinstance(each, Choose)] == [(Origin.SEQUENCE, "seq")]
+
+
+def test_a_bound_zero_asks_mysql_for_a_key():
+    body = 'var p = c.prepareStatement("INSERT INTO k (id, n) VALUES (?, 1)"); p.setInt(1, a); p.execute();'
+    assert {each.sql.statement.columns for each in executions(method(body, dialect=Dialect.MYSQL).body)} == {
+        ("n",),
+        ("id", "n"),
+    }
+
+
+@pytest.mark.parametrize(
+    ("sql", "mode"),
+    [
+        ("LOCK TABLE t, k IN SHARE ROW EXCLUSIVE MODE NOWAIT", TableMode.SHARE_ROW_EXCLUSIVE),
+        ("lock t", TableMode.ACCESS_EXCLUSIVE),
+        ("LOCK TABLES t AS x READ", TableMode.SHARE),
+    ],
+)
+def test_table_locks(sql, mode):
+    (lock,) = executions(method(f'c.createStatement().execute("{sql}");').body)
+    assert lock.sql.statement.lock.table is mode

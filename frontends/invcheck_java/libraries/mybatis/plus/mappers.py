@@ -173,7 +173,7 @@ class Mapper:
         def run(tail: Script) -> Value:
             return self.session.query((entity.cls, name), [*script, *tail], read)
 
-        return run(window.clause(m)) if window else self.session.paged(run)
+        return run(window.clause()) if window else self.session.paged(run)
 
     def _shape(self, name: str) -> results.Shape:
         if name in _ROW_TYPES:

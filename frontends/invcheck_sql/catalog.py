@@ -45,12 +45,11 @@ class Obstacle:
 
 @dataclass(frozen=True)
 class Adjustment:
-    """A value that a trigger puts in a row before it is stored."""
+    """The values that a trigger puts in a row before it is stored."""
 
     table: str
     on: RowEvent
-    column: str
-    value: Expr  # Over NEW and OLD.
+    values: Mapping[str, Expr]  # By column, over OLD and over NEW as the trigger finds it.
 
 
 @dataclass(frozen=True)

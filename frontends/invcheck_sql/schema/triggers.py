@@ -56,11 +56,23 @@ class _Body:
         self._variables: dict[str, Expr] = {"tg_op": const(event.value), "tg_table_name": const(table.sql_name)}
         self._returned: Expr = FALSE
         self._outdated: set[Source] = set()  # What variables and conditions had read when a statement wrote.
-        self._tests: list[Expr] = []
-        self._stale_tests: set[Expr] = set()  # Those on a column of NEW that has been assigned since.
+        self._assigned: dict[str, Expr] = {}  # The columns of NEW, over that row as the trigger finds it.
+        self._triggers: list[Trigger] = []
 
     def run(self, block: Block) -> None:
+        """The statements will see NEW as it is stored, so none may need a column from before its assignment."""
         self._block(block, self._test(self._draft.when) if self._draft.when else TRUE)
+        for each in self._triggers:
+            changed = [ref.column for ref in find(each, ColumnRef) if ref.alias == NEW and ref.column in self._assigned]
+            if not changed:
+                self._actions.triggers.append(each)
+            elif each.statement is _FAILURE:  # Computing the column can fail in its place.
+                value = self._assigned[changed[0]]
+                self._assigned[changed[0]] = if_(each.when, Apply(Op.RAISE, (), value.type), value)
+            else:
+                raise unsupported(f"a statement that uses NEW.{changed[0]}, which the trigger also changes,")
+        if self._assigned:
+            self._actions.adjustments.append(Adjustment(self._table.name, self._event, self._assigned))
 
     def _block(self, block: Block, reached: Expr) -> None:
         for each in block:
@@ -136,36 +148,31 @@ class _Body:
                 self._variables[name] = if_(when, convert(value, earlier.type, self._context), earlier)
             case ["new", name] if name in column_names(self._table) and self._event is not RowEvent.DELETE:
                 column = self._table.column(name)
-                current = ColumnRef(NEW, name, column.type)
-                used = (*self._variables.values(), *(each for each in self._actions.triggers if each.on is self._event))
-                if current in find(used, ColumnRef):
-                    raise unsupported(f"changing NEW.{name} after it was used")
+                earlier = self._assigned.get(name, ColumnRef(NEW, name, column.type))
                 if self._draft.before:
-                    stored = if_(when, cast(as_stored(value, column, self._context), column.type), current)
-                    self._actions.adjustments.append(Adjustment(self._table.name, self._event, name, stored))
-                    self._stale_tests.update(each for each in self._tests if current in find(each, ColumnRef))
+                    self._assigned[name] = if_(
+                        when, cast(as_stored(value, column, self._context), column.type), earlier
+                    )
             case _:
                 raise unsupported(f"assigning to {'.'.join(target)}")
 
     def _emit(self, statement: Statement, when: Expr) -> None:
         self._check_current(statement, when)
-        self._actions.triggers.append(Trigger(self._draft.name, self._event, self._draft.before, statement, when))
+        self._triggers.append(Trigger(self._draft.name, self._event, self._draft.before, statement, when))
 
     def _check_current(self, used: object, when: Expr) -> None:
-        stale = not self._stale_tests.isdisjoint(find(when, Apply))
-        if stale or not self._outdated.isdisjoint(find((used, when), Source)):
+        if not self._outdated.isdisjoint(find((used, when), Source)):
             raise unsupported("using a value or a test after what it was taken from has changed")
 
     def _test(self, words: Words) -> Expr:
-        test = apply(Op.COALESCE, scalars.condition(parse(words, self._context.dialect), self._scope()), FALSE)
-        self._tests.append(test)
-        return test
+        return apply(Op.COALESCE, scalars.condition(parse(words, self._context.dialect), self._scope()), FALSE)
 
     def _value(self, words: Words) -> Expr:
         return scalars.value(parse(words, self._context.dialect), self._scope())
 
     def _scope(self) -> Scope:
-        rows = [Relation.of(self._table, name, name, self._context) for name in (NEW, OLD)]
+        new, old = (Relation.of(self._table, name, name, self._context) for name in (NEW, OLD))
+        rows = Relation(NEW, tuple(Output(e.name, self._assigned.get(e.name, e.value)) for e in new.columns)), old
         absent = {RowEvent.INSERT: OLD, RowEvent.DELETE: NEW}.get(self._event)
         relations = tuple(_all_null(row) if row.name == absent else row for row in rows)
         variables = tuple(Output(name, value) for name, value in self._variables.items())

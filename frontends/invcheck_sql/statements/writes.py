@@ -128,13 +128,18 @@ def adjusted(given: Mapping[str, Expr], old: Mapping[str, Expr], table: Table, c
 
     for each in context.catalog.adjustments:
         if (each.table, each.on) == (table.name, event):
-            aliases = {source.alias: context.fresh_alias(f"{source.alias}_t") for source in find(each.value, Source)}
-            values[each.column] = rewrite(_with_aliases(each.value, aliases), current)
+            values |= {
+                name: rewrite(_with_fresh_aliases(value, context), current) for name, value in each.values.items()
+            }
     for column in table.columns:
         inputs = {each.column for each in find(column.computed, ColumnRef)}
         if column.computed and (not old or not inputs.isdisjoint(values)):
             values[column.name] = rewrite(_with_aliases(column.computed, {table.name: NEW}), current)
     return values
+
+
+def _with_fresh_aliases(value: Expr, context: Context) -> Expr:
+    return _with_aliases(value, {each.alias: context.fresh_alias(f"{each.alias}_t") for each in find(value, Source)})
 
 
 def _with_aliases(value: Expr, aliases: Mapping[str, str]) -> Expr:

@@ -25,7 +25,7 @@ _MODELS.accounts_for(
     settings="mybatis.configuration.local-cache-scope mybatis.configuration.default-enum-type-handler "
     "mybatis-plus.configuration.local-cache-scope mybatis-plus.configuration.default-enum-type-handler "
     "mybatis-plus.global-config.*",
-    callbacks="MetaObjectHandler BaseTypeHandler TypeHandler",
+    callbacks="MetaObjectHandler BaseTypeHandler TypeHandler SQL",
 )
 
 
@@ -33,6 +33,8 @@ class _MyBatis(Extension):
     models = _MODELS
 
     def synthesize(self, cls: JavaClass, declaration: tree.ClassDeclaration) -> tree.ClassDeclaration:
+        if [each.simple for each in declaration.supertypes] == ["SQL"]:
+            return providers.with_to_string(declaration)
         return services.with_inherited_members(cls, declaration) if declaration.supertypes else declaration
 
     def dispatch(self, call: Call) -> Value | None:

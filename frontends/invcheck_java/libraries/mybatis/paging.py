@@ -37,8 +37,7 @@ class Window:
         if m.cases(number) or m.cases(size):
             later = terms.apply(Op.MUL, terms.apply(Op.SUB, number, ONE), size)
         else:
-            later = m.choose(Type.INT, Origin.UNKNOWN, "the offset of the page")
-            m.assume(terms.apply(Op.GE, later, size))
+            later = _at_least(m, size, "the offset of the page")
         return Window(terms.if_(terms.apply(Op.GT, number, ONE), later, ZERO), size)
 
     def clause(self) -> Script:
@@ -50,9 +49,13 @@ def simple_name(kind: Kind) -> str:
 
 
 def _total(m: Machine, rows: Value) -> Value:
-    total = m.choose(Type.INT, Origin.UNKNOWN, "the number of rows on all pages")
-    m.assume(m.terms.apply(Op.GE, total, java.as_scalar(m, java.invoke(m, rows, "size"), "int").term))
-    return integer(total, "long")
+    size = java.as_scalar(m, java.invoke(m, rows, "size"), "int").term
+    return integer(_at_least(m, size, "the number of rows on all pages"), "long")
+
+
+def _at_least(m: Machine, least: Expr, label: str) -> Expr:
+    chosen = m.choose(Type.INT, Origin.UNKNOWN, label)
+    return m.terms.if_(m.terms.truth(m.terms.apply(Op.GT, chosen, least)), chosen, least)
 
 
 # PageHelper.

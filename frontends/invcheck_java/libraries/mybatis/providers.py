@@ -1,5 +1,6 @@
 """Statements whose text a method returns, and the class `SQL` with which such methods build it."""
 
+from dataclasses import replace
 from xml.etree.ElementTree import Element
 
 from invcheck_ir.expr import Expr
@@ -12,6 +13,8 @@ from invcheck_java.interpreter.state.values import Object, Slot, Value, boolean,
 from invcheck_java.libraries.jdk.collections import listed
 from invcheck_java.libraries.mybatis.definitions import Definitions, parse_script
 from invcheck_java.libraries.mybatis.ognl import Names
+from invcheck_java.syntax import tree
+from invcheck_java.syntax.parser import parse_members
 
 MODELS = Models(packages="org.apache.ibatis")
 _HINT = "docs/sql.md lists what is read"
@@ -76,6 +79,17 @@ def _spell(call: Call, builder: _Builder) -> Value:
     built = _built(call.m)
     built[name := f"the SQL built at {call.m.span} ({len(built)})"] = script, conditions
     return string(name)
+
+
+@MODELS.method("SQL", "getSelf")
+def _itself(call: Call, builder: _Builder) -> Value:
+    return builder
+
+
+def with_to_string(declaration: tree.ClassDeclaration) -> tree.ClassDeclaration:
+    """A subclass, as in `new SQL() {{ ... }}`, is given the `toString` that it inherits."""
+    added = parse_members("public String toString() { return getSelf().toString(); }", declaration.span)
+    return replace(declaration, members=(*declaration.members, *added))
 
 
 def _built(m: Machine) -> dict[str, tuple[Element, list[Expr]]]:

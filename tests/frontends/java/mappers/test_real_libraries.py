@@ -26,7 +26,7 @@ LIBRARIES = {
 ITEM = ("id", "unit_name", "qty", "version", "deleted", "state", "editor")
 ROWS = {
     "item": [dict(zip(ITEM, row, strict=True)) for row in [(1, "red", 3, 0, 0, 10, None), (2, None, 4, 5, 0, 20, "x")]],
-    "part": [{"id": 1, "item": 1, "weight": 1}, {"id": 2, "item": 1, "weight": 2}],
+    "part": [{"id": 1, "item_id": 1, "weight": 1}, {"id": 2, "item_id": 1, "weight": 2}],
 }
 INPUTS = [(1, 1), (1, 2), (2, 5), (2, -1), (3, 1)]
 

@@ -248,8 +248,8 @@ def _apply(call: Call, wrapper: Wrapper) -> None:
 @_conditional("and or nested not", 0)
 def _nest(call: Call, wrapper: Wrapper) -> None:
     m, inner = call.m, Wrapper()
-    if call.name == "or":
-        m.write(wrapper.or_follows, boolean(TRUE))
+    if call.name in ("and", "or"):  # Of two in a row, the later one counts.
+        m.write(wrapper.or_follows, boolean(TRUE if call.name == "or" else FALSE))
     for function in call.arguments:
         java.apply(m, function, inner)
         tests = inner.tests("NOT (" if call.name == "not" else "(")

@@ -15,7 +15,7 @@ class Item {
     @Column("unit_name") String name;
     int qty;
     @Version Integer version;
-    Set<Part> parts = new HashSet<>();
+    @MappedCollection(idColumn = "item_id") Set<Part> parts = new HashSet<>();
 }
 
 class Part {

@@ -31,7 +31,7 @@ public class Api {
     }
 
     @PostMapping("/insert") public void insert(@RequestParam long a, @RequestParam int n) {
-        Long id = dsl.insertInto(PART, PART.ITEM, PART.WEIGHT).values(a, n).returning(PART.ID).fetchOne().getId();
+        Long id = dsl.insertInto(PART, PART.ITEM_ID, PART.WEIGHT).values(a, n).returning(PART.ID).fetchOne().getId();
         notes.add(dsl.select(PART.WEIGHT).from(PART).where(PART.ID.eq(id)).fetchSingle().value1());
     }
 
@@ -44,12 +44,12 @@ public class Api {
         if (n > 0) where = where.and(ITEM.QTY.gt(n));
         if (a > 1) where = where.or(ITEM.ID.in(List.of(a, 1L)));
         notes.add(dsl.select(ITEM.ID, ITEM.QTY).from(ITEM).where(where).orderBy(ITEM.ID.desc()).fetchInto(Stock.class));
-        notes.add(dsl.fetchCount(PART, PART.ITEM.eq(a)) + " " + dsl.fetchExists(selectOne().from(PART).where(PART.WEIGHT.eq(n))));
+        notes.add(dsl.fetchCount(PART, PART.ITEM_ID.eq(a)) + " " + dsl.fetchExists(selectOne().from(PART).where(PART.WEIGHT.eq(n))));
     }
 
     @PostMapping("/join") public void join(@RequestParam long a, @RequestParam int n) {
         Item i = ITEM.as("i");
-        notes.add(dsl.select(count().as("parts"), coalesce(max(PART.WEIGHT), n)).from(i).leftJoin(PART).on(PART.ITEM.eq(i.ID))
+        notes.add(dsl.select(count().as("parts"), coalesce(max(PART.WEIGHT), n)).from(i).leftJoin(PART).on(PART.ITEM_ID.eq(i.ID))
             .where(i.ID.eq(a)).groupBy(i.ID).fetchOptional(row -> row.get("parts") + " " + row.value2()).orElse("none"));
     }
 
@@ -73,13 +73,13 @@ public class Api {
         item.setUnitName(n == 2 ? "red" : "new");
         item.store();
         PartRecord part = new PartRecord();
-        part.setItem(item.getId());
+        part.setItemId(item.getId());
         dsl.executeInsert(part);
     }
 
     @PostMapping("/transaction") public void together(@RequestParam long a, @RequestParam int n) {
         dsl.transaction(configuration -> {
-            configuration.dsl().deleteFrom(PART).where(PART.ITEM.eq(a)).execute();
+            configuration.dsl().deleteFrom(PART).where(PART.ITEM_ID.eq(a)).execute();
             using(configuration).update(table("item")).set(field("qty"), 1 - n * 2).where("id = ?", a).execute();
         });
     }

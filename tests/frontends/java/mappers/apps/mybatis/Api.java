@@ -36,8 +36,8 @@ interface Items {
     int change(Item item);
 
     @Select("""
-        <script>SELECT id FROM item <where><if test="n > 0">qty > #{n}</if><if test="a == 1">AND id != 1</if>
-          <if test="n == 2">OR id = 3</if><if test="a == 2">AND deleted = 0</if></where> ORDER BY id</script>""")
+        <script>SELECT id FROM item <where><if test="n > 0">qty > #{n}</if><if test="a == 1"> AND id != 1</if>
+          <if test="n == 2"> OR id = 3</if><if test="a == 2"> AND deleted = 0</if></where> ORDER BY id</script>""")
     List<Long> find(@Param("a") long a, @Param("n") int n);
 
     @Select("SELECT id, qty, state FROM item WHERE id = #{id}")
@@ -114,14 +114,14 @@ public class Api {
 
     @PostMapping("/merge") public void merge(@RequestParam long a, @RequestParam int n) {
         notes.add(jdbc.update("""
-            MERGE INTO part p USING (SELECT id, qty FROM item WHERE id <= ?) i ON p.item = i.id AND p.weight = 1
+            MERGE INTO part p USING (SELECT id, qty FROM item WHERE id <= ?) i ON p.item_id = i.id AND p.weight = 1
             WHEN MATCHED AND ? < 0 THEN DELETE WHEN MATCHED THEN UPDATE SET weight = p.weight + i.qty
-            WHEN NOT MATCHED AND i.id = 2 THEN INSERT (item, weight) VALUES (i.id, ?)""", a, n, n));
+            WHEN NOT MATCHED AND i.id = 2 THEN INSERT (item_id, weight) VALUES (i.id, ?)""", a, n, n));
     }
 
     @PostMapping("/with") public void with(@RequestParam long a, @RequestParam int n) {
         notes.add(jdbc.update("""
             WITH taken AS (UPDATE item SET qty = qty - ? WHERE id = ? RETURNING id, qty)
-            INSERT INTO part (item, weight) SELECT id, qty FROM taken""", n * 2, a));
+            INSERT INTO part (item_id, weight) SELECT id, qty FROM taken""", n * 2, a));
     }
 }

@@ -138,7 +138,7 @@ public class Api {
     }
 
     @PostMapping("/both") public void both(@RequestParam long a, @RequestParam int n) {
-        notes.add(items.update(item(n), new LambdaUpdateWrapper<Item>().eq(Item::getId, a).set(n == 5, Item::getState, null)));
+        notes.add(items.update(item(n), new LambdaUpdateWrapper<Item>().eq(Item::getId, a).setSql(n == 5, "deleted = {0}", 1)));
     }
 
     @PostMapping("/remove") public void remove(@RequestParam long a, @RequestParam int n) {

@@ -3,6 +3,7 @@ package demo.tables;
 import demo.tables.records.ItemRecord;
 import org.jooq.*;
 import org.jooq.impl.*;
+import org.jooq.impl.Internal;
 
 public class Item extends TableImpl<ItemRecord> {
     public static final Item ITEM = new Item(DSL.name("item"), null);

@@ -104,12 +104,16 @@ def _too_large(name: str, reason: str, span: Span) -> Diagnostic:
 
 
 def _culprit(m: Machine, entry: Entry) -> Method | None:
-    """The call to leave out: a costly one that only computes a value, or else the innermost that took half the work."""
-    calls = (each for each in m.costs if each not in entry.parts and each.declaration.name != tree.CONSTRUCTOR)
+    """The call to leave out: a costly one that only computes a value, or else the innermost that took half the work.
+
+    Where no call took that much, it is the one that passed the limit.
+    """
+    calls = [each for each in m.costs if each not in entry.parts and each.declaration.name != tree.CONSTRUCTOR]
     costly = [each for each in calls if m.costs[each] > m.work / 5]
     if computing := [each for each in costly if shortcuts.only_computes(m, each, ())]:
         return max(computing, key=m.costs.__getitem__)
-    return min((each for each in costly if m.costs[each] > m.work / 2), key=m.costs.__getitem__, default=None)
+    running = next((each for each in m.outgrown if each in calls), None)
+    return min((each for each in costly if m.costs[each] > m.work / 2), key=m.costs.__getitem__, default=running)
 
 
 def _check_writes(m: Machine, entry: Entry) -> None:

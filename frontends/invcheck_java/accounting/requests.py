@@ -1,6 +1,6 @@
 """What a whole request may do: its own methods, what frameworks run around them, and whatever those start."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 
@@ -82,12 +82,12 @@ def in_schema(effects: Effects, schema: Schema, reader: SqlReader | None) -> Eff
     tables = [table for table in schema.values() if table.sql_name.lower() in effects.tables]
     names, unread = {table.name for table in tables}, effects.unread
     probes = [*effects.statements, *(f"DELETE FROM {table.sql_name}" for table in tables)]
-    for written in (_might_write(reader, text) for text in probes if reader and not unread):
+    for written in (_might_write(reader.might_write, text) for text in probes if reader and not unread):
         unread |= written is None
         names |= (written or frozenset()) & schema.keys()
     return replace(effects, tables=frozenset(names), unread=unread)
 
 
 @lru_cache(maxsize=4096)  # Many entry points share each statement.
-def _might_write(reader: SqlReader, text: str) -> frozenset[str] | None:
-    return reader.might_write(text)
+def _might_write(judge: Callable[[str], frozenset[str] | None], text: str) -> frozenset[str] | None:
+    return judge(text)

@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
-from enum import Enum
+from dataclasses import replace
 
-from invcheck_ir.source import Span, UnreadableError
+from invcheck_ir.source import UnreadableError
 from invcheck_java.accounting import guesses
 from invcheck_java.accounting.effects import NOTHING, UNREAD, Effects, Site
+from invcheck_java.accounting.facts import Facts, Via
 from invcheck_java.accounting.known import Reach
 from invcheck_java.accounting.program import Program
 from invcheck_java.accounting.sites import LOCKS, THROWS
@@ -30,24 +30,6 @@ _MAKES = re.compile(r"collect|to(List|Set|Array|Builder)|new[A-Z]\w*|builder|str
 _SCALARS = {"String", "int", "long", "Integer", "Long", "boolean", "byte", "char", "[]", "Date", "BigDecimal"}
 _Names = dict[str, Static]  # The local variables in sight.
 _TEXT = Static("String", reach=Reach.HARMLESS)
-
-
-class Via(Enum):
-    """The object on which a call is made."""
-
-    THIS = "this"
-    FRESH = "fresh"  # One that the caller has made, so that changes to its fields concern nobody else.
-    OTHER = "other"
-
-
-@dataclass
-class Facts:
-    effects: dict[Span, Effects] = field(default_factory=dict)
-    own: Effects = NOTHING  # What it changes in `this`.
-    calls: dict[tuple[Method, Via], None] = field(default_factory=dict)
-    guessed: set[Method] = field(default_factory=set)  # The callees that go by their name alone.
-    runs_kept: bool = False  # It may run a lambda that was kept in a field.
-    size: int = 0  # In calls.
 
 
 def is_functional(library_type: str) -> bool:

@@ -12,9 +12,10 @@ from functools import cache, cached_property
 from invcheck_ir import deadline
 from invcheck_ir.source import Span, UnreadableError
 from invcheck_java.accounting.effects import NOTHING, UNREAD, Advisor, Effects, union
+from invcheck_java.accounting.facts import Facts, Via
 from invcheck_java.accounting.known import Known
 from invcheck_java.accounting.program import Program
-from invcheck_java.accounting.scanning import Facts, Via, is_functional, scan
+from invcheck_java.accounting.scanning import is_functional, scan
 from invcheck_java.accounting.sites import LOCKING_MARKS, LOCKS, is_marked
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import Classes, JavaClass, Method

@@ -221,6 +221,9 @@ def _inline(m: Machine, method: Method, scope: Scope, arguments: Sequence[Value]
     gaps, work = len(m.gaps), m.work
     try:
         return _enter(m, method, scope, arguments)
+    except TooLargeError:
+        m.outgrown.append(method)
+        raise
     finally:
         m.costs[method] = max(m.costs.get(method, 0), m.work - work)
         new = [each for each in list(m.gaps)[gaps:] if each.steers] if len(m.gaps) > gaps else []

@@ -128,6 +128,7 @@ class Machine:
         self.entry, self.plan = entry, plan
         self.to_skip: dict[Method, Diagnostic] = {}  # They only compute a value, and have turned out to hold a gap.
         self.costs: dict[Method, float] = {}  # The most `work` that one call to each has taken.
+        self.outgrown: list[Method] = []  # Those that were running when a limit was passed, innermost first.
         self.statements = 0  # Of SQL, emitted so far.
         self.left_out: Expr = FALSE  # The runs that a loop's bound leaves out.
         self.always_throws: str | None = None  # The exception that ends the last path, if no path returns.

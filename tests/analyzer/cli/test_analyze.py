@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from invcheck import api
-from invcheck.search.rounds import Search
+from invcheck.search.stages import Search
 
 RACE = "iso-lost-update"
 FORMATS = ["text", "json", "sarif", "junit", "markdown"]
@@ -148,13 +148,13 @@ def test_a_full_disk_behind_standard_output_is_named(case, tmp_path):
     ],
 )
 def test_the_story_names_what_went_wrong(invcheck, case, name, phrases):
-    story = invcheck("analyze", case(name)).out
+    story = invcheck("analyze", case(name), "--steps").out
     assert [phrase for phrase in phrases if phrase not in story] == []
 
 
 def test_the_offered_exclusion_can_be_pasted_into_the_manifest(invcheck, case):
     app = case("iso-orphan-page-halffix")
-    lines = invcheck("analyze", app).out.splitlines()
+    lines = invcheck("analyze", app, "--steps").out.splitlines()
     pasted = next(lines[index + 1] for index, line in enumerate(lines) if 'add this to "assume"' in line)
     edit_manifest(app, assume=[json.loads(pasted)])
     assert invcheck("analyze", app).status == 0

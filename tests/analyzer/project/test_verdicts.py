@@ -104,5 +104,5 @@ def test_aggregates_label_a_violation_and_change_no_verdict(report, aggregates, 
     manifest = full("WHERE tier.id = account.id THEN account.balance >= 0", **aggregates)
     found = report(manifest, SPEND % ">=")
     assert broken(found) == ["rule"]
-    assert f"{scope}-aggregate" in paint(report_lines(Review(found, ())))
+    assert f"{scope}-aggregate" in paint(report_lines(Review(found, ()), steps=True))
     assert broken(report(manifest, SPEND % ">")) == []

@@ -1,1 +1,1 @@
-"""Passes over a lowered functionality, which spell out what the database and the decomposition add to it."""
+"""Passes over a lowered functionality or its witness, which spell out what the front end leaves implicit."""

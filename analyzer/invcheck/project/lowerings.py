@@ -32,18 +32,20 @@ NOT_READ = "budget"  # The code of the gap that stands for a lowering which has 
 TOO_BIG = (NOT_READ, "too-large")  # The codes of the gaps that say only that there was too much to lower.
 LONGEST = 120.0  # Seconds for one lowering.
 PATIENT = Pace(LONGEST)
+_MANY = 8  # Entry points.
 _ANYTHING = Effects(unread=True, throws=True, sends=True, locks=True, calls_out=True)
 
 
 class Java(Shared):
     """The application's code. Each process that lowers some of it builds an index of its own."""
 
-    def __init__(self, inputs: Inputs, cache: Cache | None = None) -> None:
+    def __init__(self, inputs: Inputs, cache: Cache | None = None, is_copy: bool = False) -> None:
         self.inputs = inputs
+        self._is_copy = is_copy
         self._cache = cache
 
-    def __reduce__(self) -> tuple[type, tuple[Inputs]]:
-        return Java, (self.inputs,)
+    def __reduce__(self) -> tuple[type, tuple[Inputs, None, bool]]:
+        return Java, (self.inputs, None, True)
 
     @cached_property
     def codebase(self) -> Codebase:
@@ -54,7 +56,16 @@ class Java(Shared):
         return Reader(self.inputs.catalog, self.inputs.system.dialect)
 
     def entry(self, name: str) -> Entry:
-        """The entry point that the manifest gives this name, or else the discovered one."""
+        """The entry point that the manifest gives this name, or else the discovered one.
+
+        A worker also parses the files that it reaches, as the first process did for its effect summary.
+        """
+        entry = self._look_up(name)
+        if self._is_copy:
+            self.codebase.effects(entry, self.inputs.system.schema, self.reader)
+        return entry
+
+    def _look_up(self, name: str) -> Entry:
         spec = (self.inputs.manifest.functionalities or {}).get(name)
         if spec is None or spec.entry is None:
             return self.codebase.discover()[name]
@@ -87,7 +98,10 @@ class _Lower:
         return f"Reading {self.name}"
 
     def perform(self) -> _Lowering | InputError:
-        codebase, schema = self.java.codebase, self.java.inputs.system.schema
+        seconds = deadline.remaining()
+        with deadline.afresh(math.inf):  # The time that a worker takes for its index is not this entry point's.
+            codebase, entry = self.java.codebase, self.java.entry(self.name)
+        schema = self.java.inputs.system.schema
         sizes: dict[str, int] = {}
 
         def capacity(table: str) -> int:
@@ -100,7 +114,8 @@ class _Lower:
             return lowered(codebase.entry(method, method, span))
 
         try:
-            cut = cut_as_planned(lowered(self.java.entry(self.name)), self.java.inputs, compensation)
+            with deadline.afresh(seconds):
+                cut = cut_as_planned(lowered(entry), self.java.inputs, compensation)
         except InputError as error:
             return error
         return _Lowering(cut, sizes, codebase.reading, codebase.warnings)
@@ -178,6 +193,9 @@ class Lowerings:
         missing = [entry for entry in entries if self._is_worth_trying(entry, capacity, pace.patience)]
         capacities = {table: capacity(table) for table in self._java.inputs.catalog.tables}
         works = [_Lower(self._java, entry.name, capacities) for entry in missing]
+        pace = replace(
+            pace, worth_catching_up=len(works) > _MANY and time.monotonic() - self._born > 2 * pace.head_start
+        )
         for at, outcome in self._executor.as_done(works, pace):
             entry = missing[at]
             if isinstance(outcome, _Lowering):

@@ -87,7 +87,8 @@ class Project:
         """
         entries = [self.entries[name] for name in names]
         self._lowerings.prepare(entries, self._initial_rows, pace)
-        self._lowerings.prepare((each for each in entries if self._is_too_big(each.name)), _one_row, pace)
+        too_big = [each for each in entries if self._is_too_big(each.name)]
+        self._lowerings.prepare(too_big, _one_row, replace(pace, window=pace.window / 2))
 
     def was_tried(self, name: str) -> bool:
         return self._lowerings.known(self.entries[name], self._initial_rows) is not None

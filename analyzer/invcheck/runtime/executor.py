@@ -32,6 +32,7 @@ class Pace:
     patience: float = math.inf  # Seconds for each piece of work.
     window: float = math.inf  # Seconds after which no further piece is begun.
     head_start: float = 0  # Seconds that a worker would need to catch up with what this process has cached.
+    worth_catching_up: bool = False  # Workers join in at once, and not only when the work has outlasted the head start.
 
 
 UNHURRIED = Pace()
@@ -103,7 +104,8 @@ class Executor:
                     if waiting and worker not in running:
                         at, seconds = take()
                         future = worker.submit(self._packer.pack(works[at]), seconds)
-                        running[worker] = _Running(at, future, time.monotonic() + seconds + _OVERSTAY)
+                        limit = seconds + _OVERSTAY + 3 * pace.head_start
+                        running[worker] = _Running(at, future, time.monotonic() + limit)
                 if waiting and not self._cluster and (pace.head_start or not self._relies_on_workers):
                     at, seconds = take()
                     yield at, self._run_here(works[at], seconds)
@@ -138,7 +140,7 @@ class Executor:
         can_start = not any(worker.stillborn for worker in self._workers)
         self._relies_on_workers = bool(ready) or (self._relies_on_workers and can_start)
         if pace.head_start:  # This process takes part, on a core of its own.
-            return ready[: self.jobs - 1] if elapsed > pace.head_start else []
+            return ready[: self.jobs - 1] if pace.worth_catching_up or elapsed > pace.head_start else []
         return ready
 
     def _collect(self, running: dict["Worker", _Running]) -> Iterator[tuple[int, Any]]:

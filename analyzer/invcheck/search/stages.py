@@ -1,7 +1,7 @@
 """The order of the work: what is read and what is asked first, and how a budget is shared out.
 
-With no budget there is one turn: read what can matter, then settle every question. With one, the turns repeat, each
-with three times the patience of the last:
+The work goes in turns. With a budget, each has three times the patience of the last. With none, patience has no end,
+and a further turn is needed only when one shows that more code can matter.
 
 1. Read more entry points. With no manifest, propose rules and facts from all that has been read.
 2. Glance at the likeliest questions, with few rows. Most violations show here, within seconds.
@@ -18,7 +18,7 @@ from itertools import combinations, islice
 
 from invcheck.inference import Inferred, infer
 from invcheck.project import Project
-from invcheck.project.lowerings import LONGEST, NOT_READ
+from invcheck.project.lowerings import NOT_READ
 from invcheck.project.project import binds_every_request
 from invcheck.results import Cause, Finding
 from invcheck.runtime import Executor, Pace
@@ -40,6 +40,7 @@ from invcheck_ir.values import Row
 
 _FEW = 20  # So many entry points are all read, whether they can matter or not, so that the report can warn of each.
 _FIRST_PATIENCE = 3.0  # Seconds for each piece of work in the first turn.
+_FIRST_TRY = 1.0  # Seconds for an entry point's first lowering. Most take far less, and a few far more.
 _USUAL_WEIGHT = 0.5
 _LIKELY_RACE = 0.5
 _NO_FAULTS: Faults = frozenset()
@@ -107,8 +108,10 @@ class Search:
         if project.inputs.inferred:  # Any writer may suggest a rule, or rule a fact out.
             relevant.update(name for name in unread if effects[name].writes != frozenset())
         wanted = [name for name in unread if name in relevant or effects[name].locks]
-        # Listeners come last, since most turn out to be part of the request that sends to them.
-        wanted.sort(key=lambda name: (project.entries[name].redeliverable, effects[name].unread))
+        # Those that write few tables are quick. Most listeners turn out to be part of the request that sends to them.
+        wanted.sort(
+            key=lambda name: (project.entries[name].redeliverable, effects[name].unread, len(effects[name].tables))
+        )
         return wanted + self._timed_out()
 
     def _reads_all(self) -> bool:
@@ -123,7 +126,7 @@ class Search:
 
     def _turn(self, patience: float) -> None:
         pace = Pace(patience, window=patience)
-        self._read(Pace(min(2 * patience, LONGEST), window=min(1.5 * patience, deadline.remaining() / 2)))
+        self._read(Pace(patience / 3, window=min(1.5 * patience, deadline.remaining() / 2)))
         wanted = self.wanted()
         if patience < math.inf and not self.options.every:
             self._glance(pace)
@@ -132,15 +135,17 @@ class Search:
             self.finished = not self.wanted() and not self.rounds.unfinished
 
     def _read(self, pace: Pace) -> None:
-        """Read what is wanted. With a manifest that may show more to be wanted, which those requests depend on."""
+        """Read what is wanted. A slow entry point is tried again only when all have had a try."""
         if not self.project.inputs.inferred and not self._reads_all():
             self._take_in()
-        asked: set[str] = set()
-        while names := [name for name in self.wanted() if name not in asked]:
-            asked.update(names)
-            fair_share = deadline.remaining() / (3 * len(names))
-            self.project.read(names, replace(pace, patience=max(pace.patience, fair_share)))
-            self._take_in()
+        names = self.wanted()
+        if untried := [name for name in names if not self.project.was_tried(name)]:
+            names = untried
+            pace = pace if pace.patience == math.inf else replace(pace, patience=_FIRST_TRY)
+        else:
+            pace = replace(pace, window=pace.window / 3)
+        fair_share = deadline.remaining() / (5 * len(names) or 1)
+        self.project.read(names, replace(pace, patience=max(pace.patience, fair_share)))
         self._take_in()
 
     def _take_in(self) -> None:

@@ -21,7 +21,7 @@ from invcheck_ir.schema import Table
 from invcheck_ir.show import show
 from invcheck_ir.source import Span
 from invcheck_ir.system import Fault, Invariant, Kind, System
-from invcheck_ir.trace import Step
+from invcheck_ir.trace import Shown, Step
 from invcheck_ir.values import Row, show_value
 from invcheck_ir.walk import find
 
@@ -180,7 +180,7 @@ class Story:
             f"{shown_text(choice.shown, ' = ')} at {self.places.name(choice.span)}"
             for scene in self.scenes
             for choice in scene.step.choices
-            if choice.origin is Origin.UNKNOWN
+            if choice.origin is Origin.UNKNOWN and not _is_uneventful(choice.shown)
             if not conditions.checked or any(choice.shown.label in each for each in conditions.relations)
         ]
         return [
@@ -272,6 +272,11 @@ def _few(heading: str, items: list[str]) -> list[str]:
     distinct = list(dict.fromkeys(items))
     more = [f"{heading}: {len(distinct) - _FEW_REMARKS} more."] if len(distinct) > _FEW_REMARKS else []
     return [*(f"{heading}: {each}." for each in distinct[:_FEW_REMARKS]), *more]
+
+
+def _is_uneventful(value: Shown) -> bool:
+    """Whether it only says that unmodelled code returned something."""
+    return value.value is False and value.label.endswith((" is null", " fails"))
 
 
 def _request(step: Step) -> str:

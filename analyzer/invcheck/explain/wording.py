@@ -158,4 +158,7 @@ def stale_text(entry: Accepted) -> str:
 def unread(report: Report) -> list[Diagnostic]:
     """The first gap of each functionality that was not read whole, under its name."""
     firsts = ((each.name, each.gaps[0].problem) for each in report.functionalities if not each.analyzed)
-    return [replace(problem, message=f"{name}: {problem.message}") for name, problem in firsts]
+    return [
+        problem if problem.message.startswith(name) else replace(problem, message=f"{name}: {problem.message}")
+        for name, problem in firsts
+    ]

@@ -47,11 +47,11 @@ def extensions(plain: bool) -> tuple[Extension, ...]:
         Harmless(),
         GeneratedMethods(),
         lombok.EXTENSION,
+        jooq.EXTENSION,  # Before `mapping`, which stands in for any class that has no source.
         mapping.EXTENSION,
         *coordination.EXTENSIONS,
         spring_jdbc.EXTENSION,
         mybatis.EXTENSION,
-        jooq.EXTENSION,
         data_jdbc.EXTENSION,
         *messaging.EXTENSIONS,
         *remote.EXTENSIONS,

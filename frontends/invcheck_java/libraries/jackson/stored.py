@@ -116,10 +116,11 @@ def can_spell(m: Machine, document: Value) -> bool:
 
 
 def comes_from_table(m: Machine, text: Expr) -> bool:
+    """Whether a statement, or a read of a store such as Redis, gave the text."""
     definition = m.terms.definition(text)
     if isinstance(definition, Apply):
         return any(comes_from_table(m, each) for each in definition.operands if each.type is Type.TEXT)
-    return isinstance(text, Var) and text.name.startswith("sql")
+    return isinstance(text, Var) and text.name.startswith(("sql", "entry"))
 
 
 @dataclass(eq=False)

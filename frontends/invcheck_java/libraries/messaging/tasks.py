@@ -31,6 +31,7 @@ _EXECUTORS = (
     "TaskExecutor AsyncTaskExecutor ThreadPoolTaskExecutor SimpleAsyncTaskExecutor TaskScheduler "
     "ThreadPoolTaskScheduler"
 )
+MODELS.extends("Executor", _EXECUTORS.removeprefix("Executor "))
 _USES_FUTURE = re.compile(
     r"(\.|::)(get\(\s*(\)|\w+\s*,)|join\b|then[A-Z]|allOf|handle|whenComplete|exceptionally|\w+Timeout)"
 )

@@ -31,7 +31,10 @@ from invcheck_java.libraries.spring.context.beans import WIRING, Bean, Candidate
 from invcheck_java.syntax import tree
 
 MODELS = Models()
-_CONTEXTS = "ApplicationContext ConfigurableApplicationContext WebApplicationContext BeanFactory ListableBeanFactory"
+_CONTEXTS = (
+    "ApplicationContext ConfigurableApplicationContext WebApplicationContext BeanFactory ListableBeanFactory "
+    "ConfigurableListableBeanFactory DefaultListableBeanFactory"
+)
 _PROVIDERS = ("ObjectProvider", "ObjectFactory", "Provider")
 
 
@@ -253,7 +256,8 @@ def _context(m: Machine) -> Value:
 
 
 @MODELS.method("ApplicationContext", "getBean/1 getBean/2 getBeansOfType/1")
-def _get_bean(call: Call, context: Object) -> Value:
+@MODELS.static("SpringUtil", "getBean/1 getBean/2 getBeansOfType/1")  # Hutool's holder of the context.
+def _get_bean(call: Call, context: Value = NULL) -> Value:
     m, wanted = call.m, call[-1]
     if not isinstance(wanted, ClassObject):
         found = beans.all_candidates(beans.running(m))

@@ -427,7 +427,7 @@ def read_text(m: Machine, text: Expr, target: tree.TypeName, context: JavaClass)
     if stored.comes_from_table(m, text):
         whole = m.shared(("JSON", text), lambda: stored.Fragment(label, m.span, nullable=False, text=text))
         malformed = m.unknown_fact(whole, "malformed")
-        whole.state(m, m.terms.not_(malformed))
+        whole.state(m, m.terms.not_(malformed), malformed)
         m.fail("JsonProcessingException", malformed)
         return read(m, whole, target, context)
     unknown = m.shared(("JSON", text), lambda: Unknown(label, m.span, nullable=False))

@@ -7,11 +7,13 @@ for, and states that this is what the path holds, if the text has it. A text tha
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from invcheck_ir.build import const
 from invcheck_ir.expr import FALSE, TRUE, Apply, Expr, Op, Var
+from invcheck_ir.program import Assume, Body, Choose, Let, Send, instructions
 from invcheck_ir.values import Type
+from invcheck_ir.walk import find
 from invcheck_java.index.classes import Kind
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.state.machine import Machine
@@ -123,6 +125,32 @@ def comes_from_table(m: Machine, text: Expr) -> bool:
     return isinstance(text, Var) and text.name.startswith(("sql", "entry"))
 
 
+class _Links:
+    """What a reader has stated. At the end, it takes back the statements about values that nothing else uses."""
+
+    def __init__(self, m: Machine) -> None:
+        self._m, self._subjects = m, dict[Expr, Expr]()
+
+    def add(self, link: Assume, subject: Expr) -> None:
+        if link.condition != TRUE:
+            self._m.terms.body.append(link)
+            self._subjects[link.condition] = subject
+
+    def __call__(self) -> None:
+        body, used = self._m.terms.body, set[Expr]()
+        for each in reversed(list(instructions(tuple(body)))):
+            idle = isinstance(each, Let | Choose) and each.target not in used
+            if not idle and not (isinstance(each, Assume) and each.condition in self._subjects):
+                used.update(find(replace(each, body=()) if isinstance(each, Send) else each, Var))
+        body[:] = self._without(tuple(body), {link for link, subject in self._subjects.items() if subject not in used})
+
+    def _without(self, body: Body, links: set[Expr]) -> Body:
+        kept = (each for each in body if not (isinstance(each, Assume) and each.condition in links))
+        return tuple(
+            replace(each, body=self._without(each.body, links)) if isinstance(each, Send) else each for each in kept
+        )
+
+
 @dataclass(eq=False)
 class Fragment(Unknown):
     """What a stored text has at a path."""
@@ -130,9 +158,12 @@ class Fragment(Unknown):
     text: Expr = FALSE
     path: str = ""
 
-    def state(self, m: Machine, fact: Expr, kind: Expr = _PRESENT) -> None:
-        """Leave out the runs in which the text has this kind of thing at the path, and `fact` is false."""
-        m.assume(m.terms.or_(m.terms.not_(_is(m, self.text, self.path, kind)), fact))
+    def state(self, m: Machine, fact: Expr, subject: Expr, kind: Expr = _PRESENT) -> None:
+        """Leave out the runs in which the path holds this kind of thing, and a fact about a value is false."""
+        condition = m.terms.or_(m.terms.not_(m.guard), m.terms.not_(_is(m, self.text, self.path, kind)), fact)
+        links = m.last_checks.setdefault(_Links, _Links(m))
+        assert isinstance(links, _Links)
+        links.add(Assume(condition, m.span), subject)
 
     def child(self, m: Machine, step: str | int) -> "Fragment":
         def create() -> Value:
@@ -140,13 +171,14 @@ class Fragment(Unknown):
 
         child = m.shape(self, ("child", step), create)
         assert isinstance(child, Fragment)
-        child.state(m, m.is_null(child), _NULL)
-        child.state(m, m.terms.not_(m.is_null(child)))
+        null = m.is_null(child)
+        child.state(m, null, null, _NULL)
+        child.state(m, m.terms.not_(null), null)
         return child
 
     def scalar(self, m: Machine, kind: Kind) -> Scalar:
         value = java.as_scalar(m, self, kind)
-        self.state(m, _holds(m, self.text, self.path, value.term))
+        self.state(m, _holds(m, self.text, self.path, value.term), value.term)
         return value
 
     def elements(self, m: Machine) -> Collection:

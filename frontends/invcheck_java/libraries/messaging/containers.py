@@ -11,7 +11,7 @@ from functools import partial
 
 from invcheck_ir.build import const
 from invcheck_ir.expr import FALSE, Expr, Op, Select
-from invcheck_ir.program import End, Execute, Instruction, Send, Touch
+from invcheck_ir.program import End, Execute, Instruction, Send, Touch, executions
 from invcheck_java.index import annotations
 from invcheck_java.index.classes import Kind, Method
 from invcheck_java.interpreter import java
@@ -44,6 +44,7 @@ MODELS = Models()
 MODELS.extends("Enum", "AcknowledgeMode")
 _ENDLESS = 2**31  # Unlike a limit of None, it keeps the runs in which every attempt fails.
 _KAFKA_ATTEMPTS, _JMS_ATTEMPTS = 10, 7
+_MOST_REPEATED = 20  # Statements in an attempt.
 _HANDED_BACK = "HandedBackError"  # Stands for a negative acknowledgment.
 _FATAL = ("MethodArgumentNotValidException", "MessageConversionException", "ClassCastException")
 _REJECTING = ("AmqpRejectAndDontRequeueException", "ImmediateAcknowledgeAmqpException", *_FATAL)
@@ -66,6 +67,7 @@ class Consumption:
     attempt: Callable[[], Value]
     set_aside: Callable[[Value | None], None]  # Sends it to a topic, or with None to the dead-letter exchange.
     handle_dead_letter: Callable[[Method], None]
+    from_outside: bool
 
 
 def consume(m: Machine, consumption: Consumption) -> Value:
@@ -82,12 +84,17 @@ def consume(m: Machine, consumption: Consumption) -> Value:
             return _through_retry_topics(m, consumption, (mark, consumption.listener.method.owner), attempt, error)
         policy, give_up = _on_failure(m, consumption)
         done = m.terms.body[first:]
+        large = sum(1 for _ in executions(tuple(done))) > _MOST_REPEATED
         if policy.attempts != 1 and not _may_last(m, done):
             # An attempt that left nothing behind is the same as a later delivery, so one more shows all there is.
-            # Where even that would repeat a chain of messages, failures that a retry cures are left out instead.
-            policy = replace(policy, attempts=1 if any(isinstance(each, Send) for each in done) else 2)
+            # Where even that costs too much, the failures that a retry cures are left out instead.
+            policy = replace(policy, attempts=1 if large or any(isinstance(each, Send) for each in done) else 2)
             cured = (java.is_a(m, error, kind) for kind in _CONTENTION if policy.attempts == 1)
             m.assume(m.terms.not_(m.terms.or_(*cured)))
+        elif policy.attempts != 1 and large and consumption.from_outside:
+            policy = replace(policy, attempts=1)
+            message = f"a further attempt of {name} counts as another request, with the same inputs"
+            m.note("loop-bound", message, "raise the bound with --requests")
         return retries.after_failure(m, name, policy, attempt, give_up, 1, error)
 
     return m.catching(attempt, failed)

@@ -244,9 +244,11 @@ def _consume(m: Machine, listener: Listener, message: Envelope, arguments: Calla
     def handle_dead_letter(handler: Method) -> None:
         java.call_method(m, handler, beans.bean(m, listener.bean), _arguments(m, handler, message.sealed(m)))
 
-    consumption = containers.Consumption(
-        listener, message, lambda: _call(m, listener, arguments()), set_aside, handle_dead_letter
-    )
+    def attempt() -> Value:
+        return _call(m, listener, arguments())
+
+    from_outside = not m.local("listeners", lambda: Slot(())).content
+    consumption = containers.Consumption(listener, message, attempt, set_aside, handle_dead_letter, from_outside)
     return containers.consume(m, consumption)
 
 

@@ -227,7 +227,8 @@ def _inline(m: Machine, method: Method, scope: Scope, arguments: Sequence[Value]
     finally:
         m.costs[method] = max(m.costs.get(method, 0), m.work - work)
         new = [each for each in list(m.gaps)[gaps:] if each.steers] if len(m.gaps) > gaps else []
-        if new and method != m.entry and shortcuts.only_computes(m, method, arguments):
+        unseen = any(each.writes != frozenset() and each.problem.code == "unresolved-call" for each in new)
+        if new and not unseen and method != m.entry and shortcuts.only_computes(m, method, arguments):
             m.to_skip[method] = new[0].problem
             m.gaps = {gap: None for gap in m.gaps if gap not in new}  # The callers need not be skipped too.
 

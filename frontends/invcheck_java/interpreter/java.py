@@ -25,6 +25,7 @@ from invcheck_java.interpreter.objects import (
     set_up,
 )
 from invcheck_java.interpreter.operations import apply, entries_of, equal, iterate, satisfies, text_of
+from invcheck_java.interpreter.shortcuts import hands_over_work
 from invcheck_java.interpreter.state.emit import complete, end_transaction, finish, release, run_sql, send
 from invcheck_java.interpreter.state.loops import measure, new_round, pass_over, size_bound, visit_entries
 
@@ -47,6 +48,7 @@ __all__ = [
     "field_cell",
     "finish",
     "first_time",
+    "hands_over_work",
     "initialize",
     "inject",
     "invoke",

@@ -11,12 +11,12 @@ from invcheck_ir.program import Origin
 from invcheck_ir.source import Diagnostic, UnreadableError
 from invcheck_ir.values import Type
 from invcheck_java.accounting.account import harmless_hint
-from invcheck_java.accounting.effects import Effects
+from invcheck_java.accounting.effects import NOTHING, Effects, union
 from invcheck_java.accounting.requests import in_schema
 from invcheck_java.accounting.summaries import as_method, summaries
 from invcheck_java.index.classes import JavaClass, Method
 from invcheck_java.interpreter.state.machine import Machine
-from invcheck_java.interpreter.state.values import Closure, Scope, Unknown, Value, reaches_database
+from invcheck_java.interpreter.state.values import Choice, Closure, Instance, Scope, Unknown, Value, reaches_database
 from invcheck_java.limits import LONGEST_REFUSING_REPLY, LONGEST_REPLY
 from invcheck_java.syntax import tree
 
@@ -53,14 +53,26 @@ def check_annotations(m: Machine, method: Method) -> None:
 def only_computes(m: Machine, method: Method, arguments: Sequence[Value]) -> bool:
     """Whether an unknown value, or an exception, is all that a call can come to."""
     declaration, known = method.declaration, summaries(m.environment.classes)
-    if declaration.name == tree.CONSTRUCTOR or m.setting_up or _hands_over_work(arguments):
+    if declaration.name == tree.CONSTRUCTOR or m.setting_up or hands_over_work(arguments):
         return False
     # An unknown object could not stand for a stored one, whose later changes are written.
     return not known.of(method).acts and not known.program.may_hold_entity(declaration.result, method)
 
 
-def _hands_over_work(arguments: Sequence[Value]) -> bool:
-    return reaches_database(each for each in arguments if not (isinstance(each, Closure) and each.inert()))
+def hands_over_work(arguments: Sequence[Value]) -> bool:
+    """A summary counts a lambda or a callback where it is made, not in the method that is handed it."""
+    active = (each for each in arguments if not (isinstance(each, Closure) and each.inert()))
+    return reaches_database(active) or any(callbacks_of(each).reaches_out for each in arguments)
+
+
+def callbacks_of(value: Value) -> Effects:
+    """What the methods of an object that a library may call could do."""
+    if isinstance(value, Choice):
+        return union(callbacks_of(option) for _, option in value.options)
+    if not isinstance(value, Instance):
+        return NOTHING
+    known = summaries(value.cls.index)
+    return union(map(known.of, known.program.callbacks(value.cls)))
 
 
 def give_up(m: Machine, message: str) -> None:
@@ -74,7 +86,7 @@ def skip(m: Machine, method: Method, arguments: Sequence[Value], problem: Diagno
     effects = summaries(m.environment.classes).of(method)
     result = Unknown(f"{method}()", m.span, nullable=False)
     if not only_computes(m, method, arguments):
-        writes = None if _hands_over_work(arguments) else tables_written(m, effects)
+        writes = None if hands_over_work(arguments) else tables_written(m, effects)
         return m.gap(UnreadableError(problem, writes))
     if effects.throws or effects.queries or method.declaration.result.simple != "String":
         m.gap(UnreadableError(problem, frozenset()), steers=False)  # It may be the very check that keeps a rule.
@@ -142,10 +154,10 @@ def cut_off(m: Machine, node: tree.Invoke | tree.New, scope: Scope) -> Value | N
         return None
     names = {each.name for each in tree.find(code.declaration.body, tree.Name)}
     held = (m.read(local.cell) for each in scope.chain() for name, local in each.variables.items() if name in names)
-    if _hands_over_work(list(held)):
+    if hands_over_work(list(held)):
         return None
     results = [m.language.evaluate(m, each, scope, None) for each in node.arguments if isinstance(each, tree.Invoke)]
-    if _hands_over_work(results):
+    if hands_over_work(results):
         m.unreadable("the reply is built from work that has not yet run")
     if effects.throws:
         message = "this only builds the reply, and is too long to be read: it may return or throw"

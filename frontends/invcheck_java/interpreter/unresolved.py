@@ -13,7 +13,7 @@ from invcheck_ir.source import Diagnostic, UnreadableError
 from invcheck_ir.values import Type
 from invcheck_java.accounting import guesses
 from invcheck_java.accounting.account import harmless_hint
-from invcheck_java.accounting.effects import UNREAD, union
+from invcheck_java.accounting.effects import UNREAD, Effects, union
 from invcheck_java.accounting.known import Reach
 from invcheck_java.accounting.summaries import summaries
 from invcheck_java.index.classes import JavaClass, Kind, Method, name_of
@@ -55,8 +55,9 @@ def unresolved(call: Call, abstract: Method | None = None) -> Value:
     owner = source.label if source else name_of(call.kind)
     label = f"new {owner}()" if call.name == "new" else f"{owner}.{call.name}()"
     work = [each for each in call.arguments if isinstance(each, Closure) and not each.inert()]
-    if work and not m.setting_up:
-        _run_handed_work(call, label, work)
+    callbacks = union(map(shortcuts.callbacks_of, call.arguments))
+    if (work or callbacks.writes != frozenset()) and not m.setting_up:
+        _run_handed_work(call, label, work, callbacks)
     if source and source.excused:
         return Unknown(source.label, source.span, nullable=False, excused=True)
     database = _might_reach_database(call)
@@ -106,10 +107,10 @@ def _result(call: Call, label: str, abstract: Method | None, database: bool) -> 
     return conversions.coerce(m, result, abstract.declaration.result, abstract.owner) if abstract else result
 
 
-def _run_handed_work(call: Call, label: str, work: list[Closure]) -> None:
+def _run_handed_work(call: Call, label: str, work: list[Closure], callbacks: Effects) -> None:
     """Unknown code may run a lambda at any time, any number of times. Most often it runs it once, there and then."""
     m = call.m
-    effects = union(each.effects() if each.effects else UNREAD for each in work)
+    effects = union(each.effects() if each.effects else UNREAD for each in work) | callbacks
     message = f"{label} is not modelled, and it is handed code to run"
     problem = Diagnostic("unresolved-call", message, m.span, _hint(call))
     m.gap(UnreadableError(problem, shortcuts.tables_written(m, effects)))
@@ -149,19 +150,10 @@ def _might_reach_database(call: Call) -> bool:
     handed = [each for each in call.arguments if not isinstance(each, Closure)]
     return (
         reaches_database(handed if _stays_in_library(call) else [call.receiver, *handed])
-        or any(_calls_back(each) for each in handed)
         or bool(guesses.RUNS_SQL.fullmatch(call.name))
         or any(guesses.looks_like_database(kind, context) or guesses.reflects(kind, call.name) for kind in kinds)
         or (not isinstance(call.receiver, Scalar) and any(map(guesses.looks_like_sql, texts)))
     )
-
-
-def _calls_back(value: Value) -> bool:
-    """Whether an object has methods that a library may call, and that may write."""
-    if not isinstance(value, Instance):
-        return False
-    known = summaries(value.cls.index)
-    return any(known.of(each).writes != frozenset() for each in known.program.callbacks(value.cls))
 
 
 def _constant_parts(m: Machine, text: Expr) -> str:

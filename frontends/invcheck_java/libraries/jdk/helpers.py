@@ -153,3 +153,9 @@ def _shift(call: Call) -> Value:
     unit = call.name.removeprefix("add").removeprefix("offset").removesuffix("s")
     moved = java.invoke(call.m, Scalar(call.scalar(0, "Date").term, "LocalDateTime"), f"plus{unit}s", call[1])
     return Scalar(java.as_scalar(call.m, moved).term, "Date")
+
+
+@MODELS.static("ArrayUtils ArrayUtil", "addAll")
+def _joined(call: Call) -> Value:
+    """Unlike other methods of its name, it leaves its arguments as they are."""
+    return Unknown(f"{call.kind}.addAll()", call.m.span, nullable=False)

@@ -155,6 +155,19 @@ def _is_instance(call: Call, cls: ClassObject) -> Value:
     return call[0]
 
 
+@MODELS.method("Class", "isArray")
+def _is_array(call: Call, cls: ClassObject) -> Value:
+    return boolean(const(bool(cls.dimensions) or cls.named == "[]"))
+
+
+@MODELS.method("Class", "isAssignableFrom")
+def _is_assignable(call: Call, cls: ClassObject) -> Value:
+    other = call[0]
+    if not isinstance(other, ClassObject):
+        raise UnmodelledError
+    return boolean(const(cls.named in call.m.lineage(other.named)))
+
+
 class _Constructor(Object):
     kind = "Constructor"
 

@@ -4,9 +4,10 @@ import re
 
 from invcheck_java.accounting.known import Reach
 from invcheck_java.accounting.summaries import summaries
+from invcheck_java.interpreter import java
 from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.interpreter.state.models import Call
-from invcheck_java.interpreter.state.values import NULL, Cell, Closure, Object, Unknown, Value, boxed
+from invcheck_java.interpreter.state.values import NULL, Cell, Object, Unknown, Value, boxed
 
 _ACCESSOR = re.compile(r"(get|is|set|with)([A-Z]\w*)")
 
@@ -49,7 +50,7 @@ def _use(call: Call, bag: _Bag) -> Value | None:
     name = accessor[2] if accessor else call.name
     if call.name == "build" and not count:
         return bag.built(m)
-    if count == 1 and (bag.building or call.name.startswith("set")) and not isinstance(call[0], Closure):
+    if count == 1 and (bag.building or call.name.startswith("set")) and not java.hands_over_work(call.arguments):
         m.write(bag.cell(m, name), boxed(call[0]))
         return bag
     return m.read(bag.cell(m, name)) if not count and (accessor or name == "name") else None

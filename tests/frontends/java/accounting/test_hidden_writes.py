@@ -98,6 +98,18 @@ IN_SPRING = {
     "an object handed away": endpoint(
         f"new Tool().later(new Runnable() {{ public void run() {{ {WRITE} }} }});", "", "com.acme.Tool"
     ),
+    "an object handed away by a helper": endpoint(
+        f'later(new Runnable() {{ public void run() {{ {WRITE} }} }}); jdbc.update("DELETE FROM note");',
+        "void later(Runnable task) { new Tool().later(task, 1); }",
+        "com.acme.Tool",
+    ),
+    "an object given to a builder": endpoint(
+        f"Job.builder().task(new Runnable() {{ public void run() {{ {WRITE} }} }}).build().start();"
+        'jdbc.update("DELETE FROM note");',
+        "",
+        "com.acme.Job",
+    ),
+    "a template given to a setter": endpoint("var t = new Tool(); t.setJdbc(jdbc); t.drain();", "", "com.acme.Tool"),
     "a lambda in a field": endpoint("act.run();", f"final Runnable act = () -> {{ {WRITE} }};"),
     "a lambda in a map": endpoint(
         'acts.get("a").run();', f'Map<String, Runnable> acts = Map.of("a", () -> {{ {WRITE} }});'
@@ -141,7 +153,9 @@ def status(folder, shop, files, **manifest):
         {"Shop.java": shop, "schema.sql": schema, "invcheck.json": json.dumps(manifest)} | files
     ).items():
         (folder / name).write_text(text)
-    return analyze(folder, jobs=1).verdicts[0].status
+    report = analyze(folder, jobs=1)
+    assert not any("internal" in gap.problem.code for each in report.functionalities for gap in each.gaps)
+    return report.verdicts[0].status
 
 
 CLEAN = (Status.HOLDS, Status.PROVED)

@@ -16,6 +16,7 @@ from invcheck_sql.syntax.errors import unsupported
 from invcheck_sql.syntax.words import Kind, Words, split_at_commas, split_words
 
 _VERBS = ("CREATE", "ALTER", "DROP", "RENAME")
+_DEFINED = ("table", "index", "trigger", "rule", "view", "type", "domain", "function", "policy")
 _CATALOG = re.compile(r"information_schema|pg_\w+|to_reg\w+")
 _UNKNOWN_PART = " ? "
 
@@ -79,6 +80,12 @@ def statements_in(block: Block, asked: bool = False) -> Iterator[Words]:
             if all(defining) or (any(defining) and not (asked or _asks_catalog(each.condition))):
                 raise unsupported("DDL that is chosen at run time")
             yield from (*arms[0], *arms[1])
+
+
+def defines(body: Words, routines: Mapping[str, Words]) -> bool:
+    """Whether a body might change a table's definition. Many only move data or set sequences."""
+    mentioned = set(re.findall(r"\w+", " ".join(word.text for word in body).lower()))
+    return not mentioned.isdisjoint((*_DEFINED, *routines))
 
 
 def _asks_catalog(words: Words) -> bool:

@@ -161,7 +161,12 @@ class _Statement:
                 database.set_aside((*variable.texts, *(each.text for each in self.words)), self.span, error)
                 return
         elif cursor.take("DO"):
-            statements = list(conditional.statements_in(read_block(routines.quoted_body(cursor.rest()))))
+            body = routines.quoted_body(cursor.rest())
+            statements = (
+                list(conditional.statements_in(read_block(body)))
+                if conditional.defines(body, database.routines)
+                else []
+            )
         else:
             name = cursor.take("CALL") and cursor.name()
             if name not in database.routines or len(cursor.rest()) > len("()") or self.script.repeats:

@@ -92,6 +92,7 @@ RUN = "PREPARE s FROM @q; EXECUTE s; DEALLOCATE PREPARE s;"
         f"SELECT COUNT(*) INTO @n FROM information_schema.columns; SET @q := (SELECT IF(@n > 0, 'DO 0', '{ADD}')); {RUN}",
         f"SET @t = 'sale'; SET @q = IF({ABSENT}, CONCAT('ALTER TABLE ', @t, '{ADD[16:]}'), 'SELECT 1'); {RUN}",
         f"{ADD}; SET @q = IF({ABSENT}, 'ALTER TABLE sale ADD total INT', 'SELECT 1'); {RUN}",
+        f"{ADD}; DO $$ BEGIN FOREACH t IN ARRAY ARRAY['sale'] LOOP EXECUTE format('CREATE SEQUENCE %I', t); END LOOP; END $$",
         f"DO $$ BEGIN IF {ABSENT} THEN {ADD}; END IF; END $$",
         f"DO $$ BEGIN EXECUTE '{ADD}'; EXCEPTION WHEN duplicate_object THEN NULL; END $$ LANGUAGE plpgsql",
         f"CREATE PROCEDURE p() BEGIN IF {ABSENT} THEN {ADD}; END IF; END; CALL p(); DROP PROCEDURE p",

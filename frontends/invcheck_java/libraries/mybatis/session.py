@@ -166,6 +166,8 @@ def _asking_cache(m: Machine) -> list[bool]:
 
 
 def _same(m: Machine, left: Value, right: Value) -> Expr:
+    if isinstance(left, Scalar) and isinstance(right, Scalar) and left.term.type is right.term.type:
+        right = replace(right, kind=left.kind)  # A literal has not been widened to its parameter's type.
     comparable = all(isinstance(one, Scalar) or one is NULL for each in (left, right) for _, one in m.options(each))
     return java.equal(m, left, right) if comparable or left is right else FALSE
 

@@ -43,7 +43,7 @@ public class Api {
         Condition where = noCondition();
         if (n > 0) where = where.and(ITEM.QTY.gt(n));
         if (a > 1) where = where.or(ITEM.ID.in(List.of(a, 1L)));
-        notes.add(dsl.select(ITEM.ID, ITEM.QTY).from(ITEM).where(where).orderBy(ITEM.ID.desc()).fetchInto(Stock.class));
+        notes.add(dsl.select(ITEM.ID, ITEM.QTY).from(ITEM).where(where).orderBy(ITEM.ID.desc()).fetchInto(Stock.class).stream().map(Stock::qty).toList());
         notes.add(dsl.fetchCount(PART, PART.ITEM_ID.eq(a)) + " " + dsl.fetchExists(selectOne().from(PART).where(PART.WEIGHT.eq(n))));
     }
 

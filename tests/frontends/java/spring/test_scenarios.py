@@ -14,11 +14,13 @@ SCENARIOS = [
     for path in sorted(FOLDER.glob("*/expected.txt"))
     for line in path.read_text().splitlines()
 ]
+SHOWN = frozenset({"b", "hello world", "south"})  # A configured text is hidden unless a rule spells it too.
 
 
 @cache
 def service(folder):
-    return Service(files={path.name: path.read_text() for path in (FOLDER / folder).iterdir()})
+    files = {path.name: path.read_text() for path in (FOLDER / folder).iterdir()}
+    return Service(files=files, rule_texts=SHOWN)
 
 
 @pytest.mark.parametrize(("folder", "method", "expected"), SCENARIOS, ids=[method for _, method, _ in SCENARIOS])

@@ -13,8 +13,8 @@ from invcheck.replay.engine import identify
 from invcheck.replay.run import check_initial
 from invcheck.replay.sqlite import Sqlite
 from invcheck.results import Cause, Violation
-from invcheck_ir.examples import with_valid_texts
 from invcheck_ir.footprint import EXISTENCE, columns_read
+from invcheck_ir.passes.examples import with_valid_texts
 from invcheck_ir.program import Choose, Isolation, instructions
 from invcheck_ir.source import Diagnostic, Span
 from invcheck_ir.system import Invariant, System

@@ -8,6 +8,7 @@ from functools import cache, partial
 from invcheck.runtime import Workspace, statements_in
 from invcheck.runtime.dispatch import reason_for
 from invcheck.runtime.work import Failure
+from invcheck.search.relevance import body_footprint
 from invcheck.search.sizing import fewest_rows
 from invcheck_ir import deadline
 from invcheck_ir.program import (
@@ -23,10 +24,22 @@ from invcheck_ir.program import (
     executions,
     instructions,
 )
+from invcheck_ir.source import InputError, Span
 from invcheck_ir.system import Invariant, Kind, System
-from invcheck_smt import Finding, Initial, NoRoomError, Question, Run, Terms, UndecidedError, kept_with_any_rows
+from invcheck_smt import (
+    Finding,
+    Initial,
+    NoRoomError,
+    Question,
+    Run,
+    Terms,
+    UndecidedError,
+    kept_with_any_rows,
+    obstacle,
+)
 from invcheck_smt.isolation.plan import Plan
 from invcheck_smt.questions.cycles import is_unserializable
+from invcheck_sql import read_rule
 
 _LEVELS = list(Isolation)  # Weakest first.
 _LARGE = 12  # Statements a request, past which a set is first tried with fewer rows.
@@ -115,7 +128,8 @@ class Job:
             if self.serial_correct and invariant.kind is Kind.EVENTUAL and _only_meet_in_tables(self.functionalities):
                 among = is_unserializable(run)
             for finding in Question(run, invariant, timeout, among, self.gap_marks).findings(self.every):
-                findings.append(finding)  # One by one, to keep those found before a time limit.
+                # One by one, to keep those found before a time limit.
+                findings.append(_with_fair_exclusion(finding, run, timeout))
         except NoRoomError:
             return Answer(needs_room=not self.narrow)
         except UndecidedError as error:
@@ -126,6 +140,20 @@ class Job:
             return Answer(tuple(findings))
         with deadline.within(_LEVEL_SECONDS if is_large(self.functionalities) else deadline.remaining()):
             return Answer(tuple(findings), _weakest_safe_level(run, invariant, timeout))
+
+
+def _with_fair_exclusion(finding: Finding, run: Run, timeout: float) -> Finding:
+    """Drop an offer to rule the initial rows out, unless each request can still write. It would hide more than this."""
+    text, system = finding.conditions.exclusion, run.system
+    if not text:
+        return finding
+    with suppress(InputError, UndecidedError, deadline.OutOfTime):
+        rule = read_rule(text, Span(""), system.schema, system.dialect)
+        initial = Initial(Terms(), replace(system, assumptions=(*system.assumptions, rule)))
+        writers = {each.name: each for each in run.functionalities if body_footprint(each, system.schema).writes}
+        if not any(obstacle(Run(initial, [each]), timeout) for each in writers.values()):
+            return finding
+    return replace(finding, conditions=replace(finding.conditions, exclusion=""))
 
 
 def _only_meet_in_tables(functionalities: Sequence[Functionality]) -> bool:

@@ -19,6 +19,7 @@ from invcheck_ir.values import Type, Value
 from invcheck_ir.walk import aliases_in, find, outer_aliases
 
 _ARITHMETIC = (Op.ADD, Op.SUB, Op.MUL, Op.DIVIDE, Op.QUOTIENT)
+_LISTED = " listed"  # After a query's name: its later rows are looked at, so the code expects several.
 
 
 class Style(Enum):
@@ -95,7 +96,9 @@ class _Reader:
             if isinstance(output.value, ColumnRef) and output.value.alias in tables:
                 cell = frozenset([(tables[output.value.alias], output.value.column)])
                 flow = _Flow(copied=cell, tested=cell)
-            self.flows.update((execute.cell(row, column).name, flow) for row in range(execute.width))
+            self.flows[execute.cell(0, column).name] = flow
+            listed = flow | _Flow(tested=frozenset([execute.name + _LISTED]))
+            self.flows.update((execute.cell(row, column).name, listed) for row in range(1, execute.width))
 
     def stores(self, execute: Execute, update: Update) -> Iterator[Store]:
         table, tested = self.schema[update.table], self.flow(execute.guard).tested
@@ -114,8 +117,8 @@ class _Reader:
 
     def checks(self, execute: Execute, insert: Insert) -> Iterator[CheckedInsert]:
         table = self.schema[insert.table]
-        names = sorted(name for name in self.flow(execute.guard).tested if isinstance(name, str))
-        for query in map(self.queries.__getitem__, names):
+        tested = self.flow(execute.guard).tested
+        for query in (query for name, query in self.queries.items() if name in tested and name + _LISTED not in tested):
             for inner in find(query, Select):
                 columns = _sought_columns(inner, table)
                 is_a_key = any(set(key.columns) <= set(columns) for key in table.keys)

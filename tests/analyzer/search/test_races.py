@@ -11,6 +11,9 @@ QTY = 'int qty = count("SELECT qty FROM stock WHERE id = ?%s", id);'
 ADD = QTY + 'db.update("UPDATE stock SET qty = ? WHERE id = ?", qty + 1, id);'
 JOIN = """%s if (count("SELECT COUNT(*) FROM line WHERE item = ? AND buyer = ?", id, n) == 0)
     db.update("INSERT INTO line (item, buyer, qty) VALUES (?, ?, 1)", id, n);"""
+SEARCH = """for (int item : db.queryForList("SELECT item FROM line WHERE buyer = ?", Integer.class, n))
+    if (item == id) return;
+    db.update("INSERT INTO line (item, buyer, qty) VALUES (?, ?, 1)", id, n);"""
 CLOSE = """if (db.queryForObject("SELECT state FROM stock WHERE id = ?", String.class, id).equals("OPEN")) {
     db.update("UPDATE stock SET state = '%s' WHERE id = ?", id); %s }"""
 REFUND = 'db.update("UPDATE stock SET qty = qty + 1 WHERE id = ?", id);'
@@ -30,6 +33,7 @@ def no_rules(monkeypatch):
         ({"a": REFUND}, []),
         ({"a": JOIN % ""}, [("duplicate-insert:line.buyer+item", "Shop.a", "Shop.a")]),
         ({"a": JOIN % (QTY % " FOR UPDATE")}, []),
+        ({"a": SEARCH}, []),  # A buyer is meant to have several lines.
         ({"a": CLOSE % ("SOLD", REFUND)}, [("lost-update:stock.state", "Shop.a", "Shop.a")]),
         ({"a": CLOSE % ("SOLD", "")}, []),  # Selling it twice changes nothing.
         (

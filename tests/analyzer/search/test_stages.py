@@ -156,3 +156,11 @@ def test_each_finding_is_announced_before_the_search_ends(shop):
     analyze(shop(RULE, a=RACY, b=RACY), jobs=1, progress=events.append, found=lambda finding, _: events.append(finding))
     kinds = "".join("." if isinstance(each, str) else "F" for each in events)
     assert kinds.endswith(".F.F.F")
+
+
+@pytest.mark.parametrize(("otherwise", "offered"), [("return;", False), ("n = 0;", True)])
+def test_an_assumption_is_offered_only_if_the_requests_can_still_write_under_it(shop, otherwise, offered):
+    take = f'n = 9; if (count("SELECT item FROM line WHERE id = ?", id) != 7) {otherwise}'
+    take += 'db.update("UPDATE stock SET qty = 0 - ?", n);'
+    (finding,) = analyze(shop(RULE, take=take), requests=1).findings
+    assert bool(finding.violation.conditions.exclusion) is offered

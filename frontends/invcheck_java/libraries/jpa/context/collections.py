@@ -4,17 +4,25 @@ Two records may be of one row, and then their collections are one object. Each s
 two agree because they merge the same reads, and because each takes over the other's changes before it is used.
 """
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 from invcheck_ir.expr import FALSE, TRUE, Expr
 from invcheck_java.interpreter.state.machine import Machine
-from invcheck_java.interpreter.state.values import Entries, Object, Single, Slot, Value, boxed
+from invcheck_java.interpreter.state.values import Entries, Instance, Object, Single, Slot, Value, boxed
 from invcheck_java.libraries.jdk.collections import Collection
 from invcheck_java.libraries.jpa.context import loading, paths
 from invcheck_java.libraries.jpa.context.contents import Watch
-from invcheck_java.libraries.jpa.context.session import Member, Record, Session, is_same, mark_changed
+from invcheck_java.libraries.jpa.context.session import (
+    Handle,
+    Member,
+    Record,
+    Session,
+    is_same,
+    mark_changed,
+    records_of,
+)
 from invcheck_java.libraries.jpa.metamodel.mapping import Embedded, Linked
 
 
@@ -64,15 +72,24 @@ class LazyCollection(Collection):
         return FALSE
 
     def add(self, m: Machine, element: Value) -> Expr:
-        """Adding to the inverse side of a list does not load it."""
-        if self.attribute.owned or self.attribute.container == "Set":
+        """The inverse side of a list is not loaded for this. That of a set is, but cannot hold an unsaved object."""
+        is_set = self.attribute.container == "Set"
+        if self.attribute.owned or (is_set and not self._is_unsaved(element)):
             return super().add(m, element)
         self.catch_up()
+        new = m.terms.not_(is_among(m, element, self.so_far.content)) if is_set else TRUE
         if not self.attribute.eager:
-            paths.when(m, m.terms.not_(self.loaded.content), partial(loading.require_open, self.session, self.record))
-        m.store(self.so_far, (*self.so_far.content, (m.guard, boxed(element))))
+            unloaded = self._load_members if is_set else partial(loading.require_open, self.session, self.record)
+            paths.when(m, m.terms.not_(self.loaded.content), unloaded)
+        m.store(self.so_far, (*self.so_far.content, (m.terms.and_(m.guard, new), boxed(element))))
         self.note_edit()
-        return TRUE
+        return new
+
+    def _is_unsaved(self, element: Value) -> bool:
+        """Whether it is an object of the application's that no row stands for, and that equals only itself."""
+        if not isinstance(element, Instance) or isinstance(element, Handle) or element.cls.methods_named("equals"):
+            return False
+        return not records_of(self.session, element)
 
     def replace(self, m: Machine, entries: Entries) -> None:
         before = self.held.content
@@ -102,13 +119,9 @@ class LazyCollection(Collection):
 
     def _take_over(self, other: "LazyCollection", same: Expr) -> None:
         m, terms = self.session.m, self.session.terms
-        sides = ((same, other), (terms.not_(same), self))
-        entries = [(terms.and_(side, when), each) for side, one in sides for when, each in one.so_far.content]
-        links = [
-            replace(each, present=terms.and_(side, each.present)) for side, one in sides for each in one.links.content
-        ]
-        m.store(self.so_far, tuple(each for each in entries if each[0] != FALSE))
-        m.store(self.links, tuple(each for each in links if each.present != FALSE))
+        theirs, ours = ([Link(when, each, ()) for when, each in one.so_far.content] for one in (other, self))
+        m.store(self.so_far, tuple((each.present, each.value) for each in _either(m, same, theirs, ours)))
+        m.store(self.links, _either(m, same, other.links.content, self.links.content))
         m.store(self.loaded, terms.if_(same, other.loaded.content, self.loaded.content))
         m.store(self._edited, terms.or_(same, self._edited.content))
 
@@ -144,13 +157,42 @@ class LazyCollection(Collection):
             if (present := terms.and_(region, member.present)) != FALSE:
                 with m.under(present):
                     found.append(Link(present, self._element_of(member), member.terms))
-        entries = [(terms.and_(each.present, terms.not_(is_among(m, each.value, kept))), each.value) for each in found]
+        with m.under(region):  # What was added before the load may have been written since.
+            queued = [
+                (when, each)
+                for when, each in kept
+                if terms.possible(region, when) and _may_have_row(self.session, each)
+            ]
+            entries = [(terms.and_(e.present, terms.not_(is_among(m, e.value, queued))), e.value) for e in found]
         m.store(self.so_far, (*entries, *kept))
         m.store(self.links, (*found, *links))
         m.store(self.loaded, now)
         if isinstance(self.attribute.element, Embedded):
             self.watch.add(*(each.value for each in found))
             mark_changed(self.session, self.record, self.attribute)
+
+
+def _may_have_row(session: Session, value: Value) -> bool:
+    return not isinstance(value, Instance) or bool(records_of(session, value))
+
+
+def _either(m: Machine, condition: Expr, first: Sequence[Link], second: Sequence[Link]) -> tuple[Link, ...]:
+    """The first elements where a condition holds, and else the second. Those that both have in order come once."""
+    terms, result, rest = m.terms, list[Link](), list(second)
+
+    def take(links: Sequence[Link], when: Expr) -> None:
+        result.extend(replace(each, present=terms.and_(when, each.present)) for each in links)
+
+    for link in first:
+        at = next((at for at, each in enumerate(rest) if (each.value, each.terms) == (link.value, link.terms)), None)
+        if at is None:
+            take([link], condition)
+            continue
+        take(rest[:at], terms.not_(condition))
+        result.append(replace(link, present=terms.if_(condition, link.present, rest[at].present)))
+        del rest[: at + 1]
+    take(rest, terms.not_(condition))
+    return tuple(each for each in result if each.present != FALSE)
 
 
 def identical(m: Machine, first: Value, second: Value) -> Expr:

@@ -163,7 +163,10 @@ def _missing(session: Session, links: Sequence[Link], others: Sequence[Link], st
             if not same and terms.possible(unmatched, each.present)
         )
         alike = [paths.opaque(m, each.present, _is_alike(session, link, each)) for each in rest]
-        found.append(replace(link, present=terms.and_(unmatched, terms.not_(paths.any_of(m, alike)))))
+        alone = terms.not_(paths.any_of(m, alike))
+        found.append(
+            replace(link, present=paths.opaque(m, unmatched, alone) if len(alike) > 1 else terms.and_(unmatched, alone))
+        )
     return found
 
 

@@ -33,7 +33,9 @@ from invcheck_java.libraries.jpa.context.sources import Source, far_side, owner_
 from invcheck_java.libraries.jpa.metamodel.mapping import Column, Entity, Linked, ToOne, leaves
 from invcheck_java.libraries.jpa.sql import nodes
 from invcheck_java.libraries.spring.tx.transactions import current
+from invcheck_java.limits import TooLargeError
 
+_MOST_LOADS = 80  # Past that, no solver would finish, and the sooner the costliest call is left out the better.
 _FARTHEST_EAGER = 3  # The eager associations in a row that are read for the sake of a later load.
 _MOST_EAGER = 12  # The rows that are read for the sake of one later load.
 
@@ -69,6 +71,8 @@ def admit(session: Session, row: Row, siblings: Hashable = None, via: tuple[Fiel
     """Take in a row that is there on the current paths, with the associations that its statement has fetched."""
     assert row.source
     m, entity = session.m, row.source.entity
+    if len(session.loads.everything()) >= _MOST_LOADS:
+        raise TooLargeError(f"it loads more than {_MOST_LOADS} rows into one persistence context")
     key = [row.term(m, each) for each in entity.key]
     record = add_record(session, entity, key, row.read.time, siblings=siblings)
     load = Load(record, row, via)
@@ -150,7 +154,8 @@ def anticipate(session: Session, entity: Entity, reach: int, barrier: bool = Fal
     for each in session.records.content:
         if each.entity.root is entity.root and (before is None or each.time < before):
             _settle(session, each)
-    loads = [each.content for each in session.loads.everything() if m.terms.possible(m.guard, each.guard)]
+    leading = (each for each in session.loads.everything() if _ways_to(session, each.record.entity, entity.root))
+    loads = [each.content for each in leading if m.terms.possible(m.guard, each.guard)]
     loads = sorted((each for each in loads if before is None or each.record.time < before), key=lambda e: e.record.time)
     recent, most = reads.since_last_barrier(m) if loads else set(), len(loads) + _MOST_EAGER
     for load in loads:
@@ -159,8 +164,10 @@ def anticipate(session: Session, entity: Entity, reach: int, barrier: bool = Fal
             if attribute.field in load.via or ("fetched", attribute.field) in load.record.memory.content:
                 continue
             if len(load.via) + distance <= steps and len(loads) < most:
-                found = {member.record for member in _fetch(session, load, attribute)}
-                loads += [each.content for each in session.loads.everything() if each.record in found]
+                found = [member.record for member in _fetch(session, load, attribute) if member.record]
+                loads += (
+                    each.content for one in found for each in session.loads.facts(one.entity) if each.record is one
+                )
             else:
                 message = f"a later query is taken not to meet the {entity.name} that {attribute.label} loads eagerly"
                 hint = "the older state that such an object would keep is not searched"

@@ -7,7 +7,15 @@ from invcheck_ir.expr import FALSE, TRUE, Expr
 from invcheck_java.index.classes import Field, JavaClass
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.state.machine import Machine
-from invcheck_java.interpreter.state.values import NULL, Cell, Instance, Unknown, Value, VirtualCell, scalar_type
+from invcheck_java.interpreter.state.values import (
+    NULL,
+    Cell,
+    Instance,
+    Unknown,
+    Value,
+    VirtualCell,
+    scalar_type,
+)
 from invcheck_java.libraries.jpa.context import columns, errors, loading, paths, proxies
 from invcheck_java.libraries.jpa.context.callbacks import call_back, has_callbacks
 from invcheck_java.libraries.jpa.context.collections import LazyCollection

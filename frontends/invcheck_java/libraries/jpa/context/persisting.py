@@ -70,8 +70,16 @@ def persist(session: Session, value: Value, held_by: HeldBy = NOT_HELD) -> None:
 
 
 def cascade(session: Session, record: Record, attribute: ToOne | Linked) -> None:
-    if "PERSIST" in attribute.cascades and attribute.target:
-        links.cascade(session, record, attribute, partial(persist, session, held_by=held_by(record.key, attribute)))
+    if "PERSIST" not in attribute.cascades or not attribute.target:
+        return
+    m, owner = session.m, held_by(record.key, attribute)
+    for present, element in links.elements(session, attribute, objects.value_of(session, record, attribute)):
+        for when, one in m.options(element):
+            if not (isinstance(one, Handle) and one.session is session and not session.detachments.content):
+                paths.when(m, m.terms.and_(present, when), partial(persist, session, one, owner))
+            elif session.flags.facts(one.entity, "removed"):  # All that persisting can do to it is take that back.
+                with m.under(paths.opaque(m, m.guard, paths.opaque(m, present, when))):
+                    session.flags.note(m, one.record, "removed", False)
 
 
 def held_by(key: Sequence[Expr], attribute: ToOne | Linked) -> HeldBy:

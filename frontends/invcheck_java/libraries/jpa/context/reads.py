@@ -8,6 +8,7 @@ were defined since, so everything here is a plain expression over the results of
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from invcheck_ir import build
@@ -36,12 +37,12 @@ class Read:
     @property
     def position(self) -> int:
         """That of the statement, or of the last definition of its results where another model has replaced it."""
+        with suppress(ValueError):
+            return list(map(id, self.body)).index(id(self.execute))
         results = (f"{self.execute.name}.", f"{self.execute.name}[")
-
-        def gives_results(each: Instruction) -> bool:
-            return each is self.execute or (isinstance(each, Let) and each.target.name.startswith(results))
-
-        return next(at for at in reversed(range(len(self.body))) if gives_results(self.body[at]))
+        return max(
+            at for at, each in enumerate(self.body) if isinstance(each, Let) and each.target.name.startswith(results)
+        )
 
 
 @dataclass(eq=False)

@@ -66,8 +66,11 @@ def _mark(session: Session, marked: dict[Entity, _Targets], entity: Entity, inst
             errors.throw(m, "EntityNotFoundException", m.terms.not_(loading.exists(session, record)), exactly=True)
             objects.prepare(instance)
         call_back(session.database, entity, instance, "PreRemove")
-        set_flag(session, record, "removed")
-        marked[entity].append((m.guard, record))
+        # Of several removals only the first keeps its guard, which each later question about the flag must go through.
+        is_first = not session.flags.facts(entity, "removed")
+        with m.under(m.guard if is_first else paths.opaque(m, m.guard, TRUE)):
+            set_flag(session, record, "removed")
+            marked[entity].append((m.guard, record))
 
     def managed(record: Record) -> None:
         m.when(m.terms.not_(flag(session, record, "removed")), partial(mark, record))

@@ -13,8 +13,10 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, Generic, TypeVar
 
+from invcheck_ir.build import const, null
 from invcheck_ir.expr import FALSE, TRUE, Expr, Op
 from invcheck_ir.source import Span
+from invcheck_ir.values import Type
 from invcheck_java.index.classes import Field, JavaClass
 from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.interpreter.state.values import Cell, Instance, Object, Single, Slot, Value
@@ -26,6 +28,7 @@ from invcheck_java.libraries.jpa.metamodel.mapping import Entity, Linked, Place,
 from invcheck_java.libraries.spring.tx.transactions import Transaction
 
 _Content = TypeVar("_Content")
+_LONGEST_PLAIN = 2  # The settings of a flag that are spelled out in its condition.
 
 
 @dataclass(eq=False)
@@ -275,9 +278,15 @@ def is_certain(found: Sequence[tuple[Expr, object]]) -> bool:
 
 
 def flag(session: Session, record: Record, name: str) -> Expr:
-    terms = session.terms
+    """A long history gives a single condition, since spelling it out would make every later guard large."""
+    terms, history = session.terms, latest(session, session.flags, record, name)
+    while history and not history[-1][1]:
+        history.pop()
+    if len(history) > _LONGEST_PLAIN:
+        settings = [(when, const(value)) for when, value in history]
+        return terms.truth(paths.first_term(session.m, [*settings, (TRUE, null(Type.BOOL))], Type.BOOL))
     raised: Expr = FALSE
-    for when, value in reversed(latest(session, session.flags, record, name)):
+    for when, value in reversed(history):
         raised = terms.or_(when, raised) if value else terms.and_(terms.not_(when), raised)
     return raised
 

@@ -14,7 +14,8 @@ SCENARIOS = [
     for path in sorted(FOLDER.glob("*/expected.txt"))
     for line in path.read_text().splitlines()
 ]
-SHOWN = frozenset({"b", "hello world", "south"})  # A configured text is hidden unless a rule spells it too.
+# A text from the configuration is hidden unless a rule spells it too.
+SHOWN = frozenset({"b", "hello world", "south", "north, south"})
 
 
 @cache

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from invcheck.cli import console
+from invcheck.cli import console, shared
 from invcheck.cli.options import (
     App,
     Config,
@@ -19,7 +19,6 @@ from invcheck.cli.options import (
     read_isolation,
 )
 from invcheck.report.folder import DEFAULT_FOLDER, PAGE, check_folder, write_folder
-from invcheck_ir.source import Diagnostic, InputError, Span
 
 EXAMPLES = examples(
     "anomalies examples/ticket_office --config examples/ticket_office/by_table.json",
@@ -39,6 +38,11 @@ def anomalies(
     loop: Loop = None,
     isolation: Level = None,
     timeout: Timeout = 60,
+    invariants: shared.Invariants = None,
+    functionalities: shared.Functionalities = None,
+    budget: shared.Budget = None,
+    jobs: shared.Jobs = None,
+    no_cache: shared.NoCache = False,
 ) -> None:
     """Find the schedules that no serial order could give. Needs no invariants.
 
@@ -50,16 +54,14 @@ def anomalies(
 
     # The solver, the parsers and Graphviz are slow to import, and --help needs none of them.
     from invcheck.commands.anomalies.report import survey_files, survey_json, survey_lines
-    from invcheck.project import Overrides, load
-    from invcheck.search.anomalies import find_anomalies
+    from invcheck.commands.anomalies.survey import survey_app
+    from invcheck.commands.bench import Choices
+    from invcheck.project import Overrides
 
+    overrides = Overrides(requests, rows, loop, level)
+    choices = Choices(overrides, invariants or (), functionalities or (), timeout, budget, jobs, not no_cache)
     with console.reporting_bad_input(app), console.progress() as progress:
-        progress("Reading the application")
-        project = load(app, config, Overrides(requests, rows, loop, level))
-        if project.system.bounds.requests < 2:
-            message, hint = "an anomaly needs at least 2 requests, and the bound is 1", "pass --requests 2"
-            raise InputError(Diagnostic("bad-bound", message, Span("--requests"), hint))
-        survey = find_anomalies(project, timeout, progress)
+        survey = survey_app(app, config, choices, progress)
         progress("Writing the report")
         files = survey_files(survey)
     if format is PlainFormat.JSON:

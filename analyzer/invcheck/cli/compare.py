@@ -5,12 +5,13 @@ from typing import Annotated
 
 import typer
 
-from invcheck.cli import console, options
+from invcheck.cli import console, options, shared
 from invcheck.cli.options import App, Faults, Level, Loop, PlainFormat, Requests, Rows, Timeout
 from invcheck.report.folder import DEFAULT_FOLDER, PAGE, check_folder, write_folder
 
 EXAMPLES = options.examples(
     "compare examples/ticket_office by_table.json by_team.json",
+    "compare examples/course_office by_call.json by_outbox.json by_saga.json",
     "compare shop a.json b.json --faults crash --format json",
 )
 _FOLDER = DEFAULT_FOLDER / "compare"
@@ -34,11 +35,16 @@ def compare(
     isolation: Level = None,
     faults: Faults = None,
     timeout: Timeout = 60,
+    invariants: shared.Invariants = None,
+    functionalities: shared.Functionalities = None,
+    budget: shared.Budget = None,
+    jobs: shared.Jobs = None,
+    no_cache: shared.NoCache = False,
 ) -> None:
     """Set decompositions side by side against the monolith.
 
-    For each, it shows the invariants that it breaks, the functionalities that it cuts, the foreign keys and joins that
-    it loses, and its anomalies.
+    For each, it shows the invariants that it breaks, the calls that it adds, the foreign keys and joins that it
+    loses, and its new anomalies. If no manifest states a rule, they are inferred.
 
     Exit status: 0 none breaks an invariant that the monolith keeps, 1 one does, 2 bad input, 3 one may, 4 an internal
     error.
@@ -49,12 +55,14 @@ def compare(
         check_folder(out)
 
     # The solver, the parsers and Graphviz are slow to import, and --help needs none of them.
+    from invcheck.commands.bench import Choices
     from invcheck.commands.compare import comparison, report
     from invcheck.project import Overrides
 
     with console.reporting_bad_input(app), console.progress() as progress:
         overrides = Overrides(requests, rows, loop, level, allowed)
-        result = comparison.compare(app, list(dict.fromkeys(files)), config, overrides, timeout, progress)
+        choices = Choices(overrides, invariants or (), functionalities or (), timeout, budget, jobs, not no_cache)
+        result = comparison.compare(app, list(dict.fromkeys(files)), config, choices, progress)
         progress("Writing the report")
         written = report.comparison_files(result)
     if format is PlainFormat.JSON:

@@ -27,11 +27,8 @@ def replay(
 
     Exit status: 0 all fixed, 1 one still happens, 2 bad input, 3 something unknown, 4 an internal error.
     """
-    from invcheck.commands.replay import (
-        exit_status,
-        read_saved,
-        recheck,  # Slow to import.
-    )
+    # The solver and the parsers are slow to import, and --help needs neither.
+    from invcheck.commands.replay import exit_status, read_saved, recheck
     from invcheck.commands.replay.output import render_json, result_lines
 
     with console.reporting_bad_input():

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from invcheck.cli import console, options
+from invcheck.cli import console, options, shared
 from invcheck.cli.options import App, Config, Faults, Level, Loop, PlainFormat, Requests, Rows, Timeout
 from invcheck.report.folder import DEFAULT_FOLDER
 
@@ -38,6 +38,11 @@ def suggest(
     isolation: Level = None,
     faults: Faults = None,
     timeout: Timeout = 60,
+    invariants: shared.Invariants = None,
+    functionalities: shared.Functionalities = None,
+    budget: shared.Budget = None,
+    jobs: shared.Jobs = None,
+    no_cache: shared.NoCache = False,
 ) -> None:
     """Propose checked remedies for each violation, or a decomposition.
 
@@ -51,15 +56,17 @@ def suggest(
         raise typer.BadParameter("needs --decomposition", param_hint="--together" if together else "--apart")
 
     # The solver and the parsers are slow to import, and --help needs neither.
+    from invcheck.commands.bench import Choices
     from invcheck.commands.suggest import report, search
     from invcheck.commands.suggest.decomposition import Pins, decompose, write_manifest
     from invcheck.project import Overrides
 
     overrides = Overrides(requests, rows, loop, level, allowed)
+    choices = Choices(overrides, invariants or (), functionalities or (), timeout, budget, jobs, not no_cache)
     with console.reporting_bad_input(app), console.progress() as progress:
         if decomposition:
             pins = Pins(*([each.split(",") for each in lists or ()] for lists in (together, apart)))
-            found = decompose(app, config, overrides, pins, limit, timeout, progress)
+            found = decompose(app, config, choices, pins, limit, progress)
             files = [write_manifest(out, each.manifest) for each in found.proposals]
             data, lines, status = (
                 report.proposal_json(found, files),
@@ -67,7 +74,7 @@ def suggest(
                 found.exit_status,
             )
         else:
-            advice = search.suggest(app, config, overrides, timeout, progress)
+            advice = search.suggest(app, config, choices, progress)
             data, lines, status = report.remedy_json(advice), report.remedy_lines(advice), advice.report.exit_status
     if format is PlainFormat.JSON:
         console.emit(data)

@@ -17,6 +17,9 @@ from invcheck.report.page.stepper import stepper
 from invcheck.report.text import brief_lines, header_lines, problem_lines, section
 from invcheck.results import Report
 from invcheck.search.anomalies import Anomaly, Site, Survey
+from invcheck.search.cast import is_passable
+from invcheck.search.relevance import may_write
+from invcheck_ir.program import Functionality
 from invcheck_ir.source import Diagnostic
 
 
@@ -33,6 +36,7 @@ def survey_lines(survey: Survey, steps: bool) -> Iterator[Line]:
             yield from (
                 [f"    {arc.link.value}  {wording.arc_text(arc, each.trace, places)}"] for arc in each.cycle.arcs
             )
+            yield from ([Styled(f"    {wording.resting(each)}", Tone.CAUTION)] for _ in each.rests_on[:1])
             if steps:
                 yield from indented(_schedule(each, survey), 4)
     named = {site.span.path for sites in survey.groups for site in sites} & places.short.keys()
@@ -41,6 +45,7 @@ def survey_lines(survey: Survey, steps: bool) -> Iterator[Line]:
     yield from section("Not read whole", brief_lines(_unread(survey)))
     yield from section("Open questions", problem_lines(survey.open_questions, "unknown", survey.sources))
     yield []
+    yield [f"Schedules: {wording.schedules(survey)}."]
     yield [Styled(wording.summary(survey), Tone.STRONG)]
 
 
@@ -50,9 +55,10 @@ def survey_json(survey: Survey) -> str:
 
 def survey_data(survey: Survey) -> Json:
     return {
-        "functionalities": [functionality_data(each) for each in survey.functionalities],
+        "functionalities": [_functionality_data(each, survey) for each in survey.functionalities],
         "anomalies": [_anomaly_data(each, survey) for each in survey.anomalies],
         "open_questions": [diagnostic_data(each) for each in survey.open_questions],
+        "schedules": {"total": survey.schedules, "searched": survey.searched},
     }
 
 
@@ -64,7 +70,9 @@ def survey_files(survey: Survey) -> dict[str, str]:
         "Not read whole": problem_list(_unread(survey)),
         "Open questions": problem_list(survey.open_questions),
     }
-    page = render_document(wording.summary(survey), header(survey.system), sections)
+    page = render_document(
+        wording.summary(survey), header(survey.system) | {"Schedules": wording.schedules(survey)}, sections
+    )
     return files | {PAGE: page, DATA: survey_json(survey)}
 
 
@@ -108,10 +116,16 @@ def _entry(anomaly: Anomaly, survey: Survey, places: Places, svg: str, prefix: s
         tag("summary", tag("b", title), tag("span.faint", f"{anomaly.id}, replayed on {anomaly.trace.engine}")),
         picture(svg, f"{title}. The same cycle follows as text."),
         listed(f"{arc.link.value}: {wording.arc_text(arc, anomaly.trace, places)}" for arc in anomaly.cycle.arcs),
+        [tag("p", wording.resting(anomaly))] if anomaly.rests_on else [],
         tag("h4", "Step by step"),
         stepper(wording.story_of(anomaly, survey.system), survey.sources),
         id=prefix + anomaly.id,
     )
+
+
+def _functionality_data(functionality: Functionality, survey: Survey) -> Json:
+    writes = bool(may_write(functionality, survey.system.schema))
+    return {**functionality_data(functionality), "writes": writes, "searchable": is_passable(functionality)}
 
 
 def _anomaly_data(anomaly: Anomaly, survey: Survey) -> Json:
@@ -129,6 +143,7 @@ def _anomaly_data(anomaly: Anomaly, survey: Survey) -> Json:
             }
             for arc in anomaly.cycle.arcs
         ],
+        "rests_on": [diagnostic_data(each) for each in anomaly.rests_on],
         "replay": "confirmed",
         "replayed_on": anomaly.trace.engine,
         **trace_data(anomaly.trace, survey.system.schema),

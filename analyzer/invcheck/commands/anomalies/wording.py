@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from invcheck.explain.cycles import Arc, Name, Place
 from invcheck.explain.places import Places
 from invcheck.explain.story import Story, tell
-from invcheck.explain.wording import ANOMALIES, counted
+from invcheck.explain.wording import ANOMALIES, counted, shortened
 from invcheck.results import Cause, Violation
 from invcheck.search.anomalies import Anomaly, Site, Survey
 from invcheck_ir.system import System
 from invcheck_ir.trace import Conditions, Trace
 from invcheck_smt.questions.cycles import FINISHED, Link
 
+_PLACES_WIDTH = 200
 _COLUMNS = 3  # The most that are named.
 
 
@@ -22,6 +23,16 @@ def summary(survey: Survey) -> str:
         return f"No anomaly within the bounds.{doubt}"
     groups = counted(len(survey.groups), "group")
     return f"{tally(survey)}, in {groups} of local transactions: {kinds(survey)}.{doubt}"
+
+
+def schedules(survey: Survey) -> str:
+    rest = "; the others can hold no further anomaly" * (survey.is_complete and survey.searched < survey.schedules)
+    return f"{survey.schedules:,} in all, {survey.searched:,} searched{rest}"
+
+
+def resting(anomaly: Anomaly) -> str:
+    places = dict.fromkeys(str(each.span) for each in anomaly.rests_on)
+    return f"It takes the code that was not read to do no harm: {shortened(', '.join(places), _PLACES_WIDTH)}"
 
 
 def tally(survey: Survey) -> str:

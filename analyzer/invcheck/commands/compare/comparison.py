@@ -1,39 +1,70 @@
-"""Analyzes the monolith and each decomposition under the same rules, and works out what each gives up."""
+"""Analyzes each decomposition and its monolith under the same rules, and works out what the split costs.
 
+A decomposition is set against a monolith with its own isolation, faults and bounds, so that only the split is blamed
+and the order of the files makes no difference. Those that have the same settings share one monolith.
+"""
+
+import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 
-from invcheck.api import analyze
-from invcheck.commands.compare.manifests import MONOLITH, as_file, full_form, is_split, monolith_of, with_sources_of
+from invcheck.commands.bench import Bench, Choices, open_bench, with_inferred
+from invcheck.commands.compare.crossings import Crossing, crossings_of
+from invcheck.commands.compare.manifests import MONOLITH, full_form, is_split, load_with, monolith_of, with_sources_of
 from invcheck.explain.transactions import local_transactions
-from invcheck.project import Overrides, load
-from invcheck.project.files import MANIFEST
+from invcheck.inference import Inferred
+from invcheck.project import Project
+from invcheck.project.files import MANIFEST, check_app
 from invcheck.report.data import Json
-from invcheck.results import Report, Status, Verdict
-from invcheck.search.anomalies import Survey, find_anomalies
-from invcheck_ir.program import Execute, Functionality, executions
+from invcheck.results import Finding, Report, Status, Verdict
+from invcheck.search.anomalies import Anomaly, Survey
+from invcheck.search.focus import Focus
+from invcheck.search.relevance import contains
+from invcheck_ir import deadline
+from invcheck_ir.program import Functionality, executions
 from invcheck_ir.source import Diagnostic, InputError, Span
 from invcheck_ir.system import Invariant, System
 from invcheck_ir.walk import tables_in
 
+UNAIDED_BUDGET = 540.0  # Seconds, where no manifest states a rule.
+_ANOMALY_SECONDS = 45.0  # For each design, where there is no budget. Anomalies never change the exit status.
+_OWN_KEYS = ("cuts", "timing")  # They name a manifest's own services, so no decomposition inherits them.
+_JOIN = "cross-service"  # Starts the code of a diagnostic about a statement over several services.
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Design:
     """One way to share the tables out, and all that was found with it."""
 
     name: str
     report: Report
     survey: Survey
+    what_ifs: tuple[str, ...]
+    warnings: tuple[Diagnostic, ...]  # About its manifest.
+    monolith: "Design | None" = None  # None for a monolith itself.
+
+    @cached_property
+    def crossings(self) -> Mapping[str, list[Crossing]]:
+        """Of each functionality that passes from one service to another."""
+        found = {each.name: crossings_of(each, self.report.system) for each in self.survey.functionalities}
+        return {name: crossings for name, crossings in found.items() if crossings}
+
+    @cached_property
+    def losses(self) -> "Losses":
+        return _losses(self, self.monolith or self)
 
 
 @dataclass(frozen=True)
 class Losses:
-    """What a design gives up, against the monolith."""
+    """What a design gives up, against its monolith."""
 
     broken: tuple[Verdict, ...]
     unknown: tuple[Verdict, ...]
+    violations: tuple[Finding, ...]  # Those that the monolith lacks, of the rules that it breaks otherwise too.
+    anomalies: tuple[Anomaly, ...]  # Those of a name that the monolith does not show for the same requests.
     cuts: Mapping[str, int]  # The functionalities that have more local transactions, with how many they now have.
     foreign_keys: tuple[Invariant, ...]
     joins: Mapping[Span, tuple[str, ...]]  # The statements that use several services, with their tables.
@@ -41,82 +72,105 @@ class Losses:
 
 @dataclass(frozen=True)
 class Comparison:
-    monolith: Design
     decompositions: tuple[Design, ...]
+    inferred: bool  # No manifest states a rule, so they were inferred from the monolith.
 
     @property
     def designs(self) -> tuple[Design, ...]:
-        return self.monolith, *self.decompositions
-
-    def losses(self, design: Design) -> Losses:
-        whole, split = self.monolith.report, design.report
-        before = {each.invariant.name: each.status for each in whole.verdicts}
-        worse = [
-            each for each in split.verdicts if before.get(each.invariant.name) not in (Status.VIOLATED, each.status)
-        ]
-        uncut = {each.name: each for each in whole.functionalities}
-        counts = {
-            each.name: _cut_into(each, split.system, uncut[each.name], whole.system)
-            for each in split.functionalities
-            if each.name in uncut
-        }
-        statements = (execute for each in split.functionalities for execute in executions(each.body))
-        return Losses(
-            tuple(each for each in worse if each.status is Status.VIOLATED),
-            tuple(each for each in worse if each.status is Status.UNKNOWN),
-            {name: number for name, number in counts.items() if number},
-            tuple(each for each in split.system.invariants if each.name not in before),
-            {each.span: tables_in(each.sql.statement) for each in statements if _straddles(each, split.system)},
-        )
+        """Each monolith comes before the first decomposition that is set against it."""
+        return tuple(dict.fromkeys(one for each in self.decompositions for one in (each.monolith or each, each)))
 
     @property
     def exit_status(self) -> int:
         """Only invariants count. Nearly every decomposition has some anomaly."""
-        losses = [self.losses(each) for each in self.decompositions]
-        return 1 if any(each.broken for each in losses) else 3 if any(each.unknown for each in losses) else 0
+        if any(each.losses.broken for each in self.decompositions):
+            return 1
+        return 3 if any(each.losses.unknown for each in self.decompositions) else 0
 
 
 def compare(
-    app: Path,
-    files: Sequence[Path],
-    config: Path | None,
-    overrides: Overrides,
-    timeout: float,
-    progress: Callable[[str], None],
+    app: Path, files: Sequence[Path], config: Path | None, choices: Choices, progress: Callable[[str], None]
 ) -> Comparison:
     """Each decomposition takes the settings that it lacks from the app's manifest, and the invariants of all."""
+    check_app(app)
     base = config or (app / MANIFEST if (app / MANIFEST).exists() else None)
-    every = list(dict.fromkeys([base, *files] if base else files))
-    forms = {file: full_form(file) for file in every}
+    forms = {file: full_form(file) for file in [*([base] if base else []), *sorted(files)]}
     if split := next((file for file in files if is_split(forms[file])), None):
         raise InputError(already_split(split))
-    rules = {"invariants": _all_invariants([forms[file] for file in every])}
-    shared = forms[base] if base else {}
-
-    def examine(name: str, manifest: Json) -> Design:
-        def tell(message: str) -> None:
-            progress(f"{name}: {message}")
-
-        with as_file(manifest) as file:
-            try:
-                project = load(app, file, overrides)
-            except InputError:
-                for each in every:  # These name the place in the user's own file.
-                    load(app, each, overrides)
-                raise
-            report = analyze(app, config=file, timeout=timeout, progress=tell, **asdict(overrides))
-        return Design(name, report, find_anomalies(project, timeout, tell))
-
+    rules = _all_invariants(list(forms.values()))
+    shared = {key: value for key, value in forms[base].items() if key not in _OWN_KEYS} if base else {}
+    manifests = [{**shared, **with_sources_of(shared, forms[file]), "invariants": rules} for file in files]
     names = [file.name if [each.name for each in files].count(file.name) == 1 else str(file) for file in files]
-    manifests = [{**shared, **with_sources_of(shared, forms[file]), **rules} for file in files]
-    designs = [examine(name, manifest) for name, manifest in zip(names, manifests, strict=True)]
-    widest = max(range(len(designs)), key=lambda index: len(designs[index].report.system.schema))
-    return Comparison(examine(MONOLITH, monolith_of(manifests[widest], designs[widest].report.system)), tuple(designs))
+
+    unaided = base is None and not rules
+    with open_bench(app, choices, progress, UNAIDED_BUDGET if unaided else math.inf) as bench:
+        splits = [_load(bench, manifest, [file, *forms]) for manifest, file in zip(manifests, files, strict=True)]
+        wholes = [monolith_of(manifest, each.system) for manifest, each in zip(manifests, splits, strict=True)]
+        firsts = [wholes.index(each) for each in wholes]  # The first decomposition to have each one's monolith.
+        monoliths = {at: load_with(bench, wholes[at]) for at in dict.fromkeys(firsts)}
+        examiner = _Examiner(bench, len(monoliths) + len(splits), progress)
+        if unaided:
+            examiner.infer_from(monoliths[firsts[files.index(min(files))]])
+        examiner.check_names(splits)
+        references = {
+            at: examiner.examine(MONOLITH if len(monoliths) == 1 else f"{MONOLITH} of {names[at]}", project)
+            for at, project in monoliths.items()
+        }
+        designs = [examiner.examine(names[at], each, references[firsts[at]]) for at, each in enumerate(splits)]
+    return Comparison(tuple(designs), unaided)
 
 
 def already_split(manifest: Path) -> Diagnostic:
     message = "these services have their own sources, so their tables cannot be shared out in another way"
     return Diagnostic("already-split", message, Span(str(manifest)), "use `invcheck anomalies` or `invcheck suggest`")
+
+
+class _Examiner:
+    """Gives each design in turn an equal share of the time that is left."""
+
+    def __init__(self, bench: Bench, designs: int, progress: Callable[[str], None]) -> None:
+        self._bench = bench
+        self._left = designs
+        self._progress = progress
+        self._inferred = Inferred((), (), {}, (), ())
+
+    def infer_from(self, monolith: Project) -> None:
+        with deadline.within(deadline.remaining() / self._left):
+            self._inferred = self._bench.infer(monolith)
+
+    def check_names(self, splits: Sequence[Project]) -> None:
+        """A chosen invariant may be a key that only one of the decompositions loses."""
+        lost = (rule for each in splits for rule in each.system.invariants)
+        system = replace(splits[0].system, invariants=(*self._inferred.invariants, *lost))
+        if mistakes := Focus((), tuple(self._bench.choices.invariants)).mistakes(system):
+            raise InputError(*mistakes)
+
+    def examine(self, name: str, project: Project, monolith: Design | None = None) -> Design:
+        bench, project = self._bench, with_inferred(project, self._inferred)
+        bench.executor.progress = lambda message: self._progress(f"{name}: {message}")
+        with deadline.within(deadline.remaining() / self._left):
+            with deadline.within(0.6 * deadline.remaining()):
+                report = bench.analyze(project, must_match=False)
+            with deadline.within(_ANOMALY_SECONDS if deadline.remaining() == math.inf else math.inf):
+                survey = bench.survey(project)
+        self._left -= 1
+        inputs = project.inputs
+        what_ifs = tuple(
+            f"{cut.functionality} reaches {cut.service} by {cut.by}"
+            + f", undone by {cut.compensation}" * bool(cut.compensation)
+            for cut in inputs.manifest.cuts
+        )
+        warnings = tuple(each for each in report.warnings if each.span.path == inputs.document.path)
+        return Design(name, report, survey, what_ifs, warnings if monolith else (), monolith)
+
+
+def _load(bench: Bench, manifest: Json, files: Sequence[Path]) -> Project:
+    try:
+        return load_with(bench, manifest)
+    except InputError:
+        for each in files:  # These name the place in the user's own file.
+            bench.load(each)
+        raise
 
 
 def _all_invariants(manifests: Sequence[Json]) -> list[Json]:
@@ -127,6 +181,36 @@ def _all_invariants(manifests: Sequence[Json]) -> list[Json]:
         names = (spec["name"] + f" ({number})" * (number > 1) for number in count(1))
         rules.setdefault((spec["kind"], spec["rule"]), {**spec, "name": next(n for n in names if n not in taken)})
     return list(rules.values())
+
+
+def _losses(design: Design, monolith: Design) -> Losses:
+    whole, split = monolith.report, design.report
+    before = {each.invariant.name: each for each in whole.verdicts}
+    was_broken = {name for name, each in before.items() if each.violations}
+    # A rule that the monolith leaves unknown too may still be one that only the split breaks.
+    at_risk = [each for each in split.verdicts if each.invariant.name not in was_broken and design is not monolith]
+
+    def is_new(finding: Finding) -> bool:
+        old = before[finding.invariant.name].violations if finding.invariant.name in before else ()
+        return not any(contains(finding.violation.functionalities, each.functionalities) for each in old)
+
+    shown = {(each.cycle.name, each.functionalities) for each in monolith.survey.anomalies}
+    uncut = {each.name: each for each in monolith.survey.functionalities}
+    counts = {
+        each.name: _cut_into(each, split.system, uncut[each.name], whole.system)
+        for each in design.survey.functionalities
+        if each.name in uncut and uncut[each.name].body
+    }
+    rules = {each.name for each in whole.system.invariants}
+    return Losses(
+        tuple(each for each in at_risk if each.status is Status.VIOLATED),
+        tuple(each for each in at_risk if each.status is Status.UNKNOWN),
+        tuple(filter(is_new, split.findings)),
+        tuple(each for each in design.survey.anomalies if (each.cycle.name, each.functionalities) not in shown),
+        {name: number for name, number in counts.items() if number},
+        tuple(each for each in split.system.invariants if each.name not in rules),
+        _joins(design.survey.functionalities, split.system),
+    )
 
 
 def _cut_into(split: Functionality, system: System, whole: Functionality, monolith: System) -> int:
@@ -140,5 +224,12 @@ def _cut_into(split: Functionality, system: System, whole: Functionality, monoli
     return number if number > len(before) else 0
 
 
-def _straddles(execute: Execute, system: System) -> bool:
-    return len({system.schema[table].service for table in tables_in(execute.sql.statement)}) > 1
+def _joins(functionalities: Sequence[Functionality], system: System) -> dict[Span, tuple[str, ...]]:
+    """The statements over several services. One that was read as a query on each side has no tables here."""
+    notes = (note for each in functionalities for note in (*each.warnings, *each.assumptions))
+    joins: dict[Span, tuple[str, ...]] = {note.span: () for note in notes if note.code.startswith(_JOIN)}
+    for execute in (execute for each in functionalities for execute in executions(each.body)):
+        tables = tables_in(execute.sql.statement)
+        if len({system.schema[table].service for table in tables}) > 1:
+            joins[execute.span] = tables
+    return joins

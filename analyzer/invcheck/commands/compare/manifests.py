@@ -5,7 +5,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from invcheck.project import Overrides, Project, load
+from invcheck.commands.bench import Bench
+from invcheck.project import Project
 from invcheck.project.files import read_text
 from invcheck.project.forms import parse_manifest
 from invcheck.project.manifest import read_manifest
@@ -71,7 +72,9 @@ def regrouped(manifest: Json, system: System, groups: Groups) -> Json:
             "sources": not services and folders,
         }
         services[name] = {key: value for key, value in service.items() if value}
-    kept = {key: value for key, value in manifest.items() if key != "cuts"}  # They name the old services.
+    kept = {
+        key: value for key, value in manifest.items() if key not in ("cuts", "timing")
+    }  # They name the old services.
     return {**kept, "services": services}
 
 
@@ -86,6 +89,6 @@ def as_file(manifest: Json) -> Iterator[Path]:
         yield file
 
 
-def load_with(app: Path, manifest: Json, overrides: Overrides) -> Project:
+def load_with(bench: Bench, manifest: Json) -> Project:
     with as_file(manifest) as file:
-        return load(app, file, overrides)
+        return bench.load(file)

@@ -1,24 +1,30 @@
 """Asks the solver about each saved violation, and replays what it finds."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import Enum
 from pathlib import Path
 
+from invcheck.commands.bench import Choices, open_bench, viewed, with_inferred
 from invcheck.commands.replay.pins import pin_inputs, pin_rows
-from invcheck.commands.replay.saved import Saved, SavedInvariant, SavedViolation
+from invcheck.commands.replay.races import race_again
+from invcheck.commands.replay.saved import Saved, SavedAnomaly, SavedInvariant, SavedRequest, SavedViolation
 from invcheck.explain.story import Story, tell
-from invcheck.project import Overrides, Project, load
-from invcheck.results import Violation
+from invcheck.project import Overrides, Project
+from invcheck.results import Finding, Violation
 from invcheck.runtime import Dispatcher
 from invcheck.search import sizing
 from invcheck.search.confirm import Confirmer
 from invcheck.search.jobs import Job
+from invcheck.search.relevance import Influence
+from invcheck.search.slicing import sliced
 from invcheck.search.vacuity import check_functionalities, check_rules
-from invcheck_ir.source import Diagnostic, Span
+from invcheck_ir.program import Functionality
+from invcheck_ir.source import Diagnostic, InputError, Span
 from invcheck_ir.system import Invariant
 from invcheck_ir.trace import Conditions
-from invcheck_sql import suggest
+from invcheck_sql import read_rule, suggest
 
 _ROOMS = 4  # Times that loops over rows are given room for the rows that the requests insert.
 _SAVED_VALUES = Conditions(("the saved rows and inputs",))  # The solver's own would take the pins for granted.
@@ -38,6 +44,7 @@ class Recheck:
     same_values: bool = False  # The story starts from the saved rows and inputs.
     open_questions: tuple[Diagnostic, ...] = ()
     rule_changed: bool = False
+    is_anomaly: bool = False  # It is a race that breaks no rule, and is sought with any rows and inputs.
 
     @property
     def state(self) -> State:
@@ -61,20 +68,30 @@ def recheck(
 ) -> list[Recheck]:
     """With the report's bounds, faults and `--isolation`, and all else as it is today. Raises `InputError`."""
     chosen = saved.select(ids)
-    progress("Reading the application")
     bounds, faults = saved.bounds, frozenset(saved.faults)
-    project = load(
-        app,
-        config,
-        Overrides(bounds.requests, bounds.rows, bounds.loop, saved.isolation_option, faults),
-    )
-    valid_rows, _ = check_rules(project.system, Dispatcher(project.system, timeout))
-    checker = _Checker(project, Confirmer(project.system, valid_rows, replay_on), timeout, Span(str(app)))
-    results = []
-    for invariant, violation in chosen:
-        progress(f"Replaying {violation.id}")
-        results.append(checker.check(invariant, violation))
+    choices = Choices(Overrides(bounds.requests, bounds.rows, bounds.loop, saved.isolation_option, faults), jobs=1)
+    with open_bench(app, choices, progress) as bench:
+        project = bench.load(config)
+        if saved.inferred:
+            project = _with_rules_of(saved, with_inferred(project, bench.infer(project)))
+        valid_rows = {} if saved.inferred else check_rules(project.system, Dispatcher(project.system, timeout))[0]
+        checker = _Checker(project, Confirmer(project.system, valid_rows, replay_on), timeout, Span(str(app)))
+        results = []
+        for each in chosen:
+            progress(f"Replaying {(each if isinstance(each, SavedAnomaly) else each[1]).id}")
+            results.append(checker.check_anomaly(each) if isinstance(each, SavedAnomaly) else checker.check(*each))
     return results
+
+
+def _with_rules_of(saved: Saved, project: Project) -> Project:
+    """A fix may take away the code from which a rule was inferred. That rule is then read from the report."""
+    system = project.system
+    rules = {each.name: each for each in system.invariants}
+    for each in (each for each in saved.invariants if each.violations and each.name not in rules):
+        with suppress(InputError):  # Its columns are gone, so it is reported as missing.
+            rule = read_rule(each.rule, Span("."), system.schema, system.dialect)
+            rules[each.name] = Invariant(each.name, each.kind, rule)
+    return viewed(project, replace(system, invariants=tuple(rules.values())))
 
 
 @dataclass(frozen=True)
@@ -86,12 +103,11 @@ class _Checker:
 
     def check(self, saved: SavedInvariant, violation: SavedViolation) -> Recheck:
         result, system = Recheck(violation.id, saved.name), self.project.system
-        if missing := tuple(dict.fromkeys(self._missing(saved, violation))):
+        if missing := tuple(dict.fromkeys(self._missing(violation.requests, saved.name))):
             return replace(result, open_questions=missing)
         invariant = next(each for each in system.invariants if each.name == saved.name)
         result = replace(result, rule_changed=invariant.rule.text.split() != saved.rule.split())
-        names = {request.functionality for request in violation.requests}
-        involved = [each for each in self.project.functionalities if each.name in names]
+        involved = self._involved(violation.requests)
         # An `assume` that no input meets is bad input, and no fix.
         list(check_functionalities(system, involved, Dispatcher(system, self.timeout)))
         for pinned in (True, False):
@@ -102,12 +118,28 @@ class _Checker:
             result = replace(result, open_questions=tuple(dict.fromkeys((*result.open_questions, *found))))
         return result
 
-    def _missing(self, saved: SavedInvariant, violation: SavedViolation) -> Iterator[Diagnostic]:
+    def check_anomaly(self, saved: SavedAnomaly) -> Recheck:
+        result, system = Recheck(saved.id, saved.name), replace(self.project.system, faults=frozenset())
+        if missing := tuple(dict.fromkeys(self._missing(saved.requests))):
+            return replace(result, open_questions=missing)
+        involved, names = self._involved(saved.requests), [each.functionality for each in saved.requests]
+        found = race_again(viewed(self.project, system, involved), saved.name, names, self.confirmer, self.timeout)
+        if isinstance(found, Finding):
+            return replace(result, story=tell(found.violation, found.invariant, system), is_anomaly=True)
+        gaps = (gap.problem for each in involved for gap in each.gaps)
+        return replace(result, open_questions=tuple(dict.fromkeys((*found, *gaps))), is_anomaly=True)
+
+    def _involved(self, requests: Sequence[SavedRequest]) -> list[Functionality]:
+        names = list(dict.fromkeys(each.functionality for each in requests))
+        self.project.read(names)
+        return [each for name in names for each in self.project.so_far([name])]
+
+    def _missing(self, requests: Sequence[SavedRequest], *rules: str) -> Iterator[Diagnostic]:
         """What is gone may only have been renamed, so it does not count as fixed."""
         invariants = [each.name for each in self.project.system.invariants]
-        functionalities = [each.name for each in self.project.functionalities]
-        wanted = [("functionality", each.functionality, functionalities) for each in violation.requests]
-        for kind, name, known in (("invariant", saved.name, invariants), *wanted):
+        wanted = [("invariant", name, invariants) for name in rules]
+        wanted += [("functionality", each.functionality, list(self.project.entries)) for each in requests]
+        for kind, name, known in wanted:
             if name not in known:
                 yield Diagnostic(f"unknown-{kind}", f"there is no {kind} '{name}' now", self.app, suggest(name, known))
 
@@ -119,15 +151,21 @@ class _Checker:
             requests = sizing.for_requests(
                 self.project, [each.functionality for each in violation.requests], extra_rounds
             )
-            if gaps := [gap.problem for each in requests for gap in each.gaps]:
-                return gaps
+            if blocking := [gap.problem for each in requests for gap in each.gaps if not gap.passable]:
+                return blocking
             if pinned:
                 requests = tuple(map(pin_inputs, requests, (each.inputs for each in violation.requests)))
-            ((answer,),) = Dispatcher(system, self.timeout).run([Job(requests, (invariant,))])
+            marks = frozenset(gap.label for each in requests for gap in each.gaps)
+            job = Job(tuple(sliced(each, system) for each in requests), (invariant,), gap_marks=marks)
+            ((answer,),) = Dispatcher(system, self.timeout).run([job])
             if answer.findings:
-                confirmed = self.confirmer.confirm(invariant, answer.findings[0], 0, True, answer.vanishes_at)
+                finding = answer.findings[0].about(requests)
+                confirmed = self.confirmer.confirm(invariant, finding, 0, True, answer.vanishes_at)
                 return confirmed if isinstance(confirmed, Violation) else [confirmed]
             if not answer.needs_room:
                 reason = answer.undecided
                 break
-        return [Diagnostic("undecided", reason, requests[0].span, "raise --timeout")] if reason else []
+        if reason:
+            return [Diagnostic("undecided", reason, requests[0].span, "raise --timeout")]
+        names = tuple(each.name for each in requests)
+        return [gap.problem for _, gap in Influence(system, requests).blocking_gaps(invariant, names)]

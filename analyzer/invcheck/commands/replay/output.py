@@ -47,9 +47,10 @@ def _details(result: Recheck, bounds: Bounds) -> Iterator[Line]:
     if result.rule_changed:
         yield [Styled("The invariant's rule has changed since the report. Today's was checked.", Tone.CAUTION)]
     if result.story:
-        if not result.same_values:
+        if not result.same_values and not result.is_anomaly:
             yield ["The saved rows and inputs no longer break the invariant, but the same requests do with others."]
         yield from story_lines(result.story)
     elif result.state is State.FIXED:
-        yield [f"No run of these requests breaks {result.invariant}, with {bounds_text(bounds)}."]
+        verb = "shows" if result.is_anomaly else "breaks"
+        yield [f"No run of these requests {verb} {result.invariant}, with {bounds_text(bounds)}."]
     yield from problem_lines(result.open_questions, "unknown", {})

@@ -11,7 +11,7 @@ from invcheck.project.mistakes import describe
 from invcheck.report.folder import DATA
 from invcheck_ir.program import Isolation
 from invcheck_ir.source import Diagnostic, InputError, Span
-from invcheck_ir.system import Bounds, Fault
+from invcheck_ir.system import Bounds, Fault, Kind
 from invcheck_sql import suggest
 
 
@@ -30,12 +30,14 @@ class SavedViolation(BaseModel):
 class SavedInvariant(BaseModel):
     name: str
     rule: str
+    kind: Kind = Kind.ABSOLUTE
     violations: list[SavedViolation]
 
 
 class SavedAnomaly(BaseModel):
     id: str
     name: str
+    requests: list[SavedRequest] = []
     accepted: str | None = None
 
 
@@ -47,11 +49,14 @@ class Saved(BaseModel):
     faults: list[Fault]
     invariants: list[SavedInvariant]
     anomalies: list[SavedAnomaly] = []
+    inferred: bool = False
     isolation_option: Isolation | None = None
 
-    def select(self, ids: Sequence[str]) -> list[tuple[SavedInvariant, SavedViolation]]:
-        """The violations with these ids; with no id, all of them."""
-        found = {each.id: (invariant, each) for invariant in self.invariants for each in invariant.violations}
+    def select(self, ids: Sequence[str]) -> list[tuple[SavedInvariant, SavedViolation] | SavedAnomaly]:
+        """The violations and anomalies with these ids; with no id, all of them."""
+        found: dict[str, tuple[SavedInvariant, SavedViolation] | SavedAnomaly] = {}
+        found |= {each.id: (invariant, each) for invariant in self.invariants for each in invariant.violations}
+        found |= {each.id: each for each in self.anomalies if each.requests}
         if problems := [
             Diagnostic("unknown-violation", f"the report has no violation '{each}'", Span("ID"), suggest(each, found))
             for each in ids

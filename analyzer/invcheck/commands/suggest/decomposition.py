@@ -1,25 +1,30 @@
 """The finest decompositions of an application as manifests, with the replayed violation behind each merger."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
-from invcheck.api import analyze
+from invcheck.commands.bench import Choices, open_bench, viewed
 from invcheck.commands.compare.comparison import already_split
-from invcheck.commands.compare.manifests import as_file, full_form, is_split, monolith_of, regrouped
+from invcheck.commands.compare.manifests import is_split, load_with, monolith_of, regrouped
+from invcheck.commands.suggest.search import UNAIDED_BUDGET
 from invcheck.commands.suggest.splits import Bond, Split, Splitter, given_bonds, groups_of
 from invcheck.commands.suggest.variants import Variant
 from invcheck.explain.story import Story, tell
-from invcheck.project import Overrides, load
-from invcheck.project.files import find_manifest
+from invcheck.inference import Inferred
+from invcheck.project.files import check_app, locate_manifest
 from invcheck.report.data import Json, dump
 from invcheck.results import Report, Status, Violation
 from invcheck.runtime import Dispatcher
 from invcheck.search import sizing
+from invcheck.search.anomalies import read_in_time
 from invcheck.search.confirm import Confirmer
 from invcheck.search.jobs import Job
+from invcheck.search.slicing import sliced
 from invcheck.search.vacuity import check_rules
+from invcheck_ir import deadline
 from invcheck_ir.schema import Schema
 from invcheck_ir.source import Diagnostic, InputError, Span
 from invcheck_sql import suggest
@@ -43,6 +48,7 @@ class Proposals:
     proposals: tuple[Proposal, ...]
     dead_ends: tuple[Bond, ...]  # With no proposal, the bonds that the pins forbid.
     stories: Mapping[Bond, Story]  # A breakage that has none is one that the solver could not settle.
+    cut_short: bool  # The budget ended before any was found.
 
     @property
     def excused(self) -> list[str]:
@@ -53,39 +59,50 @@ class Proposals:
     def exit_status(self) -> int:
         unsure = any(each.status is Status.UNKNOWN for each in self.monolith.verdicts)
         unread = not all(each.analyzed for each in self.monolith.functionalities)
-        return 1 if not self.proposals else 3 if unsure or unread else 0
+        if not self.proposals:
+            return 3 if self.cut_short else 1
+        return 3 if unsure or unread else 0
 
 
 def decompose(
-    app: Path,
-    config: Path | None,
-    overrides: Overrides,
-    pins: Pins,
-    most: int,
-    timeout: float,
-    progress: Callable[[str], None],
+    app: Path, config: Path | None, choices: Choices, pins: Pins, most: int, progress: Callable[[str], None]
 ) -> Proposals:
-    system = load(app, config, overrides).system
-    file = find_manifest(app, config)
-    manifest = full_form(file)
-    if is_split(manifest):
-        raise InputError(already_split(file))
-    together = [Bond(_tables(each, system.schema, "--together"), "--together names them") for each in pins.together]
-    apart = [_tables(each, system.schema, "--apart") for each in pins.apart]
-    whole = monolith_of(manifest, system)
-    with as_file(whole) as written:
-        monolith = load(app, written, overrides)
-        report = analyze(app, config=written, timeout=timeout, progress=progress, **asdict(overrides))
-    splitter = Splitter(monolith, _excused(report), apart, timeout, progress)
-    splits = splitter.finest([*together, *given_bonds(monolith)], most)
-    dead_ends = () if splits else tuple(splitter.dead_ends[:1])
-    stories = {
-        bond: story
-        for bond in dict.fromkeys([*(bond for each in splits for bond in each.bonds), *dead_ends])
-        if bond.breakage and (story := _replayed(splitter.variant(bond.without), bond, timeout))
-    }
+    check_app(app)
+    file, timeout = locate_manifest(app, config, []), choices.timeout
+    with open_bench(app, choices, progress, math.inf if file else UNAIDED_BUDGET) as bench:
+        given = bench.load(config)
+        schema, manifest = given.system.schema, given.inputs.manifest.written()
+        if is_split(manifest):
+            raise InputError(already_split(file or app))
+        together = [Bond(_tables(each, schema, "--together"), "--together names them") for each in pins.together]
+        apart = [_tables(each, schema, "--apart") for each in pins.apart]
+        with deadline.within(deadline.remaining() / 2):
+            whole = monolith_of(manifest if file else manifest | _as_stated(bench.infer(given)), given.system)
+            loaded = load_with(bench, whole)
+            report = bench.analyze(loaded)
+            functionalities = read_in_time(loaded, bench.names(loaded))
+        report = replace(report, functionalities=functionalities)
+        monolith = viewed(loaded, loaded.system, functionalities)
+        unchosen = {each.name for each in report.system.invariants} - {e.invariant.name for e in report.verdicts}
+        splitter = Splitter(monolith, [*_excused(report), *unchosen], apart, timeout, progress)
+        splits = splitter.finest([*together, *given_bonds(monolith)], most)
+        dead_ends = () if splits or splitter.cut_short else tuple(splitter.dead_ends[:1])
+        stories = {
+            bond: story
+            for bond in dict.fromkeys([*(bond for each in splits for bond in each.bonds), *dead_ends])
+            if bond.breakage and (story := _replayed(splitter.variant(bond.without), bond, timeout))
+        }
     proposals = (Proposal(each, regrouped(whole, monolith.system, groups_of(each.partition))) for each in splits)
-    return Proposals(report, tuple(proposals), dead_ends, stories)
+    return Proposals(report, tuple(proposals), dead_ends, stories, splitter.cut_short and not splits)
+
+
+def _as_stated(inferred: Inferred) -> Json:
+    """The keys of a manifest that states these rules and facts."""
+    invariants = [
+        {"name": each.name, "kind": each.kind.value, "rule": each.rule.text, "except": sorted(each.exempt)}
+        for each in inferred.invariants
+    ]
+    return {"invariants": invariants, "assume": [each.text for each in inferred.facts]}
 
 
 def write_manifest(folder: Path, manifest: Json) -> Path:
@@ -127,9 +144,10 @@ def _replayed(variant: Variant, bond: Bond, timeout: float) -> Story | None:
     assert bond.breakage
     system = variant.system
     invariant = next(each for each in system.invariants if each.name == bond.breakage.invariant)
-    job = Job(sizing.for_requests(variant, bond.breakage.requests), (invariant,))
+    lowered = sizing.for_requests(variant, bond.breakage.requests)
+    job = Job(tuple(sliced(each, system) for each in lowered), (invariant,))
     dispatcher = Dispatcher(system, timeout)
     confirmer = Confirmer(system, check_rules(system, dispatcher)[0], None)
     findings = dispatcher.run([job])[0][0].findings
-    results = (confirmer.confirm(invariant, each, 0, True, None) for each in findings)
+    results = (confirmer.confirm(invariant, each.about(lowered), 0, True, None) for each in findings)
     return next((tell(each, invariant, system) for each in results if isinstance(each, Violation)), None)

@@ -2,12 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from itertools import combinations
 
 from invcheck.commands.suggest.variants import Turns, Variant, Written, as_written
 from invcheck.search import sizing
+from invcheck.search.cast import is_passable
 from invcheck.search.relevance import Influence, Requests, contains
+from invcheck.search.slicing import sliced
+from invcheck_ir import deadline
 from invcheck_ir.program import Functionality
 from invcheck_ir.schema import Unique
 from invcheck_ir.system import Invariant, System
@@ -35,14 +40,21 @@ class Trial:
         self._timeout = timeout
         self._answers: dict[Breakage, bool] = {}
 
+    @cached_property
+    def cast(self) -> list[Functionality]:
+        """The functionalities that can be searched, with room for any set of requests."""
+        roomy = sizing.for_any_requests(self._variant)
+        deadline.check()
+        return list(filter(is_passable, roomy))
+
     def breaks(self, suspects: Sequence[Breakage]) -> Iterator[Breakage]:
         """Those that are real. All have the same requests, which are encoded once."""
-        variant, run = self._variant, None
+        variant = self._variant
+        encode = cache(lambda: self._run(suspects[0].requests))
         invariants = {each.name: each for each in variant.system.invariants}
         for each in (each for each in suspects if each.invariant in invariants):
             if each not in self._answers:
-                run = run or Run(Initial(Terms(), variant.system), sizing.for_requests(variant, each.requests))
-                self._answers[each] = self._may_break(run, invariants[each.invariant])
+                self._answers[each] = self._may_break(encode, invariants[each.invariant])
             if self._answers[each]:
                 yield each
 
@@ -51,7 +63,7 @@ class Trial:
     ) -> Iterator[Breakage]:
         """Every minimal set of requests, smallest first. The solver is asked only what `settled` does not know."""
         system = self._variant.system
-        influence = Influence(system, [each for each in sizing.for_any_requests(self._variant) if each.analyzed])
+        influence = Influence(system, self.cast)
         by_name = {each.name: each for each in invariants}
         frontier = [Breakage(name, ()) for name in by_name]
         found: list[Breakage] = []
@@ -70,13 +82,19 @@ class Trial:
                 found += broken
                 yield from broken
 
-    def _may_break(self, run: Run, invariant: Invariant) -> bool:
-        if not all(each.analyzed for each in run.functionalities):
-            return True
-        try:
-            return _TakingTurns(run, invariant, self._timeout, self._variant.turns).is_breakable()
-        except (UndecidedError, NoRoomError):
-            return True
+    def _run(self, requests: Requests) -> Run | None:
+        """None if some of their code cannot be passed. Other gaps are taken to be harmless."""
+        system, lowered = self._variant.system, sizing.for_requests(self._variant, requests)
+        if not all(map(is_passable, lowered)):
+            return None
+        return Run(Initial(Terms(), system), [sliced(each, system) for each in lowered])
+
+    def _may_break(self, encode: Callable[[], Run | None], invariant: Invariant) -> bool:
+        with suppress(UndecidedError, NoRoomError):
+            if run := encode():
+                return _TakingTurns(run, invariant, self._timeout, self._variant.turns).is_breakable()
+        deadline.check()  # What the budget has cut short is no answer.
+        return True
 
 
 class _TakingTurns(Question):

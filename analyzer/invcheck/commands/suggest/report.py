@@ -4,12 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from invcheck.commands.suggest.decomposition import Proposals
-from invcheck.commands.suggest.search import Advice, Checked, Suggestions
+from invcheck.commands.suggest.judge import Checked
+from invcheck.commands.suggest.search import Advice, Suggestions
 from invcheck.commands.suggest.splits import Bond, groups_of
 from invcheck.explain import wording
 from invcheck.explain.story import tell
 from invcheck.explain.terminal import Line, Styled, Tone, indented, source_line
-from invcheck.report.data import Json, dump, system_data
+from invcheck.report.data import Json, diagnostic_data, dump, system_data
 from invcheck.report.text import brief_lines, header_lines, section
 from invcheck.results import Report, Status
 
@@ -28,7 +29,9 @@ def remedy_lines(suggestions: Suggestions) -> Iterator[Line]:
         for number, each in enumerate(advice.remedies, 1):
             yield [f"  {number}. ", Styled(each.remedy.title, Tone.GOOD)]
             yield from indented(_edit_lines(each, violation.id, report.sources), 5)
-        if not advice.remedies:
+        if advice.cut_short:
+            yield ["  ", Styled("The budget ended the search for remedies", Tone.CAUTION), f" ({advice.tried} tried)."]
+        elif not advice.remedies:
             tried = (
                 f"{advice.tried} tried; each leaves the violation or does other harm"
                 if advice.tried
@@ -57,6 +60,9 @@ def proposal_lines(found: Proposals, files: Sequence[Path]) -> Iterator[Line]:
     yield from section("Left out, since the monolith is not known to keep them", ([name] for name in found.excused))
     yield from _doubts(found.monolith)
     yield []
+    if found.cut_short:
+        yield [Styled("The budget ended the search before it found a decomposition.", Tone.STRONG)]
+        return
     number = len(found.proposals)
     outcome = f"{wording.counted(number, 'decomposition')} that {'breaks' if number == 1 else 'break'}"
     summary = f"{outcome if number else 'Found no decomposition that honours the pins and breaks'} no invariant"
@@ -88,14 +94,19 @@ def _edit_lines(checked: Checked, own: str, sources: Mapping[str, str]) -> Itera
         yield [Styled(f"{edit.span}: ", Tone.STRONG), edit.text]
         if line := source_line(edit.span, sources).strip():
             yield [Styled(f"  | {wording.shortened(line, _SOURCE_WIDTH)}", Tone.FAINT)]
+    if checked.rests_on:
+        places = wording.shortened(", ".join(dict.fromkeys(str(e.span) for e in checked.rests_on)), _SOURCE_WIDTH)
+        yield [Styled(f"It was checked as if the code that was not read does no harm: {places}", Tone.CAUTION)]
+    if not checked.is_harmless:
+        yield [Styled("The budget ended before it was checked that it breaks nothing else.", Tone.CAUTION)]
     if others := [each for each in checked.removes if each != own]:
         yield [Styled(f"It also removes {', '.join(others)}.", Tone.FAINT)]
 
 
 def _remedy_summary(suggestions: Suggestions) -> str:
     advice = suggestions.advice
-    if not suggestions.report.verdicts:
-        return wording.NO_INVARIANTS
+    if not suggestions.report.verdicts and not advice:
+        return "No invariant was inferred." if suggestions.report.inferred else wording.NO_INVARIANTS
     if not advice:
         return "No violation was found, so there is nothing to remedy."
     return (
@@ -104,7 +115,7 @@ def _remedy_summary(suggestions: Suggestions) -> str:
 
 
 def _doubts(report: Report) -> Iterator[Line]:
-    yield from section("Not analyzed, and so left out of every check", brief_lines(wording.unread(report)))
+    yield from section("Not read whole; no check covers the code named here", brief_lines(wording.unread(report)))
     yield from section("Unknown; `invcheck analyze` says why", ([name] for name in _unknown(report)))
 
 
@@ -130,12 +141,16 @@ def _advice_data(advice: Advice) -> Json:
         "cause": violation.cause.value,
         "anomaly": violation.anomaly,
         "tried": advice.tried,
+        "cut_short": advice.cut_short,
         "remedies": [
             {
                 "kind": each.remedy.measure.value,
+                "parts": [part.value for part in each.remedy.parts],
                 "title": each.remedy.title,
                 "edits": [{"source": str(edit.span), "change": edit.text} for edit in each.remedy.edits],
                 "removes": each.removes,
+                "rests_on": [diagnostic_data(problem) for problem in each.rests_on],
+                "checked_for_harm": each.is_harmless,
             }
             for each in advice.remedies
         ],

@@ -1,43 +1,50 @@
-"""Proposes remedies for each violation, and keeps those that stand up when the application is analyzed again."""
+"""Proposes remedies for each finding, and keeps those that stand up when the application is analyzed again.
 
+Remedies are tried singly first. Where none is enough, each is made, and the others are proposed again on top of it.
+"""
+
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from itertools import islice
 from pathlib import Path
 
-from invcheck.api import analyze
-from invcheck.commands.compare.manifests import full_form, is_split, load_with, monolith_of
-from invcheck.commands.suggest import settings, statements, structure
-from invcheck.commands.suggest.questions import Breakage, Trial, committed_writes
-from invcheck.commands.suggest.remedy import Case, Measure, Remedy, tables_used
-from invcheck.commands.suggest.variants import Variant, Written
-from invcheck.project import Overrides, Project, load
-from invcheck.project.files import find_manifest
-from invcheck.results import Report, Violation
-from invcheck.search import sizing
-from invcheck.search.relevance import contains
-from invcheck_ir.source import Span
+from invcheck.commands.bench import Bench, Choices, open_bench, viewed
+from invcheck.commands.compare.manifests import is_split, load_with, monolith_of
+from invcheck.commands.suggest import coordination, settings, statements, structure, what_ifs
+from invcheck.commands.suggest.judge import Checked, Judge
+from invcheck.commands.suggest.remedy import Case, Measure, Remedy
+from invcheck.project import Project
+from invcheck.project.files import check_app, locate_manifest
+from invcheck.report.data import Json
+from invcheck.results import Cause, Finding, Report, Violation
+from invcheck_ir import deadline
+from invcheck_ir.source import InputError, Span
 from invcheck_ir.system import Invariant
 from invcheck_smt import UndecidedError
 
-# Each offers its remedies from the mildest on, and the first that works is taken.
-_PROPOSERS = (
+UNAIDED_BUDGET = 180.0  # Seconds, where there is no manifest.
+_MOST_PAIRS = 24  # That are tried for one finding.
+_Proposer = Callable[[Case], Iterator[Remedy]]
+# Each offers its remedies from the mildest on, and the first that works is taken. These can be made on top of another.
+_STACKING: tuple[_Proposer, ...] = (
+    coordination.reads_under_lock,
+    coordination.late_releases,
     settings.unique_keys,
     statements.guards,
+    statements.versions,
     statements.locks,
     structure.idempotent_handlers,
+    coordination.idempotency_keys,
+    coordination.outboxes,
     settings.isolation_levels,
     structure.turns,
     settings.eventual_rules,
-    structure.mergers,
 )
-
-
-@dataclass(frozen=True)
-class Checked:
-    remedy: Remedy
-    removes: tuple[str, ...]  # The id of every violation that it removes.
+_PROPOSERS = (*_STACKING, what_ifs.what_ifs, structure.mergers)
+_LAST_RESORTS = (Measure.TURNS_BY_KEY, Measure.ONE_SERVICE, Measure.TURNS)  # A pair is sought though these work.
 
 
 @dataclass(frozen=True)
@@ -46,6 +53,7 @@ class Advice:
     violation: Violation
     remedies: tuple[Checked, ...]  # Cheapest first.
     tried: int
+    cut_short: bool  # Its time ended before all were tried.
 
 
 @dataclass(frozen=True)
@@ -54,83 +62,95 @@ class Suggestions:
     advice: tuple[Advice, ...]
 
 
-def suggest(
-    app: Path, config: Path | None, overrides: Overrides, timeout: float, progress: Callable[[str], None]
-) -> Suggestions:
-    report = analyze(app, config=config, timeout=timeout, progress=progress, **asdict(overrides))
-    found = [(verdict.invariant, violation) for verdict in report.verdicts for violation in verdict.violations]
-    if not found:
-        return Suggestions(report, ())
-    project, file = load(app, config, overrides), find_manifest(app, config)
-    manifest = full_form(file)
-    monolith = cache(lambda: load_with(app, monolith_of(manifest, project.system), overrides))
-    judge = _Judge(project, {Breakage(rule.name, each.functionalities): each.id for rule, each in found}, timeout)
-    advice = []
-    for number, (invariant, violation) in enumerate(found, 1):
-        progress(f"Trying remedies for {violation.id} ({number} of {len(found)})")
-        case = Case(project, invariant, violation, Span(file.name), None if is_split(manifest) else monolith, timeout)
-        advice.append(_advise(case, judge))
+def suggest(app: Path, config: Path | None, choices: Choices, progress: Callable[[str], None]) -> Suggestions:
+    check_app(app)
+    file = locate_manifest(app, config, [])
+    with open_bench(app, choices, progress, math.inf if file else UNAIDED_BUDGET) as bench:
+        loaded = bench.load(config)
+        with deadline.within(deadline.remaining() / 3):
+            report = bench.analyze(loaded)
+        versions = _Versions(bench, loaded, report, Span(file.name if file else "the manifest"))
+        stated = [Finding(verdict.invariant, each) for verdict in report.verdicts for each in verdict.violations]
+        findings, advice = report.findings if report.inferred else stated, []
+        for at, finding in enumerate(findings):
+            progress(f"Trying remedies for {finding.violation.id} ({at + 1} of {len(findings)})")
+            with deadline.within(deadline.remaining() / min(len(findings) - at, 4)):
+                advice.append(_advise(*versions.case_of(finding)))
     return Suggestions(report, tuple(advice))
 
 
-def _advise(case: Case, judge: "_Judge") -> Advice:
-    target, tried, kept = Breakage(case.invariant.name, case.violation.functionalities), set(), []
-    for propose in _PROPOSERS:
+class _Versions:
+    """Loads the application under other manifests, each time with the report's rules and functionalities."""
+
+    def __init__(self, bench: Bench, project: Project, report: Report, place: Span) -> None:
+        self._bench, self._project, self._report, self._place = bench, project, report, place
+        self._manifest = project.inputs.manifest.written()
+        self._names = [each.name for each in report.functionalities]
+        self._monolith = cache(lambda: load_with(bench, monolith_of(self._manifest, project.system)))
+        self._judges: dict[bool, Judge] = {}
+
+    def case_of(self, finding: Finding) -> tuple[Case, Judge]:
+        """Where the search chose the faults, what needs none is remedied with none."""
+        report, timeout = self._report, self._bench.choices.timeout
+        faultless = report.inferred and finding.violation.cause is not Cause.FAULT
+        if faultless not in self._judges:
+            system = replace(report.system, faults=frozenset()) if faultless else report.system
+            self._judges[faultless] = Judge(viewed(self._project, system, report.functionalities), report, timeout)
+        judge = self._judges[faultless]
+        case = Case(judge.project, finding.invariant, finding.violation, self._place, None, None, timeout)
+        if not is_split(self._manifest):
+            case = replace(case, monolith=partial(self._whole, judge.project), with_cuts=self._with_cuts)
+        return case, judge
+
+    def _whole(self, split: Project) -> Project:
+        monolith, lost = self._monolith(), self._project.system.invariants
+        stated = {each.name for each in monolith.system.invariants}
+        rules = tuple(each for each in split.system.invariants if each.name in stated or each not in lost)
+        system = replace(split.system, schema=monolith.system.schema, services=monolith.system.services)
+        monolith.read(self._names)
+        return viewed(monolith, replace(system, invariants=rules), monolith.so_far(self._names))
+
+    def _with_cuts(self, cuts: Sequence[Json]) -> Project:
+        project = load_with(self._bench, self._manifest | {"cuts": list(cuts)})
+        project.read(self._names)
+        return viewed(project, project.system, project.so_far(self._names))
+
+
+def _advise(case: Case, judge: Judge) -> Advice:
+    tried: list[Remedy] = []
+    failed: list[Remedy] = []
+    kept: list[Checked] = []
+
+    def try_in_turn(remedies: Iterator[Remedy]) -> None:
         with suppress(UndecidedError):  # A remedy that cannot be checked is not offered.
-            for remedy in propose(case):
-                tried.add(remedy)
-                if removed := judge.removed_by(remedy, target):
-                    kept.append(Checked(remedy, removed))
-                    break
+            for remedy in remedies:
+                deadline.check()
+                with suppress(InputError):  # Nor is a what-if that the code does not allow.
+                    tried.append(remedy)
+                    if checked := judge.check(remedy, Finding(case.invariant, case.violation)):
+                        kept.append(checked)
+                        return
+                    failed.append(remedy)
+
+    cut_short = False
+    try:
+        for propose in _PROPOSERS:
+            try_in_turn(propose(case))
+        if all(each.remedy.measure in _LAST_RESORTS for each in kept):
+            try_in_turn(islice(_pairs(case, list(failed), judge, [each.remedy.measure for each in kept]), _MOST_PAIRS))
+    except deadline.OutOfTime:
+        cut_short = True
     kept.sort(key=lambda each: list(Measure).index(each.remedy.measure))
-    return Advice(case.invariant, case.violation, tuple(kept), len(tried))
+    return Advice(case.invariant, case.violation, tuple(kept), len(set(tried)), cut_short)
 
 
-class _Judge:
-    """A remedy is often proposed for several violations, and is analyzed once."""
-
-    def __init__(self, project: Project, known: dict[Breakage, str], timeout: float) -> None:
-        self._project = project
-        self._known = known  # Each violation's id.
-        self._timeout = timeout
-        self._tables = {e.name: tables_used(e, project) for e in sizing.for_any_requests(project) if e.analyzed}
-        self._trials: dict[Remedy, tuple[Variant, Trial]] = {}
-        self._removed: dict[Remedy, tuple[str, ...]] = {}
-        self._writes = cache(lambda name: self._committed(project, name))
-
-    def removed_by(self, remedy: Remedy, target: Breakage) -> tuple[str, ...]:
-        """Nothing, unless it removes the target and does no harm."""
-        if remedy not in self._trials:
-            variant = remedy.build()
-            self._trials[remedy] = variant, Trial(variant, self._timeout)
-        variant, trial = self._trials[remedy]
-        if any(trial.breaks([target])):
-            return ()
-        if remedy not in self._removed:
-            self._removed[remedy] = tuple(self._judge(remedy, variant, trial))
-        return self._removed[remedy]
-
-    def _judge(self, remedy: Remedy, variant: Variant, trial: Trial) -> Iterator[str]:
-        touched = [name for name, tables in self._tables.items() if tables & remedy.tables]
-        if not all(each.analyzed for each in variant.functionalities if each.name in self._tables):
-            return
-        remaining = set()
-        for each in trial.breakages(variant.system.invariants, lambda each: self._settled(each, remedy, touched)):
-            if each not in self._known:
-                return
-            remaining.add(each)
-        # Taking turns leaves a request that runs alone as it is.
-        if variant.turns or all(self._committed(variant, name) >= self._writes(name) for name in touched):
-            yield from (identity for each, identity in self._known.items() if each not in remaining)
-
-    def _settled(self, suspect: Breakage, remedy: Remedy, touched: Sequence[str]) -> bool | None:
-        """What the first analysis found, if it asked and the remedy cannot change the answer."""
-        if suspect.invariant in remedy.invariants or any(name in touched for name in suspect.requests):
-            return None
-        if suspect in self._known:
-            return True
-        earlier = (each.requests for each in self._known if each.invariant == suspect.invariant)
-        return None if any(contains(suspect.requests, requests) for requests in earlier) else False
-
-    def _committed(self, project: Project, name: str) -> set[Written]:
-        return committed_writes(project.system, sizing.for_requests(project, [name])[0], self._timeout)
+def _pairs(case: Case, failed: Sequence[Remedy], judge: Judge, enough: Sequence[Measure]) -> Iterator[Remedy]:
+    """Two remedies of different kinds, neither of which is enough. Those of a kind that is `enough` are left out."""
+    seen: set[frozenset[str]] = set()
+    for first in (each for each in failed if each.measure not in (*enough, Measure.TURNS_BY_KEY, Measure.TURNS)):
+        variant = judge.variant(first)
+        for second in (each for propose in _STACKING for each in propose(replace(case, project=variant))):
+            both = frozenset((first.title, second.title))
+            if second.measure not in (first.measure, *enough) and both not in seen:
+                seen.add(both)
+                yield first.followed_by(second)

@@ -8,6 +8,7 @@ from itertools import combinations
 from invcheck.commands.suggest.questions import is_implied
 from invcheck.commands.suggest.remedy import Case, Edit, Measure, Remedy
 from invcheck.commands.suggest.variants import Variant, rewritten
+from invcheck.search.races import DUPLICATE_INSERT
 from invcheck_ir.evaluate import evaluate
 from invcheck_ir.expr import TRUE, Apply, ColumnRef, Const, Expr, Moment, Op, Past
 from invcheck_ir.footprint import EXISTENCE, columns_read
@@ -30,7 +31,9 @@ def unique_keys(case: Case) -> Iterator[Remedy]:
         rows, kept = case.violation.trace.final.get(table.name, ()), list(table.keys)
         for key in _candidate_keys(case, table):
             covered = any(set(each.columns) <= set(key.columns) and each.where in (TRUE, key.where) for each in kept)
-            if not covered and _clashes(rows, key) and is_implied(system, table.name, key, case.timeout):
+            if covered or not _clashes(rows, key):
+                continue
+            if _is_duplicate(case) or is_implied(system, table.name, key, case.timeout):
                 kept.append(key)
                 schema = {**system.schema, table.name: replace(table, uniques=(*table.uniques, key))}
                 where = show(key.where).replace(f"{table.name}.", "")
@@ -87,6 +90,11 @@ def eventual_rules(case: Case) -> Iterator[Remedy]:
         )
 
 
+def _is_duplicate(case: Case) -> bool:
+    """Whether it is a duplicate insert, whose name ends in the table and the columns that the code itself checks."""
+    return case.violation.anomaly == DUPLICATE_INSERT and case.invariant not in case.project.system.invariants
+
+
 def _spelled(name: str, dialect: Dialect) -> str:
     quote = "`" if dialect is Dialect.MYSQL else '"'
     return name if name.isidentifier() else quote + name.replace(quote, quote * 2) + quote
@@ -106,6 +114,10 @@ def _at_least(system: System, services: Sequence[str], level: Isolation, each: I
 
 def _candidate_keys(case: Case, table: Table) -> Iterator[Unique]:
     """Over the columns that the rule reads, for all rows or for those that meet one of the rule's own tests."""
+    if _is_duplicate(case):
+        name, _, checked = case.invariant.name.partition(":")[2].rpartition(".")
+        yield from [Unique(tuple(checked.split("+")), TRUE)] * (name == table.name)
+        return
     system, rule = case.project.system, case.invariant.rule
     read = columns_read(rule, system.schema) - {(table.name, EXISTENCE)}
     columns = [each.name for each in table.columns if (table.name, each.name) in read and not each.generated]

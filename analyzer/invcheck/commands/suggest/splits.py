@@ -15,6 +15,8 @@ from invcheck.commands.suggest.remedy import tables_used
 from invcheck.commands.suggest.variants import Variant, regroup
 from invcheck.project import Project
 from invcheck.search import sizing
+from invcheck.search.cast import is_passable
+from invcheck_ir import deadline
 from invcheck_ir.program import executions
 from invcheck_ir.source import Span
 from invcheck_ir.walk import tables_in
@@ -70,11 +72,12 @@ class Splitter:
         self._apart = apart
         self._timeout = timeout
         self._progress = progress
-        self._used = {e.name: tables_used(e, monolith) for e in sizing.for_any_requests(monolith) if e.analyzed}
+        self._used = {e.name: tables_used(e, monolith) for e in sizing.for_any_requests(monolith) if is_passable(e)}
         self._answers: dict[tuple[Breakage, Partition], bool] = {}
         self.variant = cache(self._variant)
         self._trial = cache(lambda partition: Trial(self.variant(partition), timeout))
         self.dead_ends: list[Bond] = []  # Those that could be made only against a pin.
+        self.cut_short = False
 
     def finest(self, given: Sequence[Bond], most: int) -> list[Split]:
         """With the most services first."""
@@ -85,7 +88,12 @@ class Splitter:
                 if not self._is_allowed(self._partition(bonds)):
                     self.dead_ends.append(bond)
                     return []
-        splits = {each.partition: each for each in islice(self._explore(bonds, set()), most * _ATTEMPTS)}
+        splits: dict[Partition, Split] = {}
+        try:
+            for split in islice(self._explore(bonds, set()), most * _ATTEMPTS):
+                splits[split.partition] = split
+        except deadline.OutOfTime:
+            self.cut_short = True
         finest = [each for each in splits if not any(_refines(other, each) for other in splits if other != each)]
         return [splits[each] for each in sorted(finest, key=len, reverse=True)[:most]]
 

@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import combinations
 
 from invcheck.commands.suggest.remedy import Case, Edit, Measure, Remedy
 from invcheck.commands.suggest.variants import Variant, Written, as_written, rewritten
 from invcheck_ir.build import and_, apply, conjuncts, const, if_, or_
 from invcheck_ir.expr import Apply, ColumnRef, Expr, Lock, LockMode, Op, Parameter, Select, Source
-from invcheck_ir.program import Execute, Functionality, Instruction, Let
+from invcheck_ir.program import Execute, Functionality, Instruction, Let, executions
 from invcheck_ir.schema import Schema
 from invcheck_ir.show import show
 from invcheck_ir.statements import Failure, Sql, Update
@@ -69,6 +70,38 @@ def guards(case: Case) -> Iterator[Remedy]:
                 )
 
 
+def versions(case: Case) -> Iterator[Remedy]:
+    """For each table, every UPDATE of a row that was read is guarded by all that was read of it.
+
+    A version column refuses at least as much. It is left out where it would come to a single guard.
+    """
+    by_table: dict[str, dict[Written, tuple[Written, dict[str, int]]]] = {}
+    simple = set()
+    for functionality in case.functionalities:
+        for read, write in combinations(executions(functionality.body), 2):
+            if columns := _guardable(read, write, whole_row=True):
+                (table,) = tables_in(read.sql.statement)
+                by_table.setdefault(table, {})[as_written(write)] = as_written(read), columns
+                simple |= {as_written(write)} if columns == _guardable(read, write) else set()
+    for table, writes in by_table.items():
+        if len(writes) > 1 or simple.isdisjoint(writes):
+            text = "require the version that was read, add 1 to it, and throw if no row is changed"
+            column = "add a version column, which every UPDATE raises" + _in_jpa(case, "a @Version field")
+            yield Remedy(
+                Measure.VERSION,
+                f"Add a version column to {table}",
+                (Edit(case.project.system.schema[table].span, column), *(Edit(span, text) for span, _ in writes)),
+                partial(Variant, case.project, case.project.system, partial(_with_guards, writes)),
+                frozenset([table]),
+            )
+
+
+def _with_guards(writes: Mapping[Written, tuple[Written, Mapping[str, int]]], each: Functionality) -> Functionality:
+    for write, (read, columns) in writes.items():
+        each = _with_guard(read, write, columns, each)
+    return each
+
+
 def _in_jpa(case: Case, advice: str) -> str:
     """There the code has no SQL to edit."""
     uses_jpa = any(package in text for text in case.project.sources.values() for package in _JPA_PACKAGES)
@@ -113,7 +146,7 @@ def _with_lock(changes: Mapping[Written, Select], instruction: Instruction) -> S
     return [locking] if query.outputs else [replace(locking, name=f"{instruction.name}.lock"), instruction]
 
 
-def _guardable(read: Execute, write: Execute) -> dict[str, int]:
+def _guardable(read: Execute, write: Execute, whole_row: bool = False) -> dict[str, int]:
     """The columns to compare, each with its place in the result; none unless both are about one row."""
     query, update = read.sql.statement, write.sql.statement
     if not (isinstance(query, Select) and isinstance(update, Update) and read.width == 1):
@@ -128,7 +161,8 @@ def _guardable(read: Execute, write: Execute) -> dict[str, int]:
     if not target or any(name not in outputs and sought.get(name) != value for name, value in target.items()):
         return {}
     others = {name: at for name, at in outputs.items() if name not in target}
-    return {each.column: others[each.column] for each in update.assignments if each.column in others} or others
+    written = {each.column: others[each.column] for each in update.assignments if each.column in others}
+    return others if whole_row else written or others
 
 
 def _with_guard(read: Written, write: Written, columns: Mapping[str, int], each: Functionality) -> Functionality:

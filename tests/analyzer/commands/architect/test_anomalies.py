@@ -54,7 +54,7 @@ PROGRAMS = {
 
 
 def survey_of(folder):
-    return find_anomalies(load(folder), 60, lambda _: None)
+    return find_anomalies(load(folder), 60)
 
 
 def names(survey):
@@ -185,7 +185,7 @@ def test_requests_that_break_a_rule_by_interleaving_have_an_anomaly(case):
 
 
 def test_the_name_is_in_the_story_the_graph_and_the_page(invcheck):
-    result = invcheck("analyze", CASES / "iso-write-skew")
+    result = invcheck("analyze", CASES / "iso-write-skew", "--steps")
     files = [*Path("invcheck-report").glob("*.dot"), Path("invcheck-report/index.html")]
     assert [("Anomaly: write skew." in text) for text in (result.out, *(each.read_text() for each in files))] == [
         True

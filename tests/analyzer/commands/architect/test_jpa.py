@@ -44,9 +44,9 @@ def counter(tmp_path):
 
 
 def test_writing_back_the_value_that_another_stored_is_a_lost_update(counter, invcheck):
-    result = invcheck("analyze", counter())
+    result = invcheck("analyze", counter(), "--steps")
     assert "Anomaly: lost update." in result.out and "overwrites the update of counter#1" in result.out
-    survey = find_anomalies(load(counter()), 60, lambda _: None)
+    survey = find_anomalies(load(counter()), 60)
     assert [each.cycle.name.value for each in survey.anomalies] == ["lost update"]
 
 

@@ -137,20 +137,20 @@ def _advise(case: Case, judge: Judge) -> Advice:
         for propose in _PROPOSERS:
             try_in_turn(propose(case))
         if all(each.remedy.measure in _LAST_RESORTS for each in kept):
-            try_in_turn(islice(_pairs(case, list(failed), judge, [each.remedy.measure for each in kept]), _MOST_PAIRS))
+            try_in_turn(islice(_pairs(case, list(failed), judge, _LAST_RESORTS if kept else ()), _MOST_PAIRS))
     except deadline.OutOfTime:
         cut_short = True
     kept.sort(key=lambda each: list(Measure).index(each.remedy.measure))
     return Advice(case.invariant, case.violation, tuple(kept), len(set(tried)), cut_short)
 
 
-def _pairs(case: Case, failed: Sequence[Remedy], judge: Judge, enough: Sequence[Measure]) -> Iterator[Remedy]:
-    """Two remedies of different kinds, neither of which is enough. Those of a kind that is `enough` are left out."""
+def _pairs(case: Case, failed: Sequence[Remedy], judge: Judge, left_out: Sequence[Measure]) -> Iterator[Remedy]:
+    """Two remedies of different kinds, neither of which is enough."""
     seen: set[frozenset[str]] = set()
-    for first in (each for each in failed if each.measure not in (*enough, Measure.TURNS_BY_KEY, Measure.TURNS)):
+    for first in (each for each in failed if each.measure not in (*left_out, Measure.TURNS_BY_KEY, Measure.TURNS)):
         variant = judge.variant(first)
         for second in (each for propose in _STACKING for each in propose(replace(case, project=variant))):
             both = frozenset((first.title, second.title))
-            if second.measure not in (first.measure, *enough) and both not in seen:
+            if second.measure not in (first.measure, *left_out) and both not in seen:
                 seen.add(both)
                 yield first.followed_by(second)

@@ -121,7 +121,8 @@ def test_the_cheapest_comes_first_with_its_source_line(app, invcheck):
 
 def test_a_remedy_that_leaves_the_violation_is_not_shown(app, invcheck):
     """The sale has been committed by the time that a guard would fail."""
-    assert remedies(invcheck("suggest", app(**SPLIT), "--format", "json")) == [["one-at-a-time-by-key", "one-service"]]
+    found = remedies(invcheck("suggest", app(**SPLIT), "--format", "json"))
+    assert found == [["what-if", "one-at-a-time-by-key", "one-service"]]
 
 
 def test_a_remedy_that_breaks_another_rule_is_not_shown(app, invcheck):
@@ -132,7 +133,7 @@ def test_a_remedy_that_breaks_another_rule_is_not_shown(app, invcheck):
         "suggest", app(**ONCE | {"methods": methods, "rules": [*ONCE["rules"], ADDS_UP]}), "--format", "json"
     )
     assert "unique-key" in remedies(alone)[0]
-    assert remedies(both) == [remedies(alone)[0][1:]]
+    assert remedies(both) == [["one-at-a-time-by-key", "one-service"]]
 
 
 def test_a_remedy_under_which_a_write_never_commits_is_not_shown(app, invcheck):

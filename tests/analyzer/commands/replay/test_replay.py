@@ -97,12 +97,6 @@ def test_dropping_a_fault_from_the_manifest_fixes_nothing(report_of, results, tm
 @pytest.mark.parametrize(
     ("file", "old", "new", "reason"),
     [
-        (
-            "AutoTopUp.java",
-            "bill.executeUpdate();",
-            'connect.prepareCall("{call bill()}").execute();',
-            "AutoTopUp.java:",
-        ),
         ("AutoTopUp.java", "bill.executeUpdate();", "bill.executeUpdate(", "AutoTopUp.java:"),
         ("AutoTopUp.java", "recharge_", "recharged_", "did you mean 'recharged'"),
         ("invcheck.json", "one-charge-per-credit", "one-charge", "no invariant 'one-charge-per-credit'"),
@@ -113,6 +107,14 @@ def test_code_that_cannot_be_followed_is_unknown(file, old, new, reason, report_
     assert status == 3
     assert reason in text
     assert "1 saved violation: 1 unknown." in text
+
+
+@pytest.mark.parametrize(("twin", "expected"), [("race", 1), ("fixed", 3)])
+def test_unread_code_hides_no_violation_and_allows_no_fix(twin, expected, report_of, replay, tmp_path):
+    call = 'bill.executeUpdate(); connect.prepareCall("{call audit()}").execute();'
+    app = edited(f"fault-top-up-{twin}", tmp_path, "AutoTopUp.java", "bill.executeUpdate();", call)
+    status, text = replay(app, report_of("fault-top-up-race"))
+    assert (status, "audit" in text or "prepareCall" in text) == (expected, True)
 
 
 def test_a_changed_rule_is_pointed_out(report_of, replay, tmp_path):

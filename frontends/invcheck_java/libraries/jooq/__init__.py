@@ -1,6 +1,6 @@
 """jOOQ, as Spring Boot sets it up: in Spring's transactions, and with Spring's exceptions for a failed statement.
 
-`terms` has the tables, fields and conditions, `queries` builds statements from them, and `records` has the rows.
+`terms` has the tables and fields, `operators` combines them, `queries` builds statements, and `records` has the rows.
 """
 
 import re
@@ -11,7 +11,7 @@ from invcheck_java.accounting.texts import sql_effects
 from invcheck_java.index.classes import JavaClass, name_of
 from invcheck_java.interpreter.state.models import Call, Extension, Models, UnmodelledError
 from invcheck_java.interpreter.state.values import Unknown, Value
-from invcheck_java.libraries.jooq import queries, records, terms
+from invcheck_java.libraries.jooq import operators, queries, records, terms
 from invcheck_java.syntax import tree
 
 _NAMES_TARGET = ("insertInto", "update", "deleteFrom", "delete", "mergeInto", "truncate")
@@ -21,7 +21,7 @@ _ONLY_DESCRIBE = ("comment", "table", "view", "createIndex", "createUniqueKey", 
 
 
 class _Jooq(Extension):
-    models = Models(queries.MODELS, records.MODELS, terms.MODELS)
+    models = Models(operators.MODELS, queries.MODELS, records.MODELS, terms.MODELS)
     models.accounts_for(callbacks="TableImpl UpdatableRecordImpl TableRecordImpl SchemaImpl CatalogImpl")
 
     def dispatch(self, call: Call) -> Value | None:
@@ -40,7 +40,7 @@ class _Jooq(Extension):
         with suppress(UnmodelledError):
             found = terms.resolved(m, receiver) if isinstance(receiver, Unknown) else None
             if isinstance(found, terms.Term):
-                return terms.on_term(call, found)
+                return operators.on_term(call, found)
             if isinstance(found, terms.Relation):
                 return terms.on_table(call, found)
             is_generated = isinstance(call.kind, str) and _is_generated(call.kind, m.context)

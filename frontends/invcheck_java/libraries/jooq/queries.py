@@ -27,8 +27,9 @@ from invcheck_java.libraries.jdk.collections import Collection, to_array
 from invcheck_java.libraries.jdk.maps import Map
 from invcheck_java.libraries.jdk.streams import Optional
 from invcheck_java.libraries.jooq import records, terms
+from invcheck_java.libraries.jooq.operators import CONNECTIVES
 from invcheck_java.libraries.jooq.records import Record, Storing, listed_values, set_clause
-from invcheck_java.libraries.jooq.terms import CONNECTIVES, Relation, Term, conjunction, is_text, one, script_of
+from invcheck_java.libraries.jooq.terms import Relation, Term, conjunction, is_text, one, script_of
 from invcheck_java.libraries.spring.tx import transactions
 from invcheck_java.libraries.spring_jdbc import rows
 from invcheck_java.libraries.spring_jdbc.scripts import Fragment, Part, Script, Trim, When, joined, quoted, several

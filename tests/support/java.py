@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from invcheck_ir.evaluate import evaluate
-from invcheck_ir.program import Assume, End, Execute, Let, Send
+from invcheck_ir.program import Assume, Choose, End, Execute, Let, Send
 from invcheck_ir.schema import Dialect
 from invcheck_java import Codebase, Settings
 from invcheck_sql import Reader, read_schema
@@ -82,6 +82,13 @@ def gaps_of(declarations, body):
     """The body counts its calls, since a method that only computes a text is never a gap."""
     source = IMPORTS + declarations + "class Calls { static int n; }" + _printing("Calls.n++; " + body)
     return [gap.problem.message for gap in lower_all({"A.java": source})["f"].gaps]
+
+
+def unknowns_of(declarations, body):
+    """The labels of the values that the text which a body returns depends on."""
+    functionality = lower_all({"A.java": IMPORTS + declarations + _printing(body)})["f"]
+    assert functionality.gaps == ()
+    return [each.label for each in functionality.body if isinstance(each, Choose)]
 
 
 def _printing(body):

@@ -110,7 +110,9 @@ class Account:
     def _outside_calls(self) -> Iterator[Unaccounted]:
         for method, why in self.roots:
             effects = self.summaries.of_all([method], self.modelled)
-            if effects.tables or effects.unread:
+            # A program of its own has no beans, so unknown code in it gets at no database unless it is shown one.
+            is_program = method.static and method.declaration.name == "main"
+            if effects.tables or (effects.unread and (effects.queries or not is_program)):
                 at_start = method.declaration.name.startswith("<")
                 what = f"the start-up code of {method.owner.name}" if at_start else method
                 message = f"{what} may write to the database and is no functionality: {why}"

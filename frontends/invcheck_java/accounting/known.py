@@ -89,6 +89,7 @@ class Known:
     ) -> None:
         """`homes` has each type that has a model, with its packages if the model names them. `plain` has the JDK's."""
         self._plain = plain
+        self._reaches: dict[tuple[str, JavaClass], Reach | None] = {}
         self._homes, self._annotations = homes, annotations
         self._packages = {package for each in homes.values() for package in each}
         self._settings = set(map(canonical, settings))
@@ -109,6 +110,11 @@ class Known:
 
     def reach(self, name: str, context: JavaClass) -> Reach | None:
         """That of a type with no source, or None if its package cannot be told."""
+        if (name, context) not in self._reaches:
+            self._reaches[name, context] = self._reach(_as_written(name, context), context)
+        return self._reaches[name, context]
+
+    def _reach(self, name: str, context: JavaClass) -> Reach | None:
         candidates = [each for each in spellings(name, context.file) if not context.index.has_package_of(each)]
         reaches = [
             Reach.SHARED if reach is Reach.UNKNOWN and lies_below(each, self._packages) else reach
@@ -145,6 +151,19 @@ class Known:
         if lies_below(key, self._settings) or _ends("modelled").search(key):
             return "modelled"
         return "harmless" if any(map(_ends("harmless").search, (key, f"{key}={value.lower()}"))) else None
+
+
+def _as_written(name: str, context: JavaClass) -> str:
+    """A type that is not imported may be written with its package wherever it is used."""
+    text = context.index.files.get(context.file.path, "")
+    if (
+        not name[0].isupper()
+        or f".{name}" not in text
+        or any(each.endswith(f".{name}") for each in context.file.imports)
+    ):
+        return name
+    qualified = re.search(rf"\b(?:com|org|net|io|cn|java|javax|jakarta)(?:\.[a-z]\w*)+\.{re.escape(name)}\b", text)
+    return qualified[0] if qualified else name
 
 
 @cache

@@ -32,6 +32,8 @@ from invcheck_java.interpreter.state.values import (
 )
 from invcheck_java.syntax import tree
 
+_USED_BY_ANY = ("Connection", "DataSource", "JdbcTemplate", "EntityManager", "Stream", "Mono", "Flux")
+
 
 class _ExternalFailure(Unknown):
     """What another system's client throws: any unchecked exception, or one that the method declares."""
@@ -142,12 +144,31 @@ def _is_client(kind: Kind) -> bool:
     return name_of(kind).endswith(("Client", "Gateway", "Template", "Service", "Api"))
 
 
+def _is_known_harmless(call: Call) -> bool:
+    kind, context = call.kind, call.m.context
+    if not isinstance(kind, str) or kind == "Object" or guesses.reflects(kind, call.name):
+        return False
+    reach = summaries(context.index).program.known.reach(kind, context)
+    return (
+        reach in (Reach.HARMLESS, Reach.OUTSIDE)
+        and not guesses.looks_like_database(kind, context)
+        and _is_imported(kind, context)
+    )
+
+
+def _is_imported(kind: str, context: JavaClass) -> bool:
+    """Whether a file spells a type's package, so that no wildcard has to be trusted."""
+    return f".{kind}" in context.index.files.get(context.file.path, "")
+
+
 def _might_reach_database(call: Call) -> bool:
     context = call.m.context
     texts = (_constant_parts(call.m, each.term) for each in call.arguments if isinstance(each, Scalar))
     inherited = isinstance(call.kind, JavaClass) and isinstance(call.receiver, Instance)
     kinds = call.kind.library_supertypes if isinstance(call.kind, JavaClass) and inherited else [call.kind]
     handed = [each for each in call.arguments if not isinstance(each, Closure)]
+    if _is_known_harmless(call):  # It uses no bean that it is handed, but it would use a connection or run a stream.
+        return reaches_database([call.receiver]) or any(getattr(each, "kind", "") in _USED_BY_ANY for each in handed)
     return (
         reaches_database(handed if _stays_in_library(call) else [call.receiver, *handed])
         or bool(guesses.RUNS_SQL.fullmatch(call.name))

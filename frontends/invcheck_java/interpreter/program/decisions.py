@@ -39,7 +39,9 @@ class Decisions:
         return self.choose(first, ALWAYS, second)
 
     def opposite(self, diagram: int) -> int:
-        return self.choose(diagram, NEVER, ALWAYS)
+        result = self.choose(diagram, NEVER, ALWAYS)
+        self._results.setdefault((result, NEVER, ALWAYS), diagram)
+        return result
 
     def choose(self, test: int, then: int, otherwise: int) -> int:
         """If-then-else. A result that costs too much becomes a new variable, which loses only simplifications."""

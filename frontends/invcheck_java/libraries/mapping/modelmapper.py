@@ -1,14 +1,15 @@
-"""ModelMapper, where properties match by name. A match that it would have to guess is a gap."""
+"""ModelMapper, where properties match by name. A match that it would have to guess is an unknown value."""
 
 import re
 from collections.abc import Iterator
 from functools import partial
 
+from invcheck_ir.source import Diagnostic, UnreadableError
 from invcheck_java.index.classes import JavaClass
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.interpreter.state.models import Call, Models
-from invcheck_java.interpreter.state.values import NULL, ClassObject, Instance, Object, Single, Slot, Value
+from invcheck_java.interpreter.state.values import NULL, ClassObject, Instance, Object, Single, Slot, Unknown, Value
 from invcheck_java.libraries.mapping.conversion import Converter
 from invcheck_java.libraries.mapping.properties import Property, Typed, fields, readable, type_of, writable
 
@@ -46,11 +47,17 @@ class _Mapping(Converter):
                 converted = self.convert(self._follow(value, path), path[-1].type, setter.type)
                 self.assign(result, setter, converted, self._mapper.skips_null.content)
             elif not strict and any(set(words) <= set(each) for each in paths):
-                hint = "use MatchingStrategies.STRICT, or map it by hand"
-                self.m.unreadable(
-                    f"which property ModelMapper takes for {result.cls.name}.{name} is not modelled", hint
-                )
+                self.guess(result, name, setter)
         return result
+
+    def guess(self, result: Instance, name: str, setter: Property) -> None:
+        """A property that may be given any value, or be left as it is. In an entity, a violation rests on that."""
+        m, label = self.m, f"what ModelMapper takes for {result.cls.name}.{name}"
+        if result.cls.written.modifiers.annotation("Entity"):
+            problem = Diagnostic("unknown-value", f"{label} is not modelled", m.span, "check the value in this run")
+            m.gap(UnreadableError(problem, frozenset()), steers=False)
+        unknown = Unknown(label, m.span)
+        m.when(m.terms.not_(m.is_null(unknown)), lambda: setter.write(m, result, self.any_value(setter.type)))
 
     def _follow(self, value: Value, path: _Path) -> Value:
         for step in path:
@@ -85,7 +92,7 @@ def _configure(call: Call, mapper: _ModelMapper) -> Value:
     elif call.name == "setFieldAccessLevel":
         call.m.store(mapper.private_fields, call.constant(0) == "PRIVATE")
     elif call.name not in ("getConfiguration", "setAmbiguityIgnored", "setFieldMatchingEnabled", "validate"):
-        call.m.unreadable(f"ModelMapper's {call.name}() is not modelled")
+        call.m.unreadable(f"ModelMapper's {call.name}() is not modelled", writes=frozenset())
     return mapper
 
 
@@ -100,6 +107,15 @@ def _map(call: Call, mapper: _ModelMapper) -> Value:
             return mapping.fill(source, source.cls, into)
         if isinstance(source, Instance) and isinstance(into, ClassObject) and isinstance(into.named, JavaClass):
             return mapping.bean(source, type_of(source.cls), into.named)
-        return m.unreadable("ModelMapper is modelled only between the application's classes")
+        if not isinstance(into, Instance):
+            named = into.named if isinstance(into, ClassObject) else None
+            return (
+                mapping.any_value(type_of(named))
+                if isinstance(named, JavaClass)
+                else Unknown("a mapped value", m.span, nullable=False)
+            )
+        for name, setter in writable(into.cls).items():
+            mapping.guess(into, name, setter)
+        return into
 
     return m.each(call[0], lambda source: m.each(target, partial(run, source)))

@@ -184,6 +184,13 @@ HARMLESS = {
         'jdbc.update("UPDATE stock SET qty = 0 WHERE id = ?", who.getUserId());', "@Autowired Who who;", "com.acme.Who"
     ),
     "a known client": endpoint('s3.putObject("a");', "@Autowired MinioClient s3;", "io.minio.MinioClient"),
+    "a helper that is named with its package": endpoint(
+        'org.apache.commons.io.FileUtils.forceMkdir(new java.io.File("a"));'
+    ),
+    "a program that only prints": {
+        "Try.java": "package shop; import com.acme.Keys; class Try {"
+        "public static void main(String[] a) { Keys.generate(); } }"
+    },
     "documentation": endpoint("", "", "io.swagger.v3.oas.annotations.Operation", "@Operation"),
     "Kotlin that keeps away": {"Money.kt": "package shop\ndata class Money(val cents: Long)"},
     "a pool's size": {"application.properties": "spring.datasource.hikari.maximum-pool-size=5"},

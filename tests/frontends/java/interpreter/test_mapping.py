@@ -1,7 +1,7 @@
 import pytest
 
 from harness.real.stacks import PROXIES
-from support.java import gaps_of, lower_all, printed, printed_by_jvm
+from support.java import gaps_of, lower_all, printed, printed_by_jvm, unknowns_of
 
 BEANS = """
 @Data class Customer { Long id = 9L; String name = "Ann"; }
@@ -116,9 +116,9 @@ def test_model_mapper_flattens_and_converts():
     assert printed(MODEL_MAPPER, body) == "PAID9null2"
 
 
-def test_model_mapper_guess_is_a_gap_unless_it_is_strict():
+def test_model_mapper_guess_is_an_unknown_value_unless_it_is_strict():
     body = 'var m = new ModelMapper(); %s return "" + m.map(new Form(), Order.class).getId();'
-    assert gaps_of(MODEL_MAPPER, body % "")
+    assert "what ModelMapper takes for Order.id is null" in unknowns_of(MODEL_MAPPER, body % "")
     assert printed(MODEL_MAPPER, body % "m.getConfiguration().setMatchingStrategy(MatchingStrategies.STRICT);") == "1"
 
 

@@ -1,7 +1,5 @@
 """`invcheck analyze`."""
 
-import time
-from collections.abc import Callable
 from enum import Enum
 from pathlib import Path
 from typing import Annotated
@@ -10,17 +8,8 @@ import typer
 
 from invcheck.cli import console, options
 from invcheck.cli.options import App, Config, Faults, Level, Loop, ReplayOn, Requests, Rows, Timeout
-from invcheck.explain.terminal import Line
-from invcheck.project.baseline import Review, read_baseline
-from invcheck.report.data import render_json
 from invcheck.report.folder import DATA, DEFAULT_FOLDER, PAGE, check_folder, write_folder
-from invcheck.report.junit import render_junit
-from invcheck.report.markdown import render_markdown
-from invcheck.report.sarif import render_sarif
-from invcheck.report.text import finding_lines, report_lines
-from invcheck.results import Finding, Interrupted
-from invcheck_ir.program import Isolation
-from invcheck_ir.system import System
+from invcheck.results import Interrupted
 
 EXAMPLES = options.examples(
     "analyze examples/quizzes_tutor",
@@ -41,31 +30,6 @@ class Format(Enum):
 
 class Tests(Enum):
     JUNIT = "junit"
-
-
-class _Ticker:
-    """Prints findings to standard error as they come. A run that is over in a moment has only its report."""
-
-    _QUIET_SECONDS = 3
-
-    def __init__(self, progress: Callable[[str], None]) -> None:
-        self._progress = progress
-        self._quiet_until = time.monotonic() + self._QUIET_SECONDS
-        self._unprinted: list[Line] = []
-
-    def progress(self, message: str) -> None:
-        self._flush()
-        self._progress(message)
-
-    def found(self, finding: Finding, system: System) -> None:
-        self._unprinted += finding_lines(finding, system, {})
-        self._flush()
-
-    def _flush(self) -> None:
-        if self._unprinted and time.monotonic() > self._quiet_until:
-            self._progress("")
-            console.complain(self._unprinted)
-            self._unprinted = []
 
 
 def analyze(
@@ -124,19 +88,25 @@ def analyze(
 
     Exit status: 0 all hold, 1 a violation, 2 bad input, 3 something unknown, 4 an internal error, 130 Ctrl-C.
     """
+    # The solver, the parsers and Graphviz are slow to import, and --help needs none of them.
+    from invcheck import api
+    from invcheck.commands.analyze import Ticker, render, report_files
+    from invcheck.project.baseline import Review, read_baseline
+    from invcheck.report.text import report_lines
+
     level, allowed = options.read_isolation(isolation), options.read_faults(faults)
     with console.reporting_bad_input():
         accepted = read_baseline(baseline) if baseline else ()
         check_folder(out)
 
-    # The solver, the parsers and Graphviz are slow to import, and --help needs none of them.
-    from invcheck import api
-    from invcheck.report.executable import render_tests
-    from invcheck.report.files import render_files
-    from invcheck.runtime.cache import opened
+    def print_report(review: Review) -> None:
+        if format is Format.TEXT:
+            console.show(report_lines(review, steps))
+        else:
+            console.emit(render(review, format.value, app, level, console.version))
 
     with console.reporting_bad_input(app), console.progress() as progress:
-        ticker = _Ticker(progress)
+        ticker = Ticker(progress, console.complain)
         try:
             report = api.analyze(
                 app,
@@ -161,34 +131,19 @@ def analyze(
             )
         except Interrupted as interruption:  # The last whole report stays in its folder.
             progress("")
-            _print(Review(interruption.report, accepted), format, app, level, steps)
+            print_report(Review(interruption.report, accepted))
             raise typer.Exit(console.INTERRUPTED) from None
         review = Review(report, accepted)
         progress("Writing the report")
-        with opened(not no_cache) as cache:
-            files = render_files(review, level, render_tests(report, app, config) if tests else None, jobs, cache)
+        files = report_files(review, app, config, level, tests=bool(tests), jobs=jobs, cache=not no_cache)
     # First, so that a folder that cannot be written does not cost the results.
     if format is Format.JSON:
         console.emit(files[DATA])
     else:
-        _print(review, format, app, level, steps)
+        print_report(review)
     with console.reporting_bad_input():
         write_folder(out, files)
     if format is Format.TEXT:
         extras = f", with graphs and {'tests' if tests else 'test skeletons'}" * bool(report.findings)
         console.show([[f"Report{extras}: {out / PAGE}"]])
     raise typer.Exit(review.exit_status)
-
-
-def _print(review: Review, format: Format, app: Path, isolation: Isolation | None, steps: bool) -> None:
-    match format:
-        case Format.TEXT:
-            console.show(report_lines(review, steps))
-        case Format.JSON:
-            console.emit(render_json(review, isolation))
-        case Format.SARIF:
-            console.emit(render_sarif(review, app, console.version()))
-        case Format.JUNIT:
-            console.emit(render_junit(review))
-        case Format.MARKDOWN:
-            console.emit(render_markdown(review))

@@ -7,7 +7,7 @@ from functools import cache, partial
 
 from invcheck.runtime import Workspace, statements_in
 from invcheck.runtime.dispatch import reason_for
-from invcheck.runtime.work import Failure
+from invcheck.runtime.work import Failure, Stop
 from invcheck.search.relevance import body_footprint
 from invcheck.search.sizing import fewest_rows
 from invcheck_ir import deadline
@@ -61,6 +61,17 @@ class Answer:
 
 
 _LATE = Answer(undecided="it ran past its time limit", late=True)
+
+
+def hint_for(reason: str) -> str:
+    """What the user can do about a question that was left undecided for this reason."""
+    if "time limit" in reason:
+        return "raise --timeout, or lower the bounds"
+    if "too large" in reason or reason == Stop.LOST.value:
+        return "lower the bounds"
+    if reason == Stop.CRASHED.value:
+        return "please report this, with the log in the report folder"
+    return 'if the method that computes this does not matter to the rule, list it under "harmless" in the manifest'
 
 
 def is_large(functionalities: Sequence[Functionality]) -> bool:

@@ -18,7 +18,7 @@ from invcheck.search import sizing
 from invcheck.search.cast import Cast
 from invcheck.search.confirm import Confirmer
 from invcheck.search.inquiry import Clearance, Faults, Inquiry
-from invcheck.search.jobs import Answer, Job, is_large
+from invcheck.search.jobs import Answer, Job, hint_for, is_large
 from invcheck.search.proofs import Prover
 from invcheck.search.relevance import Requests
 from invcheck.search.slicing import sliced, with_short_lists
@@ -89,6 +89,10 @@ class Rounds:
     def is_proved(self, inquiry: Inquiry, names: Iterable[str]) -> bool:
         return self.prover is not None and self.prover.clears(inquiry.invariant, set(names) - inquiry.invariant.exempt)
 
+    def accused(self) -> set[str]:
+        """The functionalities that are in a violation."""
+        return {name for each in self.inquiries for requests in each.violations for name in requests}
+
     def glance(self, asked: Asked, faults: Faults, pace: Pace) -> None:
         """Take a first look at these sets, in their order."""
         fresh = {
@@ -104,10 +108,10 @@ class Rounds:
                 if not answer.late and not inquiry.is_broken_by(requests, faults):
                     inquiry.glanced.add((requests, faults))
 
-    def settle(self, faults: Faults, pace: Pace) -> None:
+    def settle(self, faults: Faults, pace: Pace, among: Sequence[Inquiry]) -> None:
         """Ask all that is open. A size is begun only when the smaller ones have been asked."""
-        sizes = {each: self.cast.sets(each, faults, self._options.every) for each in self.inquiries}
-        unproved = [each for each in self.inquiries if not self.is_proved(each, self.cast.members)]
+        sizes = {each: self.cast.sets(each, faults, self._options.every) for each in among}
+        unproved = [each for each in among if not self.is_proved(each, self.cast.members)]
         for _ in range(self.cast.system.bounds.requests):
             candidates = {inquiry: next(sizes[inquiry]) for inquiry in unproved}
             if not self._options.every:
@@ -122,13 +126,15 @@ class Rounds:
         return is_large([sliced(each, self.cast.system) for each in self.cast.of(requests)])
 
     def _open_among(self, candidates: Mapping[Inquiry, Sequence[Requests]], faults: Faults) -> Asked:
-        """The cheapest sets come first."""
+        """The cheapest come first, but sets whose requests are all in findings already come last."""
         asked = defaultdict(list)
         for inquiry, sets in candidates.items():
             for requests in sets:
                 if self.is_open(inquiry, requests, faults):
                     asked[requests].append(inquiry)
-        return {requests: asked[requests] for requests in sorted(asked, key=lambda r: (self.cast.cost(r), r))}
+        accused = self.accused()
+        ordered = sorted(asked, key=lambda each: (accused.issuperset(each), self.cast.cost(each), each))
+        return {requests: asked[requests] for requests in ordered}
 
     def _ask(self, asked: Asked, attempt: int, faults: Faults, pace: Pace) -> Asked:
         """Ask with the full bounds. Returns what must be asked again with more room."""
@@ -191,7 +197,7 @@ class Rounds:
         if answer.late:
             self.unfinished = True
         elif answer.undecided:
-            hint = "raise --timeout, or lower the bounds"
+            hint = hint_for(answer.undecided)
             doubts.append(Diagnostic("undecided", f"{names}: {answer.undecided}", span, hint))
         elif answer.needs_room:
             doubts.append(Diagnostic("no-room", f"{names}: its loops over rows keep adding rows", span, "lower --rows"))

@@ -141,7 +141,8 @@ class Search:
         names = self.wanted()
         if untried := [name for name in names if not self.project.was_tried(name)]:
             names = untried
-            pace = pace if pace.patience == math.inf else replace(pace, patience=_FIRST_TRY)
+            most_are_slow = 2 * len(self._timed_out()) > sum(map(self.project.was_tried, self.focus.names))
+            pace = pace if pace.patience == math.inf or most_are_slow else replace(pace, patience=_FIRST_TRY)
         else:
             pace = replace(pace, window=pace.window / 3)
         fair_share = deadline.remaining() / (5 * len(names) or 1)
@@ -215,8 +216,11 @@ class Search:
                     if is_next and self.rounds.is_open(inquiry, requests, faults):
                         asked[requests].append(inquiry)
 
+        accused = self.rounds.accused()
+
         def promise(requests: Requests) -> float:
             weight = self.weight(asked[requests][0].invariant.name)
+            weight /= 4 if accused.issuperset(requests) else 1
             return weight / len(set(requests)) ** 2 / (5 + cast.cost(requests))
 
         return {requests: asked[requests] for requests in sorted(asked, key=promise, reverse=True)}
@@ -230,12 +234,15 @@ class Search:
             self._look_from_above(pace)
         rounds.unfinished = self._unsure_of_loops
         learnt = len(rounds.cast.roomier)
-        if self._choose_faults:
-            rounds.settle(_NO_FAULTS, pace)
+        faults = rounds.cast.system.faults
+        usual = _NO_FAULTS if self._choose_faults else faults
+        broken = [each for each in rounds.inquiries if each.violations]  # A further set for these is the least news.
+        rounds.settle(usual, pace, [each for each in rounds.inquiries if each not in broken])
         for narrow in (True, False):
             self.races.hunt(rounds, pace, narrow)
-        if rounds.cast.system.faults or not self._choose_faults:
-            rounds.settle(rounds.cast.system.faults, pace)
+        rounds.settle(usual, pace, broken)
+        if usual != faults:
+            rounds.settle(faults, pace, rounds.inquiries)
         rounds.unfinished |= len(rounds.cast.roomier) > learnt  # Further sets may matter now.
 
     def _look_from_above(self, pace: Pace) -> None:

@@ -10,7 +10,7 @@ from invcheck.runtime.dispatch import reason_for
 from invcheck.runtime.executor import UNHURRIED
 from invcheck.runtime.work import Failure
 from invcheck.search.cast import is_passable
-from invcheck.search.jobs import Answer
+from invcheck.search.jobs import Answer, hint_for
 from invcheck.search.slicing import sliced
 from invcheck_ir.expr import FALSE, TRUE, ColumnRef, Select
 from invcheck_ir.gaps import Gap
@@ -133,7 +133,7 @@ def _doubt_about_loops(system: System, functionality: Functionality, hindrance: 
     if hindrance.late:
         return not_read(name, loop)
     message = f"could not tell whether {name} can write within the loop bound: {hindrance.undecided}"
-    return Diagnostic("undecided", message, loop, "raise --timeout, or lower the bounds")
+    return Diagnostic("undecided", message, loop, hint_for(hindrance.undecided))
 
 
 def _starved(system: System, functionality: Functionality) -> Diagnostic:

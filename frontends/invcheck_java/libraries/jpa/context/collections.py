@@ -91,10 +91,17 @@ class LazyCollection(Collection):
             return False
         return not records_of(self.session, element)
 
+    def remove(self, m: Machine, which: Sequence[Expr]) -> Expr:
+        """`which` is about the elements as they were just listed, so this must not load them again."""
+        kept = (m.terms.not_(m.terms.and_(m.guard, each)) for each in which)
+        pairs = zip(self.so_far.content, kept, strict=True)
+        self.replace(m, [(m.terms.and_(when, stays), each) for (when, each), stays in pairs])
+        return m.terms.or_(*which)
+
     def replace(self, m: Machine, entries: Entries) -> None:
-        before = self.held.content
-        super().replace(m, entries)
-        if self.so_far.content != before:
+        entries = tuple(each for each in entries if each[0] != FALSE)
+        if entries != self.so_far.content:
+            m.store(self.so_far, entries)
             self.note_edit()
 
     def note_edit(self) -> None:

@@ -205,11 +205,12 @@ def _has_new_id(handle: Handle) -> bool:
 def key_from_id(database: Database, entity: Entity, identifier: Value) -> tuple[Expr, ...]:
     """The key that an id, as it is passed to `findById`, stands for."""
     m = database.m
-    if not entity.id_class:
+    id_class = entity.id_class or (entity.cls if len(entity.id) > 1 else None)
+    if not id_class:
         return tuple(attribute_values(database, entity.id[0], identifier).values())
-    holder, key = as_instance(m, identifier, entity.id_class), list[Expr]()
+    holder, key = as_instance(m, identifier, id_class), list[Expr]()
     for part in entity.id:
-        field = entity.id_class.field(part.field.declaration.name) or part.field
+        field = id_class.field(part.field.declaration.name) or part.field
         value = m.each_of(holder, Instance, partial(lambda field, one: m.read(java.field_cell(m, one, field)), field))
         if isinstance(part, ToOne):
             key += key_from_id(database, database.mappings.entity(part.target), value)

@@ -58,12 +58,14 @@ def elements(session: Session, attribute: Association, value: Value) -> Entries:
     m, entries = session.m, list[tuple[Expr, Value]]()
     for when, one in m.options(value):
         if one is not NULL and not is_collection(attribute):
-            entries.append((when, _shaped(session, attribute, one)))
+            entries.append((when, one))
         elif one is not NULL:
             with m.under(m.terms.and_(m.guard, when)):
                 held = _so_far(one) if isinstance(one, LazyCollection) else java.entries_of(m, one)
-            entries += ((m.terms.and_(when, present), _shaped(session, attribute, each)) for present, each in held)
-    return [each for each in entries if m.terms.possible(m.guard, each[0])]
+            entries += ((m.terms.and_(when, present), each) for present, each in held)
+    possible = [(when, each) for when, each in entries if m.terms.possible(m.guard, when)]
+    shaped = [(when, as_element(session, attribute, each, when)) for when, each in possible]
+    return [(when, each) for when, each in shaped if each is not NULL]
 
 
 def _so_far(collection: LazyCollection) -> Entries:
@@ -71,9 +73,20 @@ def _so_far(collection: LazyCollection) -> Entries:
     return collection.so_far.content
 
 
-def _shaped(session: Session, attribute: Association, value: Value) -> Value:
-    unknown = attribute.target and any(isinstance(one, Unknown) for _, one in session.m.options(value))
-    return as_instance(session.m, value, attribute.target) if attribute.target and unknown else value
+def as_element(session: Session, attribute: Association, value: Value, present: Expr = TRUE) -> Value:
+    """An unknown takes the target's shape. A document that nests a class within itself would never end a cascade."""
+    m, target = session.m, attribute.target
+    if not target or not any(isinstance(one, Unknown) for _, one in m.options(value)):
+        return value
+    if not attribute.cascades or not any(target in each.cls.lineage for each in session.visiting):
+        return as_instance(m, value, target)
+    m.assume(
+        m.terms.not_(present) if is_collection(attribute) else m.terms.or_(m.terms.not_(present), m.is_null(value)),
+        loop=True,
+    )
+    message = f"an object from outside is taken to hold no further {target.name} in {attribute.label}"
+    m.note("list-bound", message, "deeper nesting is not searched")
+    return NULL
 
 
 # Differences.

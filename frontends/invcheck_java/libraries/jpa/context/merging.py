@@ -237,5 +237,4 @@ def _counterpart(run: _Merge, attribute: Association, value: Value, held_by: Hel
         stays = m.terms.or_(is_managed(session, one), unsaved)
         return m.when(stays, lambda: one, partial(finding.reference, session, target, key, False))
 
-    assert attribute.target
-    return m.each(columns.as_instance(m, value, attribute.target), counterpart)
+    return m.each(links.as_element(session, attribute, value), counterpart)

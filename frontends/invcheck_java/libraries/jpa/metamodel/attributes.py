@@ -74,7 +74,10 @@ class Attributes:
             holder = cls if strategy == "TABLE_PER_CLASS" else next(filter(is_entity, ancestry[index:]))
             shared = strategy == "SINGLE_TABLE" and holder is not hierarchy.root_of(cls)
             site = Site(cls, self.table(holder), holder, overrides, shared)
-            yield from ((each, site) for each in hierarchy.persistent_fields(owner))
+            later = [each for below in ancestry[index + 1 :] for each in hierarchy.persistent_fields(below)]
+            yield from (
+                (each, site) for each in hierarchy.persistent_fields(owner) if not hierarchy.is_hidden(each, later)
+            )
 
     # Keys.
 

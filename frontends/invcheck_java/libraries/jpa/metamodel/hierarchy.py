@@ -1,6 +1,6 @@
 """Which classes an entity is made of, and which of their fields are stored."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from invcheck_java.index.classes import Field, JavaClass
 from invcheck_java.libraries.jpa.metamodel.marks import class_marks, field_marks, getter_of, has_property_access
@@ -53,6 +53,12 @@ def persistent_fields(cls: JavaClass) -> list[Field]:
     if has_property_access(cls):
         fields = [*filter(_is_property, fields), *_computed_properties(cls)]
     return [each for each in fields if not field_marks(each)("Transient")]
+
+
+def is_hidden(member: Field, later: Iterable[Field]) -> bool:
+    """Whether one of the fields of its subclasses has its name, and is mapped in its place."""
+    namesakes = (each for each in later if each.declaration.name == member.declaration.name)
+    return any(is_id(each) or not is_id(member) for each in namesakes)
 
 
 def accessors_of(member: Field) -> tuple[str, str] | None:

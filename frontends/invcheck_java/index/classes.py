@@ -311,11 +311,12 @@ class Classes:
             raise error
 
     def all_in(self, path: str) -> Iterator[JavaClass]:
-        """A file's top-level and member classes, or `UnreadableError`."""
+        """A file's top-level and member classes, or `UnreadableError`. Generated builders may be missing."""
         pending = list(self.declared_in(path))
         while pending:
             yield (cls := pending.pop(0))
-            pending[:0] = cls.member_classes.values()
+            if any(isinstance(each, tree.ClassDeclaration) for each in cls.written.members):
+                pending[:0] = cls.member_classes.values()
 
     def matching(self, patterns: Iterable[str]) -> set[str]:
         return {path for pattern in patterns for path in self._matching(pattern)}

@@ -13,6 +13,11 @@ from harness.outcomes import Request, Subject
 from harness.real.applications import Application, Host
 from harness.real.stacks import BOOT, MYBATIS
 from harness.sweep import Agreement, compare, recorded_runs
+from invcheck_ir.expr import Select
+from invcheck_ir.program import executions
+from invcheck_ir.schema import Dialect
+from invcheck_java import Codebase, Settings
+from invcheck_sql import Reader, read_schema
 
 APPS = Path(__file__).parent / "apps"
 MAIN = "package demo; import org.springframework.boot.autoconfigure.*; @SpringBootApplication class Main {}"
@@ -82,3 +87,18 @@ def test_jooq_needs_no_source_for_its_generated_classes(host):
 def test_triggers_computed_columns_and_collations(host, database):
     subject = subject_of("triggers", database)
     assert differences(subject, recorded_runs(host, subject)) == []
+
+
+@pytest.mark.parametrize(("library", "left_out"), [*((each, "pom.xml") for each in LIBRARIES), ("jooq", "/tables/")])
+def test_the_summary_of_an_endpoint_has_every_table_that_it_writes(library, left_out):
+    files = {path: text for path, text in subject_of(library).application.files.items() if left_out not in path}
+    catalog = read_schema({"schema.sql": files.pop("schema.sql")}, Dialect.POSTGRES)
+    code, reader = Codebase(files, Settings(dialect=Dialect.POSTGRES)), Reader(catalog, Dialect.POSTGRES)
+    for name, entry in code.discover().items():
+        lowered, most = (
+            code.lower(entry, catalog.tables, reader, lambda _: 2),
+            code.effects(entry, catalog.tables).writes,
+        )
+        statements = (each.sql.statement for each in executions(lowered.body))
+        written = {each.table for each in statements if not isinstance(each, Select)}
+        assert (name, lowered.gaps, bool(written), most is None or written <= most) == (name, (), True, True)

@@ -7,7 +7,7 @@ from functools import partial
 from invcheck_ir.expr import FALSE, TRUE, Op
 from invcheck_ir.program import Origin
 from invcheck_ir.values import Type
-from invcheck_java.accounting.effects import Effects, Site
+from invcheck_java.accounting.effects import UNREAD, Effects, Site
 from invcheck_java.index.classes import JavaClass
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.program.terms import ZERO
@@ -229,6 +229,8 @@ def effects(site: Site) -> Effects | None:
     receiver = site.receiver
     if isinstance(receiver, str):
         simple = paging.simple_name(receiver)
+        if "UpdateChain" in simple or (simple == "ChainWrappers" and "pdate" in site.name):
+            return UNREAD  # It was begun from a mapper that is not in sight here.
         is_page = simple in paging.PAGE_TYPES and "mybatisplus" in site.caller.index.files[site.caller.file.path]
         if simple in _BUILDERS or simple in wrappers.CHAINED.split() or is_page:
             return Effects(mutates=not site.name.startswith(_ONLY_READS))

@@ -220,7 +220,9 @@ def listen(listener: Listener, m: Machine, _: Sequence[Value]) -> Value:
     def make_arguments() -> list[Value]:
         parameters = method.declaration.parameters
         places = [Symbols(m, method.owner, (each.name,), request_of(m)) for each in parameters]
-        return [envelopes.input_argument(m, *each) for each in zip(parameters, places, strict=True)]
+        return [
+            envelopes.input_argument(m, *each, listener.takes_batches) for each in zip(parameters, places, strict=True)
+        ]
 
     arguments = make_arguments()
     unused = [arguments]

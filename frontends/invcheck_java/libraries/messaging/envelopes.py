@@ -197,7 +197,7 @@ def argument(m: Machine, parameter: tree.Variable, owner: JavaClass, message: En
     return _payload(m, parameter.type, owner, Source(payload, lambda _: message.headers.content, single))
 
 
-def input_argument(m: Machine, parameter: tree.Variable, symbols: Symbols) -> Value:
+def input_argument(m: Machine, parameter: tree.Variable, symbols: Symbols, batch: bool) -> Value:
     """For a message from outside, whose payload, key and headers are the inputs of a request."""
     owner, symbols = symbols.context, replace(symbols, nulls=True)
     assert owner
@@ -218,7 +218,7 @@ def input_argument(m: Machine, parameter: tree.Variable, symbols: Symbols) -> Va
             return _any_text(m, place)
         return place.value(declared) if required else place.optional(declared)
 
-    return _payload(m, parameter.type, owner, Source(payload, headers, single=False))
+    return _payload(m, parameter.type, owner, Source(payload, headers, single=batch))
 
 
 def _any_text(m: Machine, symbols: Symbols) -> Value:

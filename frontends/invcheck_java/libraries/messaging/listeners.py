@@ -49,6 +49,16 @@ class Listener:
     def by_pattern(self) -> bool:
         return self.mark is not None and "topicPattern" in self.mark.arguments
 
+    @property
+    def takes_batches(self) -> bool:
+        """Whether a list parameter holds several messages, and not the elements of one."""
+        parameters = self.method.declaration.parameters
+        listed_headers = any(each.modifiers.annotation("Header") and each.type.simple == "List" for each in parameters)
+        marked = self.mark and annotations.text(self.mark, self.method.owner, "batch") == "true"
+        return (
+            bool(listed_headers or marked) or self.application.properties.get("spring.kafka.listener.type") == "batch"
+        )
+
     def takes(self, destination: str) -> bool:
         if self.by_pattern:
             return any(_matches(each, destination) for each in self.destinations)

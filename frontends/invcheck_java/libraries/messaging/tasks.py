@@ -299,7 +299,7 @@ def _poll(call: Call, future: Future) -> Value:
     return boolean(call.terms.and_(future.finished, failed))
 
 
-_STAGES = "thenApply thenAccept thenRun thenCompose thenCombine handle whenComplete exceptionally"
+_STAGES = "thenApply thenAccept thenRun thenCompose thenCombine handle whenComplete exceptionally exceptionallyCompose"
 
 
 @MODELS.method("CompletableFuture", " ".join(f"{name} {name}Async" for name in _STAGES.split()) + " addCallback")
@@ -321,8 +321,8 @@ def _stage(call: Call, future: Future) -> Value:
     failed = m.terms.not_(m.is_null(error))
     if name == "handle":
         return java.apply(m, call[0], m.select(failed, NULL, value), error)
-    if name == "exceptionally":
-        return m.when(failed, lambda: java.apply(m, call[0], error), lambda: value)
+    if name.startswith("exceptionally"):
+        return m.when(failed, lambda: result(m, java.apply(m, call[0], error)), lambda: value)
     if name == "addCallback":
         return m.when(
             failed, partial(_notify, m, call[-1], "onFailure", error), partial(_notify, m, call[0], "onSuccess", value)

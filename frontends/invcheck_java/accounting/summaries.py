@@ -96,7 +96,7 @@ class Summaries:
                 annotations.on_method(method, "Transactional"),
                 annotations.on_class(method.owner, "Transactional"),
             )
-            isolated = any(each and "isolation" in each[0].arguments for each in places)
+            isolated = any(each and annotations.text(*each, "isolation") == "SERIALIZABLE" for each in places)
             locking = "synchronized" in method.declaration.modifiers or is_marked(method, *LOCKING_MARKS)
         except UnreadableError:
             return UNREAD

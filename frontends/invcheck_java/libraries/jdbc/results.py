@@ -205,7 +205,7 @@ def _get(call: Call, rows: ResultSet) -> Value:
         kind = str(wanted.named)
     columns = m.cases(call.scalar(0).term)
     if columns is None:
-        m.unreadable("the column to read is not known until run time", "name it with a constant")
+        m.unreadable("the column to read is not known until run time", "docs/sql.md lists what is modelled")
     position = _position(call, rows)
     m.fail("SQLException", m.terms.not_(rows.on_row(m, position)))
     return m.branch((when, partial(_read, m, rows, position, column, kind)) for when, column in columns)

@@ -109,7 +109,11 @@ def _parameterize(m: Machine, condition: Expr, pieces: Sequence[str | Expr]) -> 
         if word.key and value.type is Type.TEXT and not _expects_value(words[:at]):
             unread = Diagnostic("dynamic-sql", "part of this SQL is not known until run time", m.span, _HINT)
         elif value.type is Type.TEXT:
-            m.note("spliced-sql", "text that is spliced into SQL is taken as one value", "bind it with `?`")
+            m.note(
+                "spliced-sql",
+                "text that is spliced into SQL is taken as one value",
+                "text that could change the statement is not searched",
+            )
         text, end = text + template[end : word.start], word.end
         spliced[m.environment.reader.count_parameters(text)] = value
         text += "?"

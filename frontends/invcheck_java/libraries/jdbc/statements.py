@@ -108,7 +108,7 @@ def _bind(call: Call, statement: Statement) -> None:
         value = java.coerce(m, value, TypeName(kind), m.context)
     indices = m.cases(call.number(0))
     if indices is None:
-        m.unreadable("the parameter's position is not known until run time", "use a constant or a counter")
+        m.unreadable("the parameter's position is not known until run time", "docs/sql.md lists what is modelled")
     for when, index in indices:
         m.when(when, partial(m.write, statement.parameters.setdefault(index, Cell(UNSET)), value))
 

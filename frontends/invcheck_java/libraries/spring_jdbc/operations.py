@@ -67,7 +67,7 @@ def row_callback(m: Machine, callback: Value) -> str:
         case tree.MethodReference(_, name) if target := _taking_rows(m, name):
             count, gives = len(target.parameters), target.result.name != "void"
         case _:
-            m.unreadable("it is not known what this callback does with the rows", "declare it as a RowMapper")
+            m.unreadable("it is not known what this callback does with the rows", "docs/sql.md lists what is modelled")
     return "mapRow" if count == 2 else "extractData" if gives else "processRow"
 
 
@@ -94,5 +94,5 @@ def update(m: Machine, prepare: Prepare, holder: Value = NULL, columns: Sequence
         return count
 
     if isinstance(holder, Instance):
-        m.unreadable("this KeyHolder is not modelled", "use a GeneratedKeyHolder")
+        m.unreadable("this KeyHolder is not modelled", "docs/sql.md lists what is modelled")
     return translating(m, lambda: prepare(None if holder is NULL else columns, run))

@@ -69,7 +69,7 @@ def lookup(m: Machine, source: Single, name: str) -> tuple[Expr, Value]:
     for step in name.split("."):
         classes = [one.cls for _, one in m.options(java.require(m, value)) if isinstance(one, Instance)]
         if not classes:
-            m.unreadable(f"the value of :{name} cannot be found in this object", "use a MapSqlParameterSource")
+            m.unreadable(f"the value of :{name} cannot be found in this object", "docs/sql.md lists what is modelled")
         getter = (properties.fields(classes[0]) | properties.readable(classes[0])).get(step)
         if getter is None:
             return FALSE, NULL

@@ -64,7 +64,7 @@ def column(m: Machine, rows: ResultSet, index: int, kind: Kind) -> Value:
     if kind == "[]":
         return java.invoke(m, rows, "getBytes", position)
     if not scalar_type(kind):
-        m.unreadable(f"reading a column as {name_of(kind)} is not modelled", "read it as a number, text or date")
+        m.unreadable(f"reading a column as {name_of(kind)} is not modelled", "docs/sql.md lists what is modelled")
     if isinstance(kind, str):
         return java.invoke(m, rows, "getObject", position, java.class_object(m, kind))
     name = java.invoke(m, rows, "getString", position)

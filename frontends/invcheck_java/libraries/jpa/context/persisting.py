@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 
 from invcheck_ir.build import const
-from invcheck_ir.expr import Expr, Op
+from invcheck_ir.expr import TRUE, Expr, Op
 from invcheck_ir.program import Origin
 from invcheck_ir.values import Type
 from invcheck_java.interpreter import java
@@ -75,7 +75,7 @@ def cascade(session: Session, record: Record, attribute: ToOne | Linked) -> None
     m, owner = session.m, held_by(record.key, attribute)
     for present, element in links.elements(session, attribute, objects.value_of(session, record, attribute)):
         for when, one in m.options(element):
-            if not (isinstance(one, Handle) and one.session is session and not session.detachments.content):
+            if not (isinstance(one, Handle) and one.session is session and is_attached(session, one.record) == TRUE):
                 paths.when(m, m.terms.and_(present, when), partial(persist, session, one, owner))
             elif session.flags.facts(one.entity, "removed"):  # All that persisting can do to it is take that back.
                 with m.under(paths.opaque(m, m.guard, paths.opaque(m, present, when))):

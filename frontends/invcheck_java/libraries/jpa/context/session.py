@@ -187,6 +187,8 @@ def _is_detached(session: Session, record: Record, until: int | None = None) -> 
     for each in session.detachments.content:
         if each.time < record.time or (until is not None and each.time > until):
             continue
+        if not session.terms.possible(session.m.guard, each.guard):
+            continue
         other = each.record or record
         if other is record:
             conditions.append(each.guard)

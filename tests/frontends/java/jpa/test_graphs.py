@@ -1,0 +1,99 @@
+"""Object graphs: what is read and when, what a cascade costs, and what a cut between services does to them."""
+
+import pytest
+
+from invcheck.project import load
+from invcheck_ir.program import Cut, executions
+from support.jpa import controller, requests_to_break, statements, write
+
+EM = "@Autowired EntityManager em;"
+CLUB = """
+@Entity class Member { @Id Long id; String name; Long getId() { return id; } String getName() { return name; } }
+@Entity class Club { @Id Long id; String title; @ManyToOne Member chair;
+    @ManyToMany(fetch = FetchType.EAGER) Set<Member> members; }
+"""
+SPLIT = {"clubs": {"tables": ["club", "club_members"]}, "people": {"tables": ["member"]}}
+FIND = "Club c = em.find(Club.class, a);"
+
+
+def split(folder, body):
+    (found,) = load(write(folder, CLUB + controller(EM, body), services=SPLIT)).functionalities
+    assert found.gaps == ()
+    return found
+
+
+@pytest.mark.parametrize(
+    ("body", "calls"),
+    [
+        ('c.title = "x";', 0),
+        ("if (c.chair.getId() == b) c.title = null;", 0),
+        ("c.members.add(em.getReference(Member.class, b));", 0),
+        ("c.title = c.chair.getName();", 2),
+    ],
+)
+def test_only_using_more_than_the_id_calls_another_service(tmp_path, body, calls):
+    assert sum(isinstance(each, Cut) for each in split(tmp_path, FIND + body).body) == calls
+
+
+def test_a_join_across_services_is_one_read_on_each_side(tmp_path):
+    query = 'em.createQuery("from Club c where c.chair.name = \'x\'", Club.class).getSingleResult().title = "y";'
+    found = split(tmp_path, query)
+    texts = [each.sql.text for each in executions(found.body)]
+    assert texts[0] == "select id, name from member"
+    assert [text.split()[0] for text in texts] == ["select", "with", "update"]
+    assert [each.code for each in found.warnings] == ["cross-service-query"]
+
+
+def test_an_eager_association_that_nothing_uses_is_not_read(tmp_path):
+    texts = statements(tmp_path, CLUB + controller(EM, FIND + 'c.title = "x";'))
+    assert len(texts) == 2
+    assert "join" not in texts[0]
+
+
+@pytest.mark.parametrize(("fetch", "expected"), [("EAGER", 2), ("LAZY", 0)])
+def test_but_a_later_locking_read_gets_its_old_state(tmp_path, fetch, expected):
+    java = f"""@Entity class Till {{ @Id Long id; int n; void add() {{ n++; }} }}
+        @Entity class Shop {{ @Id Long id; @ManyToOne(fetch = FetchType.{fetch}) Till till; }}"""
+    body = """em.find(Shop.class, a); Till t = em.find(Till.class, b, LockModeType.PESSIMISTIC_WRITE);
+        t.add(); if (a > 0) t.add();"""
+    assert requests_to_break(tmp_path, java + controller(EM, body), "till.n >= PREVIOUS(till.n)") == expected
+
+
+def test_a_cascade_has_two_statements_for_each_level(tmp_path):
+    java = "".join(
+        f"""@Entity class L{at} {{ @Id Long id; {f"@ManyToOne(fetch = FetchType.LAZY) L{at - 1} up;" * bool(at)}
+        {f'@OneToMany(mappedBy = "up", cascade = CascadeType.REMOVE) List<L{at + 1}> down;' * (at < 6)} }}"""
+        for at in range(7)
+    )
+    texts = statements(tmp_path, java + controller(EM, "em.remove(em.find(L0.class, a));"))
+    assert [text.split()[0] for text in texts] == ["select"] * 7 + ["delete"] * 7
+
+
+def test_a_subclass_may_name_its_own_key(tmp_path):
+    java = """@Entity @Inheritance(strategy = InheritanceType.JOINED) class Person { @Id @GeneratedValue Long id; }
+        @Entity @PrimaryKeyJoinColumn(name = "person_id") class Clerk extends Person { int desk; }"""
+    select, update = statements(tmp_path, java + controller(EM, "em.find(Clerk.class, a).desk++;"))
+    assert "c_1.person_id = c.id" in select
+    assert update == "update clerk set desk = ? where person_id = ?"
+
+
+def test_an_optional_list_has_every_row(tmp_path):
+    java = """@Entity class Hat { @Id Long id; int n; }
+        interface Hats extends CrudRepository<Hat, Long> { Optional<List<Hat>> findByN(int n); }"""
+    java += controller("@Autowired Hats hats;", "for (Hat h : hats.findByN(0).get()) h.n++;")
+    assert [text.split()[0] for text in statements(tmp_path, java)] == ["select", "update", "update"]
+
+
+@pytest.mark.parametrize(("change", "expected"), [("h.n = h.size;", 1), ("if (h.size > 0) h.n = h.size;", 0)])
+def test_an_attribute_that_is_not_modelled_is_one_unknown_value(tmp_path, change, expected):
+    java = '@Entity class Hat { @Id Long id; int n; @Formula("n * 2") int size; }'
+    java += controller(EM, "Hat h = em.find(Hat.class, a);" + change)
+    assert requests_to_break(tmp_path, java, "hat.n >= 0") == expected
+
+
+def test_a_document_that_nests_its_own_class_ends_a_cascade(tmp_path):
+    java = """@Entity class Role { @Id @GeneratedValue Long id;
+            @ManyToMany(mappedBy = "roles", cascade = CascadeType.ALL) Set<Login> logins; }
+        @Entity class Login { @Id @GeneratedValue Long id; @ManyToMany(cascade = CascadeType.ALL) Set<Role> roles; }"""
+    texts = statements(tmp_path, java + controller(EM, "em.merge(role);", "@RequestBody Role role"))
+    assert sum(text.startswith("insert into login ") for text in texts) == 2

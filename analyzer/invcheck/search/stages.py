@@ -108,10 +108,13 @@ class Search:
         if project.inputs.inferred:  # Any writer may suggest a rule, or rule a fact out.
             relevant.update(name for name in unread if effects[name].writes != frozenset())
         wanted = [name for name in unread if name in relevant or effects[name].locks]
-        # Those that write few tables are quick. Most listeners turn out to be part of the request that sends to them.
-        wanted.sort(
-            key=lambda name: (project.entries[name].redeliverable, effects[name].unread, len(effects[name].tables))
-        )
+
+        def turn_to_read(name: str) -> tuple[bool, bool, bool, int]:
+            """Writers come first, and those of few tables are quick. Most listeners prove to be part of a sender."""
+            may = effects[name]
+            return may.writes == frozenset(), project.entries[name].redeliverable, may.unread, len(may.tables)
+
+        wanted.sort(key=turn_to_read)
         return wanted + self._timed_out()
 
     def _reads_all(self) -> bool:

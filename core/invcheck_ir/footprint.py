@@ -64,13 +64,23 @@ def functionality_footprint(functionality: Functionality, schema: Schema) -> Foo
     for execute in executions(functionality.body):
         result |= statement_footprint(execute.sql.statement, schema)
     for gap in functionality.gaps:
-        writes: set[Place] = set()
-        for name in schema if gap.writes is None else gap.writes & schema.keys():
-            _change(schema[name], {column for _, column in _places(schema[name])}, schema, set(), writes, set())
-        result |= Footprint(
-            frozenset(place for table in schema.values() for place in _places(table)), frozenset(writes)
-        )
+        tables = schema if gap.writes is None else gap.writes & schema.keys()
+        writes = frozenset().union(*(_any_write_to(schema[name], schema) for name in tables))
+        result |= Footprint(_everything(schema), writes | gap.columns)
     return result
+
+
+@remembered
+def _any_write_to(table: Table, schema: Schema) -> frozenset[Place]:
+    """What any statement that writes the table can change, cascades included."""
+    writes: set[Place] = set()
+    _change(table, {column for _, column in _places(table)}, schema, set(), writes, set())
+    return frozenset(writes)
+
+
+@remembered
+def _everything(schema: Schema) -> frozenset[Place]:
+    return frozenset(place for table in schema.values() for place in _places(table))
 
 
 def _places(table: Table) -> set[Place]:

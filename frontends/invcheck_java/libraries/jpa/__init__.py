@@ -11,8 +11,8 @@ from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.interpreter.state.models import Call, Extension, Models
 from invcheck_java.interpreter.state.values import Instance, Unknown, Value
 from invcheck_java.libraries.jpa import events, manager, repositories
+from invcheck_java.libraries.jpa.contents import Opaque
 from invcheck_java.libraries.jpa.context import errors
-from invcheck_java.libraries.jpa.context.contents import Opaque
 from invcheck_java.libraries.jpa.metamodel.hierarchy import is_entity
 from invcheck_java.libraries.jpa.metamodel.reading import mappings_of
 from invcheck_java.libraries.jpa.metamodel.settings import MODELLED_SETTINGS

@@ -12,13 +12,14 @@ from invcheck_ir.expr import FALSE, TRUE, Expr
 from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.interpreter.state.values import Entries, Instance, Object, Single, Slot, Value, boxed
 from invcheck_java.libraries.jdk.collections import Collection
+from invcheck_java.libraries.jpa.contents import Watch
 from invcheck_java.libraries.jpa.context import loading, paths
-from invcheck_java.libraries.jpa.context.contents import Watch
 from invcheck_java.libraries.jpa.context.session import (
     Handle,
     Member,
     Record,
     Session,
+    about,
     is_same,
     mark_changed,
     records_of,
@@ -79,11 +80,18 @@ class LazyCollection(Collection):
         self.catch_up()
         new = m.terms.not_(is_among(m, element, self.so_far.content)) if is_set else TRUE
         if not self.attribute.eager:
-            unloaded = self._load_members if is_set else partial(loading.require_open, self.session, self.record)
+            unloaded = self._load_members if is_set else self._require_open
             paths.when(m, m.terms.not_(self.loaded.content), unloaded)
         m.store(self.so_far, (*self.so_far.content, (m.terms.and_(m.guard, new), boxed(element))))
         self.note_edit()
         return new
+
+    def _require_open(self) -> None:
+        """Unless a fetch join has read its elements, it needs its context."""
+        session, m = self.session, self.session.m
+        read = about(session, self.record, session.members.facts(self.record.entity, self._topic))
+        unread = m.terms.not_(paths.any_of(m, [when for when, _ in read]))
+        paths.when(m, unread, partial(loading.require_open, session, self.record))
 
     def _is_unsaved(self, element: Value) -> bool:
         """Whether it is an object of the application's that no row stands for, and that equals only itself."""

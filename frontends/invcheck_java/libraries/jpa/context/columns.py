@@ -23,7 +23,7 @@ from invcheck_java.interpreter.state.values import (
     boxed,
     scalar_type,
 )
-from invcheck_java.libraries.jpa.context.contents import Opaque
+from invcheck_java.libraries.jpa.contents import Opaque
 from invcheck_java.libraries.jpa.context.database import Database, Values
 from invcheck_java.libraries.jpa.context.session import Handle
 from invcheck_java.libraries.jpa.metamodel.mapping import (

@@ -16,7 +16,7 @@ from invcheck_java.interpreter.state.values import (
     VirtualCell,
     scalar_type,
 )
-from invcheck_java.libraries.jpa.context import columns, errors, loading, paths, proxies
+from invcheck_java.libraries.jpa.context import columns, errors, loading, paths
 from invcheck_java.libraries.jpa.context.callbacks import call_back, has_callbacks
 from invcheck_java.libraries.jpa.context.collections import LazyCollection
 from invcheck_java.libraries.jpa.context.session import (
@@ -35,6 +35,7 @@ from invcheck_java.libraries.jpa.context.session import (
     persisted_with,
     recalled,
     remember,
+    same_key,
     set_flag,
 )
 from invcheck_java.libraries.jpa.metamodel.mapping import (
@@ -63,7 +64,7 @@ class _Managed(Handle):
 
     def seen_from(self, m: Machine, this: Instance | None) -> Value:
         generated = bool(m.stack) and tree.GENERATED in m.stack[-1].method.declaration.modifiers  # It calls getters.
-        if this is self or generated or (is_proxy := proxies.is_proxy(self.session, self.record)) == FALSE:
+        if this is self or generated or (is_proxy := _is_proxy(self.session, self.record)) == FALSE:
             return self
         return m.when(is_proxy, partial(_blank, self), lambda: self)
 
@@ -142,6 +143,28 @@ def instantiate(m: Machine, cls: JavaClass, attributes: Sequence[Attribute]) -> 
         for each in reversed(cls.lineage):
             java.initialize(m, each, instance)
     return instance
+
+
+def _is_proxy(session: Session, record: Record) -> Expr:
+    """Whether its object is a proxy, whose own fields stay empty however it is loaded.
+
+    A row gets one if a lazy reference or `getReference` names it before it is loaded. Later lookups then give that.
+    """
+    m, terms = session.m, session.terms
+    mentions = [(when, time) for when, time in latest(session, session.references, record)]
+    for fact in session.loads.everything():
+        row = fact.content.row
+        for attribute in loading.associations_of(session, fact.record.entity):
+            is_lazy = isinstance(attribute, ToOne) and attribute.by_key and not attribute.eager
+            if isinstance(attribute, ToOne) and is_lazy and record.entity.root in attribute.target.lineage:
+                key = [row.term(m, each) for each in attribute.columns]
+                mentions.append((paths.both(m, fact.guard, same_key(m, key, record.key)), fact.record.time))
+    loads = [(when, load) for when, load in loading.loads_of(session, record) if not load.row.read.for_proxy]
+    conditions = []
+    for mentioned, time in mentions:
+        loaded = paths.any_of(m, [when for when, load in loads if load.record.time <= time])
+        conditions.append(paths.both(m, mentioned, terms.not_(loaded)))
+    return paths.any_of(m, conditions)
 
 
 def _blank(handle: Handle) -> Instance:

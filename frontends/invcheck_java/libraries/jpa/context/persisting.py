@@ -75,7 +75,7 @@ def cascade(session: Session, record: Record, attribute: ToOne | Linked) -> None
     m, owner = session.m, held_by(record.key, attribute)
     for present, element in links.elements(session, attribute, objects.value_of(session, record, attribute)):
         for when, one in m.options(element):
-            if not (isinstance(one, Handle) and one.session is session and is_attached(session, one.record) == TRUE):
+            if not (isinstance(one, Handle) and is_managed(session, one) == TRUE):
                 paths.when(m, m.terms.and_(present, when), partial(persist, session, one, owner))
             elif session.flags.facts(one.entity, "removed"):  # All that persisting can do to it is take that back.
                 with m.under(paths.opaque(m, m.guard, paths.opaque(m, present, when))):

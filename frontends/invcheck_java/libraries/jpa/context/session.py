@@ -20,8 +20,8 @@ from invcheck_ir.values import Type
 from invcheck_java.index.classes import Field, JavaClass
 from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.interpreter.state.values import Cell, Instance, Object, Single, Slot, Value
+from invcheck_java.libraries.jpa.contents import Watch
 from invcheck_java.libraries.jpa.context import paths
-from invcheck_java.libraries.jpa.context.contents import Watch
 from invcheck_java.libraries.jpa.context.database import Database, Values
 from invcheck_java.libraries.jpa.context.reads import Row
 from invcheck_java.libraries.jpa.metamodel.mapping import Entity, Linked, Place, ToOne

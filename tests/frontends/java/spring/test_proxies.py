@@ -243,6 +243,14 @@ def test_a_filter_surrounds_the_handler():
     assert committed(bean('@GetMapping public void f() { notes.add("work"); }', more)) == ["work", "log"]
 
 
+def test_a_filter_with_several_ways_out_lowers_the_handler_once():
+    early = 'if (q.getHeader("Key") == null) { chain.doFilter(q, r); return; }'
+    f = behind("extends OncePerRequestFilter", FILTER + f'{{ {early} notes.add("log"); chain.doFilter(q, r); }}')
+    (applies,) = (each.target.name for each in f.body if isinstance(each, Choose))
+    assert len(list(executions(f.body))) == 2
+    assert [committed(f, {applies: True, "httpRequest.Key": key}) for key in (None, "k")] == [["work"], ["log", "work"]]
+
+
 def test_a_filter_that_does_not_act_is_an_assumption():
     idle = behind("extends OncePerRequestFilter", FILTER + "{ chain.doFilter(q, r); }")
     assert (gaps(idle), codes(idle.assumptions)) == (set(), {"advice"})

@@ -88,17 +88,40 @@ def _call(m: Machine, cls: JavaClass, hook: Method, chain: Value = NULL) -> Valu
 
 
 def _filter(m: Machine, cls: JavaClass, hooks: Sequence[Method], applies: Expr, rest: _Rest) -> Value:
+    """A filter that does nothing after passing the request on runs first, so that the rest is lowered only once."""
+    first = _ends_by_passing_on(hooks[0].declaration)
+    inside: _Rest = (lambda: NULL) if first else rest
+
     def run() -> Value:
-        chain, gaps = _Chain(rest), len(m.gaps)
+        chain, gaps = _Chain(inside), len(m.gaps)
         _call(m, cls, hooks[0], chain)
         if not chain.entered and len(m.gaps) > gaps:  # Code that was not read is taken to pass the request on.
-            return rest()
+            return inside()
         m.fail("AccessDeniedException", m.terms.not_(java.as_condition(m, m.read(chain.passed))))
         return m.read(chain.result)
 
     for exemption in cls.methods_named("shouldNotFilter")[:1]:
         applies = m.terms.and_(applies, m.terms.not_(java.as_condition(m, _call(m, cls, exemption))))
-    return m.when(applies, run, rest)
+    result = m.when(applies, run, inside)
+    return rest() if first else result
+
+
+def _ends_by_passing_on(hook: tree.Method) -> bool:
+    """Whether every use of the chain is a call of `doFilter` that is the last thing on its path."""
+    chains = {each.name for each in hook.parameters if each.type.simple == "FilterChain"}
+
+    def last_calls(statement: tree.Statement | None, is_last: bool) -> int:
+        match statement:
+            case tree.Evaluate(tree.Invoke(tree.Name(name), "doFilter")):
+                return int(is_last and name in chains)
+            case tree.If(_, then, otherwise):
+                return last_calls(then, is_last) + last_calls(otherwise, is_last)
+            case tree.Block(statements) if statements:
+                returns = [isinstance(each, tree.Jump) and each.kind == "return" for each in statements[1:]]
+                return sum(map(last_calls, statements, [*returns, is_last]))
+        return 0
+
+    return last_calls(hook.body, True) == sum(each.name in chains for each in tree.find(hook.body, tree.Name))
 
 
 def _intercept(m: Machine, cls: JavaClass, hooks: Sequence[Method], applies: Expr, rest: _Rest) -> Value:

@@ -6,7 +6,7 @@ from functools import partial
 
 from invcheck_ir.program import Execute
 from invcheck_java.accounting.effects import Effects, Site
-from invcheck_java.index.classes import JavaClass
+from invcheck_java.index.classes import JavaClass, Method
 from invcheck_java.interpreter import overloads
 from invcheck_java.interpreter.state.machine import Machine
 from invcheck_java.interpreter.state.models import Call, Extension, Models, UnmodelledError
@@ -52,6 +52,9 @@ class _MyBatis(Extension):
                 return services.on_model(call, cls)
             return _on_mapper(call, cls) if cls.kind == "interface" else None
         return None
+
+    def around(self, call: Call, method: Method, caller: Instance | None, proceed: Callable[[], Value]) -> Value:
+        return session.around(call, method, proceed)
 
     def statement(self, m: Machine, execute: Execute, proceed: Callable[[Execute], Execute]) -> Execute:
         return proceed(session.as_it_runs(m, execute))

@@ -7,20 +7,24 @@ from functools import lru_cache, partial
 from invcheck_ir.expr import FALSE, TRUE, Expr, Select
 from invcheck_ir.program import AsOf, Execute
 from invcheck_ir.source import Diagnostic, UnreadableError
-from invcheck_java.index.classes import JavaClass
+from invcheck_java.index.classes import JavaClass, Method
 from invcheck_java.interpreter import java
 from invcheck_java.interpreter.state.machine import Machine
+from invcheck_java.interpreter.state.models import Call
 from invcheck_java.interpreter.state.values import NULL, Cell, Scalar, Single, Slot, Value, boolean
 from invcheck_java.libraries.jdbc.results import ResultSet
 from invcheck_java.libraries.jdbc.statements import Statement
 from invcheck_java.libraries.mybatis import paging
 from invcheck_java.libraries.mybatis.definitions import Definitions
-from invcheck_java.libraries.spring.tx import transactions
+from invcheck_java.libraries.spring.context.beans import Proxy
+from invcheck_java.libraries.spring.tx import demarcation, transactions
 from invcheck_java.libraries.spring.tx.errors import translating
+from invcheck_java.libraries.spring.tx.transactions import Propagation
 from invcheck_java.libraries.spring_jdbc import rows
 from invcheck_java.libraries.spring_jdbc.running import each_statement
 from invcheck_java.libraries.spring_jdbc.scripts import Script
 
+_WITHOUT_TRANSACTION = (Propagation.SUPPORTS, Propagation.NOT_SUPPORTED, Propagation.NEVER)
 _PLUGIN_TYPES = ("Intercepts", "InnerInterceptor", "JsqlParserSupport")
 _REWRITING_PLUGINS = ("TenantLineInnerInterceptor", "DynamicTableNameInnerInterceptor", "DataPermissionInterceptor")
 _CHANGES = (
@@ -102,8 +106,10 @@ class Session:
 
     @property
     def _answers(self) -> Slot[tuple[_Answer, ...]]:
-        transaction = transactions.active(self.m) if self.definitions.caches_in_session else None
-        return self.m.local(("mybatis session", transaction), lambda: Slot(())) if transaction else Slot(())
+        m = self.m
+        scope = transactions.active(m) or next(reversed(_empty_scopes(m)), None)
+        lasts = scope is not None and self.definitions.caches_in_session
+        return m.local(("mybatis session", scope), lambda: Slot(())) if lasts else Slot(())
 
     def _remembered(self, key: Hashable, run: Callable[[Value], Value], statement: Statement) -> Value:
         """A repeated query gives the very objects that it gave before, and does not reach the database."""
@@ -151,6 +157,24 @@ class Session:
                 _asking_cache(m).pop()
 
         return m.when(java.as_condition(m, m.read(self._flushed)), run, perhaps_stale)
+
+
+def around(call: Call, method: Method, proceed: Callable[[], Value]) -> Value:
+    """A `@Transactional` method that runs with no transaction still keeps one session until it returns."""
+    m, receiver = call.m, call.receiver
+    definition = demarcation.declared(m, method, receiver.cls) if isinstance(receiver, Proxy) else None
+    if definition is None or definition.propagation not in _WITHOUT_TRANSACTION:
+        return proceed()
+    scopes = _empty_scopes(m)
+    scopes.append(scopes[-1] if scopes and not transactions.current(m) else object())
+    try:
+        return proceed()
+    finally:
+        scopes.pop()
+
+
+def _empty_scopes(m: Machine) -> list[object]:
+    return m.local("scopes with no transaction", list)
 
 
 def as_it_runs(m: Machine, execute: Execute) -> Execute:

@@ -25,7 +25,7 @@ def observe(scratch, sessions, scripts, bodies, rows, order):
     if (
         scripts.system.dialect is Dialect.MYSQL
     ):  # Rows that were only deleted would linger in the indexes, and be locked.
-        truncations = [f"TRUNCATE {scratch.server.table(table)}" for table in scripts.schema]
+        truncations = [f"TRUNCATE {scratch.server.sql.table(table)}" for table in scripts.schema]
         for command in ["SET foreign_key_checks = 0", *truncations, "SET foreign_key_checks = 1"]:
             run(scratch.connection, command)
     scratch.load(scripts.records(rows))

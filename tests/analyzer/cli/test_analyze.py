@@ -153,8 +153,11 @@ def test_the_story_names_what_went_wrong(invcheck, case, name, phrases):
 
 
 def test_the_offered_exclusion_can_be_pasted_into_the_manifest(invcheck, case):
-    app = case("iso-orphan-page-halffix")
+    app = case("voucher-limit-race")
     lines = invcheck("analyze", app, "--steps").out.splitlines()
     pasted = next(lines[index + 1] for index, line in enumerate(lines) if 'add this to "assume"' in line)
+    before = invcheck("analyze", app, "--format", "json").data["invariants"][0]["violations"][0]["initial"]
     edit_manifest(app, assume=[json.loads(pasted)])
-    assert invcheck("analyze", app).status == 0
+    after = invcheck("analyze", app, "--format", "json").data
+    assert after["assume"] == [json.loads(pasted)]
+    assert before not in [each["initial"] for each in after["invariants"][0]["violations"]]

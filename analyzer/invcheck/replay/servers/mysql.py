@@ -10,6 +10,7 @@ from pymysql.constants import CLIENT
 
 from invcheck.replay.servers.address import server_error
 from invcheck.replay.servers.server import Connection, Server, run
+from invcheck.replay.servers.spelling import Spelling
 from invcheck_ir.build import if_
 from invcheck_ir.expr import ColumnRef, Expr, LockMode, Op, Ordering, Select
 from invcheck_ir.program import Isolation
@@ -32,8 +33,8 @@ _CLIENT_ERRORS = range(2000, 3000)
 _BALLAST = "`invcheck ballast`"
 
 
-class MySql(Server):
-    errors = pymysql.Error
+class MySqlSpelling(Spelling):
+    mariadb = False  # Known from the first connection on.
     functions: ClassVar[Mapping[Op, str]] = {
         Op.SAME: "({0} <=> {1})",
         Op.DIVIDE: "CASE WHEN {1} = 0 THEN 0 * {0} ELSE CAST({0} AS DECIMAL(65, 30)) / {1} END",
@@ -54,83 +55,6 @@ class MySql(Server):
         (Type.BOOL, Type.TEXT): "CASE {0} WHEN TRUE THEN 'true' WHEN FALSE THEN 'false' END",
         (Type.TEXT, Type.INT): "CASE WHEN {0} REGEXP '^ *[+-]?[0-9]+ *$' THEN CAST({0} AS SIGNED) END",
     }
-    _mariadb = False  # Known from the first connection on.
-
-    def connect(self) -> Connection:
-        url = self.address.url
-        if url.query:
-            raise server_error("bad-url", "a MySQL URL takes no options", "remove the ? and what follows it")
-        connection = pymysql.connect(
-            host=url.hostname,
-            port=url.port or 3306,
-            user=unquote(url.username or "") or None,
-            password=unquote(url.password or "").encode(),
-            autocommit=True,
-            client_flag=CLIENT.FOUND_ROWS,  # As with JDBC, an UPDATE counts the rows that it matches.
-        )
-        self._mariadb = "MariaDB" in run(connection, "SELECT VERSION()")[0][0]
-        if self._mariadb:
-            self.poll_interval = 0.11  # Its table of transactions is refreshed only after 0.1 s without a reader.
-        return connection
-
-    def product(self, connection: Connection) -> str:
-        version = run(connection, "SELECT VERSION()")[0][0].partition("-")[0]
-        return f"{'MariaDB' if self._mariadb else 'MySQL'} {version}"
-
-    def create(self, connection: Connection) -> None:
-        run(connection, f"CREATE DATABASE {self.scratch} CHARACTER SET utf8mb4 COLLATE {self._collation}")
-
-    def drop(self, connection: Connection) -> None:
-        run(connection, f"DROP DATABASE {self.scratch}")
-
-    def enter(self, connection: Connection) -> int:
-        run(connection, f"USE {self.scratch}")
-        run(
-            connection,
-            f"SET NAMES utf8mb4 COLLATE {self._collation}, default_storage_engine = InnoDB, "
-            "sql_mode = 'STRICT_ALL_TABLES,ERROR_FOR_DIVISION_BY_ZERO'",
-        )
-        return int(run(connection, "SELECT CONNECTION_ID()")[0][0])
-
-    def load(self, connection: Connection, inserts: Sequence[str]) -> None:
-        run(connection, f"CREATE TABLE IF NOT EXISTS {_BALLAST} (id SERIAL PRIMARY KEY)")
-        run(connection, "SET foreign_key_checks = 0")
-        for statement in (*(f"DELETE FROM {self.table(table)}" for table in self.schema), *inserts):
-            run(connection, statement)
-
-    def begin(self, connection: Connection, isolation: Isolation) -> None:
-        run(connection, f"SET TRANSACTION ISOLATION LEVEL {isolation.value}")
-        run(connection, "BEGIN")
-
-    def accepts(self, connection: Connection, sql: str) -> bool:
-        try:
-            run(connection, f"PREPARE trial FROM {self.string(sql)}")
-        except pymysql.DatabaseError as error:
-            if error.args[0] in _CLIENT_ERRORS:
-                raise
-            return False
-        return True
-
-    def is_waiting(self, connection: Connection, session: int) -> bool:
-        if self._mariadb:
-            waits = "information_schema.innodb_trx WHERE trx_state = 'LOCK WAIT' AND trx_mysql_thread_id"
-        else:
-            waits = (
-                "performance_schema.data_lock_waits JOIN performance_schema.threads "
-                "ON thread_id = requesting_thread_id WHERE processlist_id"
-            )
-        return bool(run(connection, f"SELECT 1 FROM {waits} = {session}"))
-
-    def cancel(self, connection: Connection, session: int) -> None:
-        run(connection, f"KILL QUERY {session}")
-
-    def steer_deadlock(self, connection: Connection, loses: bool) -> None:
-        """InnoDB rolls back the transaction that has written least."""
-        if not loses:
-            run(connection, f"INSERT INTO {_BALLAST} VALUES {', '.join(['()'] * 200)}")
-
-    def failure(self, error: Exception) -> Failure | None:
-        return next((failure for failure, codes in _ERRORS.items() if error.args[0] in codes), None)
 
     def column_type(self, table: Table, column: Column) -> str:
         indexes = (*(key.columns for key in table.keys), *(key.columns for key in table.foreign_keys), *table.indexes)
@@ -165,12 +89,12 @@ class MySql(Server):
         return ""
 
     def delete(self, alias: str) -> str:
-        return f"DELETE {self.quote(alias)}" if self._mariadb else "DELETE"  # Its plain DELETE takes no alias.
+        return f"DELETE {self.quote(alias)}" if self.mariadb else "DELETE"  # Its plain DELETE takes no alias.
 
     def lock(self, mode: LockMode) -> str:
         if mode in (LockMode.UPDATE, LockMode.NO_KEY_UPDATE):
             return "FOR UPDATE"
-        return "LOCK IN SHARE MODE" if self._mariadb else "FOR SHARE"
+        return "LOCK IN SHARE MODE" if self.mariadb else "FOR SHARE"
 
     def expr(self, expr: Expr) -> str:
         if isinstance(expr, ColumnRef) and expr.alias == PROPOSED:
@@ -194,7 +118,89 @@ class MySql(Server):
         limit = self.expr(query.limit) if query.limit else 2**63
         return f"LIMIT {limit} OFFSET {self.expr(query.offset) if query.offset else 0}"
 
+
+class MySql(Server):
+    errors = pymysql.Error
+    spelling = MySqlSpelling
+    sql: MySqlSpelling
+
+    def connect(self) -> Connection:
+        url = self.address.url
+        if url.query:
+            raise server_error("bad-url", "a MySQL URL takes no options", "remove the ? and what follows it")
+        connection = pymysql.connect(
+            host=url.hostname,
+            port=url.port or 3306,
+            user=unquote(url.username or "") or None,
+            password=unquote(url.password or "").encode(),
+            autocommit=True,
+            client_flag=CLIENT.FOUND_ROWS,  # As with JDBC, an UPDATE counts the rows that it matches.
+        )
+        self.sql.mariadb = "MariaDB" in run(connection, "SELECT VERSION()")[0][0]
+        if self.sql.mariadb:
+            self.poll_interval = 0.11  # Its table of transactions is refreshed only after 0.1 s without a reader.
+        return connection
+
+    def product(self, connection: Connection) -> str:
+        version = run(connection, "SELECT VERSION()")[0][0].partition("-")[0]
+        return f"{'MariaDB' if self.sql.mariadb else 'MySQL'} {version}"
+
+    def create(self, connection: Connection) -> None:
+        run(connection, f"CREATE DATABASE {self.scratch} CHARACTER SET utf8mb4 COLLATE {self._collation}")
+
+    def drop(self, connection: Connection) -> None:
+        run(connection, f"DROP DATABASE {self.scratch}")
+
+    def enter(self, connection: Connection) -> int:
+        run(connection, f"USE {self.scratch}")
+        run(
+            connection,
+            f"SET NAMES utf8mb4 COLLATE {self._collation}, default_storage_engine = InnoDB, "
+            "sql_mode = 'STRICT_ALL_TABLES,ERROR_FOR_DIVISION_BY_ZERO'",
+        )
+        return int(run(connection, "SELECT CONNECTION_ID()")[0][0])
+
+    def load(self, connection: Connection, inserts: Sequence[str]) -> None:
+        run(connection, f"CREATE TABLE IF NOT EXISTS {_BALLAST} (id SERIAL PRIMARY KEY)")
+        run(connection, "SET foreign_key_checks = 0")
+        for statement in (*(f"DELETE FROM {self.sql.table(table)}" for table in self.schema), *inserts):
+            run(connection, statement)
+
+    def begin(self, connection: Connection, isolation: Isolation) -> None:
+        run(connection, f"SET TRANSACTION ISOLATION LEVEL {isolation.value}")
+        run(connection, "BEGIN")
+
+    def accepts(self, connection: Connection, sql: str) -> bool:
+        try:
+            run(connection, f"PREPARE trial FROM {self.sql.string(sql)}")
+        except pymysql.DatabaseError as error:
+            if error.args[0] in _CLIENT_ERRORS:
+                raise
+            return False
+        return True
+
+    def is_waiting(self, connection: Connection, session: int) -> bool:
+        if self.sql.mariadb:
+            waits = "information_schema.innodb_trx WHERE trx_state = 'LOCK WAIT' AND trx_mysql_thread_id"
+        else:
+            waits = (
+                "performance_schema.data_lock_waits JOIN performance_schema.threads "
+                "ON thread_id = requesting_thread_id WHERE processlist_id"
+            )
+        return bool(run(connection, f"SELECT 1 FROM {waits} = {session}"))
+
+    def cancel(self, connection: Connection, session: int) -> None:
+        run(connection, f"KILL QUERY {session}")
+
+    def steer_deadlock(self, connection: Connection, loses: bool) -> None:
+        """InnoDB rolls back the transaction that has written least."""
+        if not loses:
+            run(connection, f"INSERT INTO {_BALLAST} VALUES {', '.join(['()'] * 200)}")
+
+    def failure(self, error: Exception) -> Failure | None:
+        return next((failure for failure, codes in _ERRORS.items() if error.args[0] in codes), None)
+
     @property
     def _collation(self) -> str:
         """By code point, with trailing spaces counted."""
-        return "utf8mb4_nopad_bin" if self._mariadb else "utf8mb4_0900_bin"
+        return "utf8mb4_nopad_bin" if self.sql.mariadb else "utf8mb4_0900_bin"

@@ -19,7 +19,7 @@ def own_text(call: Call, server: Server, dialect: Dialect) -> str | None:
     """The application's text with its arguments filled in, or None if it must be printed from the IR instead."""
     statement, fragments = call.sql.statement, call.sql.fragments
     if (
-        any(server.table_names[table] != server.schema[table].sql_name for table in tables_in(statement))
+        any(server.sql.table_names[table] != server.schema[table].sql_name for table in tables_in(statement))
         or not _stays_inside(call.sql.text, statement, server.schema)
         or (not isinstance(statement, Select) and _computes_columns(server.schema[statement.table]))
         or _leaves_a_choice(call, server.schema)
@@ -28,7 +28,7 @@ def own_text(call: Call, server: Server, dialect: Dialect) -> str | None:
         or (dialect is Dialect.GENERIC and not _is_portable(call.sql.text, statement))
     ):
         return None
-    arguments = [server.literal(argument) for argument in call.arguments]
+    arguments = [server.sql.literal(argument) for argument in call.arguments]
     return " ".join(piece for pair in zip(fragments, [*arguments, ""], strict=True) for piece in pair)
 
 

@@ -10,6 +10,7 @@ from psycopg.conninfo import conninfo_to_dict
 from invcheck.replay.printer import unqualified
 from invcheck.replay.servers.address import bad_url
 from invcheck.replay.servers.server import Connection, Server, run
+from invcheck.replay.servers.spelling import Spelling
 from invcheck_ir.expr import Const, Op, Ordering, Select
 from invcheck_ir.program import Isolation
 from invcheck_ir.schema import Column, Table, Unique
@@ -32,8 +33,7 @@ _FAILURES = {  # By SQLSTATE, or by its class.
 }
 
 
-class Postgres(Server):
-    errors = psycopg.Error
+class PostgresSpelling(Spelling):
     functions: ClassVar[Mapping[Op, str]] = {
         Op.SAME: "({0} IS NOT DISTINCT FROM {1})",
         Op.DIVIDE: "CASE WHEN {1} = 0 THEN 0 * {0} ELSE CAST({0} AS NUMERIC) / NULLIF({1}, 0) END",
@@ -55,61 +55,6 @@ class Postgres(Server):
         (Type.DECIMAL, Type.TEXT): "CAST(TRIM_SCALE({0}) AS TEXT)",
         (Type.TEXT, Type.INT): "CAST(SUBSTRING({0} FROM '^ *([+-]?[0-9]+) *$') AS BIGINT)",
     }
-
-    def connect(self) -> Connection:
-        try:
-            conninfo_to_dict(self.address.url.geturl())
-        except psycopg.ProgrammingError:  # Its message quotes the URL.
-            raise bad_url() from None
-        return psycopg.connect(self.address.url.geturl(), autocommit=True, prepare_threshold=None, connect_timeout=10)
-
-    def product(self, connection: Connection) -> str:
-        return f"PostgreSQL {run(connection, 'SHOW server_version')[0][0].split()[0]}"
-
-    def create(self, connection: Connection) -> None:
-        run(connection, f"CREATE SCHEMA {self.scratch}")
-
-    def drop(self, connection: Connection) -> None:
-        run(connection, f"DROP SCHEMA {self.scratch} CASCADE")
-
-    def enter(self, connection: Connection) -> int:
-        run(connection, f"SET search_path = {self.scratch}, pg_catalog; SET standard_conforming_strings = on")
-        return int(run(connection, "SELECT pg_backend_pid()")[0][0])
-
-    def load(self, connection: Connection, inserts: Sequence[str]) -> None:
-        for statements in ([f"DELETE FROM {self.table(table)}" for table in self.schema], inserts):
-            if statements:  # In one statement, so that foreign keys are checked when all of them are done.
-                parts = ", ".join(f"part{number} AS ({each})" for number, each in enumerate(statements))
-                run(connection, f"WITH {parts} SELECT")
-
-    def begin(self, connection: Connection, isolation: Isolation) -> None:
-        run(connection, f"BEGIN ISOLATION LEVEL {isolation.value}")
-
-    def accepts(self, connection: Connection, sql: str) -> bool:
-        try:
-            run(connection, f"PREPARE trial AS {sql}")
-        except (psycopg.ProgrammingError, psycopg.DataError, psycopg.NotSupportedError):
-            return False
-        run(connection, "DEALLOCATE trial")
-        return True
-
-    def is_waiting(self, connection: Connection, session: int) -> bool:
-        return bool(run(connection, f"SELECT pg_blocking_pids({session})")[0][0])
-
-    def cancel(self, connection: Connection, session: int) -> None:
-        run(connection, f"SELECT pg_cancel_backend({session})")
-
-    def steer_deadlock(self, connection: Connection, loses: bool) -> None:
-        """A waiter looks for a cycle once, after `deadlock_timeout`, and loses if it finds one.
-
-        So the victim starts only when those who already wait have looked. Those who come later look too late.
-        """
-        if loses:
-            time.sleep(1.2 * _deadlock_timeout(connection))
-
-    def failure(self, error: Exception) -> Failure | None:
-        state = getattr(error, "sqlstate", None) or ""
-        return _FAILURES.get(state) or _FAILURES.get(state[:2])
 
     def column_type(self, table: Table, column: Column) -> str:
         return _TYPES.get(column.type, "BIGINT") + ' COLLATE "C"' * (column.type is Type.TEXT)
@@ -153,6 +98,66 @@ class Postgres(Server):
     def paging(self, query: Select) -> str:
         limit, offset = (self.expr(each) if each else "NULL" for each in (query.limit, query.offset))
         return f"LIMIT {limit} OFFSET {offset}"
+
+
+class Postgres(Server):
+    errors = psycopg.Error
+    spelling = PostgresSpelling
+
+    def connect(self) -> Connection:
+        try:
+            conninfo_to_dict(self.address.url.geturl())
+        except psycopg.ProgrammingError:  # Its message quotes the URL.
+            raise bad_url() from None
+        return psycopg.connect(self.address.url.geturl(), autocommit=True, prepare_threshold=None, connect_timeout=10)
+
+    def product(self, connection: Connection) -> str:
+        return f"PostgreSQL {run(connection, 'SHOW server_version')[0][0].split()[0]}"
+
+    def create(self, connection: Connection) -> None:
+        run(connection, f"CREATE SCHEMA {self.scratch}")
+
+    def drop(self, connection: Connection) -> None:
+        run(connection, f"DROP SCHEMA {self.scratch} CASCADE")
+
+    def enter(self, connection: Connection) -> int:
+        run(connection, f"SET search_path = {self.scratch}, pg_catalog; SET standard_conforming_strings = on")
+        return int(run(connection, "SELECT pg_backend_pid()")[0][0])
+
+    def load(self, connection: Connection, inserts: Sequence[str]) -> None:
+        for statements in ([f"DELETE FROM {self.sql.table(table)}" for table in self.schema], inserts):
+            if statements:  # In one statement, so that foreign keys are checked when all of them are done.
+                parts = ", ".join(f"part{number} AS ({each})" for number, each in enumerate(statements))
+                run(connection, f"WITH {parts} SELECT")
+
+    def begin(self, connection: Connection, isolation: Isolation) -> None:
+        run(connection, f"BEGIN ISOLATION LEVEL {isolation.value}")
+
+    def accepts(self, connection: Connection, sql: str) -> bool:
+        try:
+            run(connection, f"PREPARE trial AS {sql}")
+        except (psycopg.ProgrammingError, psycopg.DataError, psycopg.NotSupportedError):
+            return False
+        run(connection, "DEALLOCATE trial")
+        return True
+
+    def is_waiting(self, connection: Connection, session: int) -> bool:
+        return bool(run(connection, f"SELECT pg_blocking_pids({session})")[0][0])
+
+    def cancel(self, connection: Connection, session: int) -> None:
+        run(connection, f"SELECT pg_cancel_backend({session})")
+
+    def steer_deadlock(self, connection: Connection, loses: bool) -> None:
+        """A waiter looks for a cycle once, after `deadlock_timeout`, and loses if it finds one.
+
+        So the victim starts only when those who already wait have looked. Those who come later look too late.
+        """
+        if loses:
+            time.sleep(1.2 * _deadlock_timeout(connection))
+
+    def failure(self, error: Exception) -> Failure | None:
+        state = getattr(error, "sqlstate", None) or ""
+        return _FAILURES.get(state) or _FAILURES.get(state[:2])
 
 
 def _deadlock_timeout(connection: Connection) -> float:

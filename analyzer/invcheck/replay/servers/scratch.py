@@ -41,7 +41,7 @@ def open_scratch(url: str, schema: Schema, dialect: Dialect) -> Iterator["Scratc
             stack.callback(_drop, server)
             server.enter(connection)
             with _refusal(server, "a table's definition"):
-                for definition in server.definitions():
+                for definition in server.sql.definitions():
                     run(connection, definition)
             yield stack.enter_context(closing(Scratch(server, connection, dialect)))
     except server.errors as error:
@@ -58,7 +58,7 @@ class Scratch:
 
     def load(self, tables: Mapping[str, Sequence[Row]]) -> None:
         """Replace all rows. No session may have a transaction open."""
-        inserts = [self.server.filling(table, rows) for table, rows in tables.items() if rows]
+        inserts = [self.server.sql.filling(table, rows) for table, rows in tables.items() if rows]
         with _refusal(self.server, "the initial rows"):
             self.server.load(self.connection, inserts)
 
@@ -67,7 +67,7 @@ class Scratch:
         columns = self.server.schema[table].columns
         return [
             {column.name: _value(cell, column.type) for column, cell in zip(columns, cells, strict=True)}
-            for cells in run(self.connection, f"SELECT * FROM {self.server.table(table)}")
+            for cells in run(self.connection, f"SELECT * FROM {self.server.sql.table(table)}")
         ]
 
     def session(self) -> "Session":
@@ -77,7 +77,7 @@ class Scratch:
     def text(self, call: Call) -> str:
         """The application's own SQL if it can run here, and otherwise the same statement printed from the IR."""
         text = own_text(call, self.server, self.dialect)
-        return text if text and self.server.accepts(self.connection, text) else self.server.statement(call)
+        return text if text and self.server.accepts(self.connection, text) else self.server.sql.statement(call)
 
     def close(self) -> None:
         for session in reversed(self._sessions):

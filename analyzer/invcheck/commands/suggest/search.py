@@ -1,6 +1,6 @@
 """Proposes remedies for each finding, and keeps those that stand up when the application is analyzed again.
 
-Remedies are tried singly first. Where none is enough, each is made, and the others are proposed again on top of it.
+Remedies are tried singly first. Then each that was not enough is made, and the others are proposed again on top of it.
 """
 
 import math
@@ -44,7 +44,7 @@ _STACKING: tuple[_Proposer, ...] = (
     settings.eventual_rules,
 )
 _PROPOSERS = (*_STACKING, what_ifs.what_ifs, structure.mergers)
-_LAST_RESORTS = (Measure.TURNS_BY_KEY, Measure.ONE_SERVICE, Measure.TURNS)  # A pair is sought though these work.
+_BY_COST = tuple(Measure)
 
 
 @dataclass(frozen=True)
@@ -136,11 +136,12 @@ def _advise(case: Case, judge: Judge) -> Advice:
     try:
         for propose in _PROPOSERS:
             try_in_turn(propose(case))
-        if all(each.remedy.measure in _LAST_RESORTS for each in kept):
-            try_in_turn(islice(_pairs(case, list(failed), judge, _LAST_RESORTS if kept else ()), _MOST_PAIRS))
+        # Once something works, a pair is worth trying only if both its parts are cheaper.
+        cheapest = min((_BY_COST.index(each.remedy.measure) for each in kept), default=len(_BY_COST))
+        try_in_turn(islice(_pairs(case, list(failed), judge, _BY_COST[cheapest:]), _MOST_PAIRS))
     except deadline.OutOfTime:
         cut_short = True
-    kept.sort(key=lambda each: list(Measure).index(each.remedy.measure))
+    kept.sort(key=lambda each: _BY_COST.index(each.remedy.measure))
     return Advice(case.invariant, case.violation, tuple(kept), len(set(tried)), cut_short)
 
 

@@ -133,7 +133,11 @@ def test_a_remedy_that_breaks_another_rule_is_not_shown(app, invcheck):
         "suggest", app(**ONCE | {"methods": methods, "rules": [*ONCE["rules"], ADDS_UP]}), "--format", "json"
     )
     assert "unique-key" in remedies(alone)[0]
-    assert remedies(both) == [["one-at-a-time-by-key", "one-service"]]
+    (violation,) = both.data["violations"]
+    assert [each["kind"] for each in violation["remedies"] if not each["parts"]] == [
+        "one-at-a-time-by-key",
+        "one-service",
+    ]
 
 
 def test_a_remedy_under_which_a_write_never_commits_is_not_shown(app, invcheck):

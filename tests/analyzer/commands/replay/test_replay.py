@@ -114,7 +114,8 @@ def test_unread_code_hides_no_violation_and_allows_no_fix(twin, expected, report
     call = 'bill.executeUpdate(); connect.prepareCall("{call audit()}").execute();'
     app = edited(f"fault-top-up-{twin}", tmp_path, "AutoTopUp.java", "bill.executeUpdate();", call)
     status, text = replay(app, report_of("fault-top-up-race"))
-    assert (status, "audit" in text or "prepareCall" in text) == (expected, True)
+    assert status == expected
+    assert ("rests on" if twin == "race" else "AutoTopUp.java:") in text
 
 
 def test_a_changed_rule_is_pointed_out(report_of, replay, tmp_path):

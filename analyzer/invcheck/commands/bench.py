@@ -12,7 +12,7 @@ from invcheck.project import Overrides, Project, load
 from invcheck.results import Report
 from invcheck.runtime import Executor
 from invcheck.runtime.cache import opened
-from invcheck.search.anomalies import Survey, find_anomalies, read_in_time
+from invcheck.search.anomalies import Effort, Survey, find_anomalies, read_in_time
 from invcheck.search.focus import focus_on
 from invcheck.search.outcome import OUT_OF_BUDGET, report_of
 from invcheck.search.rounds import Options
@@ -77,8 +77,8 @@ class Bench:
             raise InputError(*mistakes)
         return report
 
-    def survey(self, project: Project) -> Survey:
-        return find_anomalies(project, self.choices.timeout, self.executor, self.names(project))
+    def survey(self, project: Project, effort: Effort) -> Survey:
+        return find_anomalies(project, self.choices.timeout, self.executor, self.names(project), effort)
 
 
 @contextmanager

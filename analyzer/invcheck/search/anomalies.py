@@ -6,6 +6,7 @@ anomaly too. A functionality with gaps is searched as if they were harmless, and
 """
 
 import math
+import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -129,14 +130,29 @@ class _Hunt:
             yield from CycleQuestion(run, workspace.timeout).tangles()
 
 
+@dataclass(frozen=True)
+class Effort:
+    """How much is spent on the sets with large requests, which take nearly all of the time."""
+
+    seconds: float = math.inf
+    first: frozenset[Requests] = frozenset()  # These are asked before the others.
+
+
+_EVERYTHING = Effort()
+
+
 def find_anomalies(
-    project: Project, timeout: float, executor: Executor | None = None, names: Sequence[str] | None = None
+    project: Project,
+    timeout: float,
+    executor: Executor | None = None,
+    names: Sequence[str] | None = None,
+    effort: Effort = _EVERYTHING,
 ) -> Survey:
     """Search the runs with no fault, until all is settled or the enclosing deadline ends.
 
     `names` narrows the entry points. A set of requests is left out if a part of it has an anomaly already.
     """
-    surveyor = _Surveyor(project, list(project.entries if names is None else names), timeout, executor)
+    surveyor = _Surveyor(project, list(project.entries if names is None else names), timeout, executor, effort)
     patience = math.inf if deadline.remaining() == math.inf else _FIRST_PATIENCE
     while not surveyor.turn(Pace(patience)) and deadline.remaining() and patience < math.inf:
         patience *= 3
@@ -152,7 +168,11 @@ def read_in_time(project: Project, names: Sequence[str], patience: float = math.
 
 
 class _Surveyor:
-    def __init__(self, project: Project, names: Sequence[str], timeout: float, executor: Executor | None) -> None:
+    def __init__(
+        self, project: Project, names: Sequence[str], timeout: float, executor: Executor | None, effort: Effort
+    ) -> None:
+        self._first = effort.first
+        self._spare = effort.seconds  # What is left for large sets.
         self._project = project
         self._names = names
         self._system = replace(project.system, faults=frozenset())
@@ -164,6 +184,7 @@ class _Surveyor:
         self._glanced: set[Requests] = set()
         self._asked: set[Requests] = set()  # Asking these again would tell no more.
         self._settled: set[Requests] = set()
+        self._given_up: set[Requests] = set()  # The large sets for which no time was left.
         self._waiting: list[Requests] = []
         self._finished = False
 
@@ -175,7 +196,7 @@ class _Surveyor:
         if not self._ask_all(members, footprints, pace):
             return False
         # Where requests insert rows, a loop may go on into code that the first lowering lacks.
-        roomier = self._roomier(members, footprints, pace)
+        roomier = () if self._given_up else self._roomier(members, footprints, pace)
         footprints |= {each.name: footprints[each.name] | body_footprint(each, self._system.schema) for each in roomier}
         problems = [gap.problem for each in (*self._functionalities, *roomier) for gap in each.gaps]
         self._finished = self._ask_all(members, footprints, pace) and all(e.code != NOT_READ for e in problems)
@@ -184,8 +205,9 @@ class _Surveyor:
 
     def survey(self) -> Survey:
         questions = list(dict.fromkeys(self._questions))
-        if not self._finished:
-            left = f", with {len(self._waiting)} sets of requests to go" * (len(self._waiting) > 1)
+        if self._given_up or not self._finished:
+            number = len(self._given_up.union(self._waiting))
+            left = f", with {number} sets of requests to go (raise --budget)" * (number > 1)
             questions.append(replace(not_read("", Span(".")), message=f"the time ended the search{left}"))
         lengths = {each.name: len(local_transactions(each, self._system)) for each in self._functionalities}
         return Survey(
@@ -202,20 +224,34 @@ class _Surveyor:
     def _ask_all(self, members: Mapping[str, Functionality], footprints: Mapping[str, Footprint], pace: Pace) -> bool:
         """Smaller sets come first, and of one size the cheapest. Returns whether none is left waiting."""
         costs = {name: statements_in(each) for name, each in members.items()}
+        heavy = {name for name, each in members.items() if is_large([each])}
         for size in range(2, self._system.bounds.requests + 1):
             sets = sorted(self._open_sets(footprints, size), key=lambda each: sum(costs[name] for name in each))
-            if pace.patience < math.inf:
-                fresh = (tuple(members[name] for name in each) for each in sets if each not in self._glanced)
-                with deadline.within(0.7 * deadline.remaining()):
-                    self._ask(list(filter(is_large, fresh)), pace, narrow=True)
-            for start in range(0, len(sets), _BATCH):
-                if deadline.remaining():
-                    batch = sets[start : start + _BATCH]
-                    self._ask([sizing.for_requests(self._project, each, pace=pace) for each in batch], pace)
-            self._waiting = [each for each in sets if each not in self._asked]
+            large = [each for each in sets if heavy.intersection(each)]
+            self._settle([each for each in sets if heavy.isdisjoint(each)], pace)
+            began = time.monotonic()
+            with deadline.within(self._spare):
+                self._ask_large(sorted(large, key=lambda each: each not in self._first), members, pace)
+            self._spare -= time.monotonic() - began
+            if self._spare < math.inf and (self._spare <= 0 or pace.patience == math.inf):
+                self._given_up.update(each for each in large if each not in self._asked)
+            self._waiting = [each for each in sets if each not in self._asked and each not in self._given_up]
             if self._waiting or not deadline.remaining():
                 return False
         return True
+
+    def _ask_large(self, sets: Sequence[Requests], members: Mapping[str, Functionality], pace: Pace) -> None:
+        """Where time is limited, each gets a glance before any is settled."""
+        if 0 < deadline.remaining() < math.inf:
+            fresh = [tuple(members[name] for name in each) for each in sets if each not in self._glanced]
+            self._ask(fresh, Pace(min(pace.patience, deadline.remaining() / 3)), narrow=True)
+        self._settle(sets, pace)
+
+    def _settle(self, sets: Sequence[Requests], pace: Pace) -> None:
+        for start in range(0, len(sets), _BATCH):
+            if deadline.remaining():
+                batch = sets[start : start + _BATCH]
+                self._ask([sizing.for_requests(self._project, each, pace=pace) for each in batch], pace)
 
     def _open_sets(self, footprints: Mapping[str, Footprint], size: int) -> Iterator[Requests]:
         known = {each.functionalities for each in self._found.values() if len(each.functionalities) < size}

@@ -23,9 +23,8 @@ def survey_app(app: Path, config: Path | None, choices: Choices, progress: Calla
         if project.system.bounds.requests < 2:
             message, hint = "an anomaly needs at least 2 requests, and the bound is 1", "pass --requests 2"
             raise InputError(Diagnostic("bad-bound", message, Span("--requests"), hint))
-        if not choices.invariants:
-            return bench.survey(project)
-        return find_anomalies(project, choices.timeout, bench.executor, _bearing_on_rules(bench, project))
+        names = _bearing_on_rules(bench, project) if choices.invariants else bench.names(project)
+        return find_anomalies(project, choices.timeout, bench.executor, names)
 
 
 def _bearing_on_rules(bench: Bench, project: Project) -> list[str]:

@@ -6,6 +6,7 @@ and the order of the files makes no difference. Those that have the same setting
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
@@ -20,7 +21,7 @@ from invcheck.project import Project
 from invcheck.project.files import MANIFEST, check_app
 from invcheck.report.data import Json
 from invcheck.results import Finding, Report, Status, Verdict
-from invcheck.search.anomalies import Anomaly, Survey
+from invcheck.search.anomalies import Anomaly, Effort, Survey
 from invcheck.search.focus import Focus
 from invcheck.search.relevance import contains
 from invcheck_ir import deadline
@@ -29,8 +30,11 @@ from invcheck_ir.source import Diagnostic, InputError, Span
 from invcheck_ir.system import Invariant, System
 from invcheck_ir.walk import tables_in
 
-UNAIDED_BUDGET = 540.0  # Seconds, where no manifest states a rule.
-_ANOMALY_SECONDS = 45.0  # For each design, where there is no budget. Anomalies never change the exit status.
+# The budget where no manifest states a rule, in seconds: so much for each entry point, within these limits.
+_BUDGET_AN_ENTRY, _LEAST_BUDGET, _MOST_BUDGET = 1.5, 25.0, 540.0
+_RULES_SHARE = 0.7  # Of a budget. The rest is for anomalies.
+# Unless the user sets a budget, the time for a design's anomalies among large requests. They change no exit status.
+_LEAST_SECONDS, _SECONDS_AN_ENTRY = 5.0, 0.2
 _OWN_KEYS = ("cuts", "timing")  # They name a manifest's own services, so no decomposition inherits them.
 _JOIN = "cross-service"  # Starts the code of a diagnostic about a statement over several services.
 
@@ -103,20 +107,29 @@ def compare(
     names = [file.name if [each.name for each in files].count(file.name) == 1 else str(file) for file in files]
 
     unaided = base is None and not rules
-    with open_bench(app, choices, progress, UNAIDED_BUDGET if unaided else math.inf) as bench:
+    with open_bench(app, choices, progress) as bench, ExitStack() as limits:
         splits = [_load(bench, manifest, [file, *forms]) for manifest, file in zip(manifests, files, strict=True)]
+        if unaided and not choices.budget:
+            usual = _BUDGET_AN_ENTRY * len(splits[0].entries)
+            limits.enter_context(deadline.within(min(max(usual, _LEAST_BUDGET), _MOST_BUDGET)))
         wholes = [monolith_of(manifest, each.system) for manifest, each in zip(manifests, splits, strict=True)]
         firsts = [wholes.index(each) for each in wholes]  # The first decomposition to have each one's monolith.
         monoliths = {at: load_with(bench, wholes[at]) for at in dict.fromkeys(firsts)}
-        examiner = _Examiner(bench, len(monoliths) + len(splits), progress)
+        inferred = Inferred((), (), {}, (), ())
         if unaided:
-            examiner.infer_from(monoliths[firsts[files.index(min(files))]])
-        examiner.check_names(splits)
+            with deadline.within(deadline.remaining() / 2):
+                inferred = bench.infer(monoliths[firsts[files.index(min(files))]])
+        _check_names(choices.invariants, inferred, splits)
         references = {
-            at: examiner.examine(MONOLITH if len(monoliths) == 1 else f"{MONOLITH} of {names[at]}", project)
-            for at, project in monoliths.items()
+            at: _Subject(
+                MONOLITH if len(monoliths) == 1 else f"{MONOLITH} of {names[at]}", with_inferred(each, inferred)
+            )
+            for at, each in monoliths.items()
         }
-        designs = [examiner.examine(names[at], each, references[firsts[at]]) for at, each in enumerate(splits)]
+        subjects = [
+            _Subject(names[at], with_inferred(each, inferred), references[firsts[at]]) for at, each in enumerate(splits)
+        ]
+        designs = _examine(bench, subjects, progress)
     return Comparison(tuple(designs), unaided)
 
 
@@ -125,43 +138,54 @@ def already_split(manifest: Path) -> Diagnostic:
     return Diagnostic("already-split", message, Span(str(manifest)), "use `invcheck anomalies` or `invcheck suggest`")
 
 
-class _Examiner:
-    """Gives each design in turn an equal share of the time that is left."""
+@dataclass(frozen=True, eq=False)
+class _Subject:
+    name: str
+    project: Project
+    monolith: "_Subject | None" = None
 
-    def __init__(self, bench: Bench, designs: int, progress: Callable[[str], None]) -> None:
-        self._bench = bench
-        self._left = designs
-        self._progress = progress
-        self._inferred = Inferred((), (), {}, (), ())
 
-    def infer_from(self, monolith: Project) -> None:
-        with deadline.within(deadline.remaining() / self._left):
-            self._inferred = self._bench.infer(monolith)
+def _check_names(patterns: Sequence[str], inferred: Inferred, splits: Sequence[Project]) -> None:
+    """A chosen invariant may be a key that only one of the decompositions loses."""
+    rules = (*inferred.invariants, *(rule for each in splits for rule in each.system.invariants))
+    if mistakes := Focus((), tuple(patterns)).mistakes(replace(splits[0].system, invariants=rules)):
+        raise InputError(*mistakes)
 
-    def check_names(self, splits: Sequence[Project]) -> None:
-        """A chosen invariant may be a key that only one of the decompositions loses."""
-        lost = (rule for each in splits for rule in each.system.invariants)
-        system = replace(splits[0].system, invariants=(*self._inferred.invariants, *lost))
-        if mistakes := Focus((), tuple(self._bench.choices.invariants)).mistakes(system):
-            raise InputError(*mistakes)
 
-    def examine(self, name: str, project: Project, monolith: Design | None = None) -> Design:
-        bench, project = self._bench, with_inferred(project, self._inferred)
-        bench.executor.progress = lambda message: self._progress(f"{name}: {message}")
-        with deadline.within(deadline.remaining() / self._left):
-            with deadline.within(0.6 * deadline.remaining()):
-                report = bench.analyze(project, must_match=False)
-            with deadline.within(_ANOMALY_SECONDS if deadline.remaining() == math.inf else math.inf):
-                survey = bench.survey(project)
-        self._left -= 1
-        inputs = project.inputs
+def _examine(bench: Bench, splits: Sequence[_Subject], progress: Callable[[str], None]) -> list[Design]:
+    """Invariants come first. A monolith's anomalies come last, starting with the requests that have one when split."""
+    monoliths = list(dict.fromkeys(each.monolith for each in splits if each.monolith))
+
+    reports: dict[_Subject, Report] = {}
+    surveys: dict[_Subject, Survey] = {}
+
+    def turn_of(subject: _Subject, done: int) -> AbstractContextManager[None]:
+        """Each gets an equal share of the time that is left."""
+        bench.executor.progress = lambda message: progress(f"{subject.name}: {message}")
+        return deadline.within(deadline.remaining() / (len(monoliths) + len(splits) - done))
+
+    with deadline.within(_RULES_SHARE * deadline.remaining()):
+        for each in (*monoliths, *splits):
+            with turn_of(each, len(reports)):
+                reports[each] = bench.analyze(each.project, must_match=False)
+    for each in (*splits, *monoliths):
+        shown = (one.functionalities for split in splits if split.monolith is each for one in surveys[split].anomalies)
+        usual = max(_LEAST_SECONDS, _SECONDS_AN_ENTRY * len(each.project.entries))
+        effort = Effort(math.inf if bench.choices.budget else usual, frozenset(shown))
+        with turn_of(each, len(surveys)):
+            surveys[each] = bench.survey(each.project, effort)
+
+    designs: dict[_Subject | None, Design] = {}
+    for each in (*monoliths, *splits):
+        inputs, report = each.project.inputs, reports[each]
         what_ifs = tuple(
             f"{cut.functionality} reaches {cut.service} by {cut.by}"
             + f", undone by {cut.compensation}" * bool(cut.compensation)
             for cut in inputs.manifest.cuts
         )
-        warnings = tuple(each for each in report.warnings if each.span.path == inputs.document.path)
-        return Design(name, report, survey, what_ifs, warnings if monolith else (), monolith)
+        warnings = tuple(one for one in report.warnings if each.monolith and one.span.path == inputs.document.path)
+        designs[each] = Design(each.name, report, surveys[each], what_ifs, warnings, designs.get(each.monolith))
+    return [designs[each] for each in splits]
 
 
 def _load(bench: Bench, manifest: Json, files: Sequence[Path]) -> Project:

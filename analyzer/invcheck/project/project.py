@@ -181,7 +181,6 @@ def load(
     config: Path | None = None,
     overrides: Overrides = _NO_OVERRIDES,
     executor: Executor | None = None,
-    jobs: int = 1,
 ) -> Project:
     """Read an app folder, or raise `InputError` with every problem that was found."""
     problems: list[Diagnostic] = []

@@ -39,6 +39,7 @@ from invcheck_smt import (
 )
 from invcheck_smt.isolation.plan import Plan
 from invcheck_smt.questions.cycles import is_unserializable
+from invcheck_smt.solver.terms import TOO_LARGE
 from invcheck_sql import read_rule
 
 _LEVELS = list(Isolation)  # Weakest first.
@@ -67,7 +68,7 @@ def hint_for(reason: str) -> str:
     """What the user can do about a question that was left undecided for this reason."""
     if "time limit" in reason:
         return "raise --timeout, or lower the bounds"
-    if "too large" in reason or reason == Stop.LOST.value:
+    if reason in (TOO_LARGE, Stop.LOST.value):
         return "lower the bounds"
     if reason == Stop.CRASHED.value:
         return "please report this, with the log in the report folder"
@@ -112,7 +113,8 @@ class Job:
             for each in pending:
                 share = 1 if each is pending[-1] else 0.6  # A hard invariant leaves some time for the others.
                 with deadline.within(share * deadline.remaining()):
-                    answers[each] = self._answer(encode, each, timeout)
+                    too_large = Answer(undecided=TOO_LARGE)
+                    answers[each] = too_large if too_large in answers.values() else self._answer(encode, each, timeout)
             if Answer() not in answers.values():
                 break
         workspace.hurried = any(

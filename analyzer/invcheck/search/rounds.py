@@ -25,6 +25,7 @@ from invcheck.search.slicing import sliced, with_short_lists
 from invcheck_ir import deadline
 from invcheck_ir.program import Functionality
 from invcheck_ir.source import Diagnostic
+from invcheck_smt.solver.terms import TOO_LARGE
 
 # The room that loops over rows are given in turn: further rounds of counting inserts, and the most rows to add.
 _ROOMS = ((0, math.inf), (1, math.inf), (2, math.inf), (3, math.inf))
@@ -62,6 +63,7 @@ class Rounds:
         self._executor = executor
         self._options = options
         self._found = found
+        self._too_large: set[Requests] = set()  # Their formulas are, so no larger set is tried with the full bounds.
         self._dispatchers: dict[Faults, Dispatcher] = {}
 
     def dispatcher(self, faults: Faults) -> Dispatcher:
@@ -140,7 +142,10 @@ class Rounds:
         """Ask with the full bounds. Returns what must be asked again with more room."""
         lowered = {}
         for requests, inquiries in asked.items():
-            if functionalities := self._with_room(requests, inquiries, attempt, pace):
+            if any((name,) in self._too_large for name in requests):
+                for inquiry in inquiries:
+                    self._record(inquiry, requests, self.cast.of(requests), Answer(undecided=TOO_LARGE), faults)
+            elif functionalities := self._with_room(requests, inquiries, attempt, pace):
                 lowered[requests] = functionalities
         again = defaultdict(list)
         sets = list(lowered)
@@ -194,6 +199,8 @@ class Rounds:
     ) -> None:
         doubts = self._confirm(inquiry, requests, lowered, answer, faults)
         names, span = " + ".join(requests), lowered[0].span
+        if answer.undecided == TOO_LARGE:
+            self._too_large.add(requests)
         if answer.late:
             self.unfinished = True
         elif answer.undecided:

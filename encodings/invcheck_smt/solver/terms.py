@@ -16,6 +16,7 @@ from invcheck_ir import deadline, evaluate
 from invcheck_ir.expr import Op
 from invcheck_ir.values import Type
 
+TOO_LARGE = "its formula is too large"
 _MOST_TERMS = 1_200_000  # With Z3's share, about 700 MB.
 Constant = bool | int | Fraction | str
 Function = tuple[Op, Type, Type]  # An operator that arithmetic cannot express, its first operand's type, and its own.
@@ -306,7 +307,7 @@ class Terms:
     def _check_limits(self) -> None:
         deadline.check()
         if len(self._made) > _MOST_TERMS:
-            raise UndecidedError("its formula is too large")
+            raise UndecidedError(TOO_LARGE)
 
 
 def descend(roots: Iterable[Term], seen: set[Term]) -> Iterator[Term]:

@@ -12,10 +12,12 @@ from invcheck_ir import deadline
 from invcheck_ir.gaps import Gap
 from invcheck_ir.source import Diagnostic
 from invcheck_java import Codebase
+from invcheck_smt.solver.terms import TOO_LARGE, UndecidedError
 
 RULE = "stock.qty >= 0"
 READ = 'int qty = count("SELECT qty FROM stock WHERE id = ?", id);'
 RACY = READ + 'if (n > 0 && qty >= n) db.update("UPDATE stock SET qty = qty - ? WHERE id = ?", n, id);'
+SLOPPY = 'db.update("UPDATE stock SET qty = qty - ? WHERE id = ?", n, id);'
 SAFE = 'db.update("UPDATE stock SET qty = qty - ? WHERE id = ? AND qty >= ?", n, id, n);'
 RETITLE = "db.update(\"UPDATE page SET title = 'x' WHERE id = ?\", id);"
 
@@ -164,3 +166,14 @@ def test_an_assumption_is_offered_only_if_the_requests_can_still_write_under_it(
     take += 'db.update("UPDATE stock SET qty = 0 - ?", n);'
     (finding,) = analyze(shop(RULE, take=take), requests=1).findings
     assert bool(finding.violation.conditions.exclusion) is offered
+
+
+def test_a_formula_that_is_too_large_is_no_clean_verdict_and_is_not_built_again(shop, monkeypatch):
+    built = []
+
+    def too_large(*_):
+        built.append(True)
+        raise UndecidedError(TOO_LARGE)
+
+    monkeypatch.setattr(jobs, "Run", too_large)
+    assert (outcome(analyze(shop(RULE, take=SLOPPY))), len(built)) == ((Status.UNKNOWN, []), 1)

@@ -8,7 +8,7 @@ from invcheck.project.manifest import CutSpec
 from invcheck_ir.expr import Expr, Var
 from invcheck_ir.passes.cut import cut_transactions
 from invcheck_ir.passes.deferral import NeedsReplyError, compensated, deferred, writes_to
-from invcheck_ir.program import Functionality, Let
+from invcheck_ir.program import Functionality
 from invcheck_ir.source import Diagnostic, InputError, Span
 from invcheck_sql import suggest
 
@@ -68,10 +68,9 @@ def _by_message(whole: Functionality, spec: CutSpec, span: Span, inputs: Inputs)
 
 
 def _arguments(caller: Functionality, undo: Functionality, span: Span) -> dict[Var, Expr]:
-    """Each parameter takes the caller's input or local variable of that name, or the field of an input that has it."""
+    """Each parameter takes the caller's input of that name, or the field of an input that has it."""
     inputs = [each for each in caller.inputs if not each.is_length and not each.is_object]
-    offered = {each.target.name: each.target for each in caller.body if isinstance(each, Let)}
-    offered |= {str(each.path[-1]): each.variable for each in reversed(inputs)}
+    offered = {str(each.path[-1]): each.variable for each in reversed(inputs)}
     offered |= {each.variable.name: each.variable for each in caller.inputs}
     arguments: dict[Var, Expr] = {}
     for wanted in (each.variable for each in undo.inputs):

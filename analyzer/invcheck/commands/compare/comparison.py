@@ -219,6 +219,13 @@ def _losses(design: Design, monolith: Design) -> Losses:
         return not any(contains(finding.violation.functionalities, each.functionalities) for each in old)
 
     shown = {(each.cycle.name, each.functionalities) for each in monolith.survey.anomalies}
+
+    def is_added(anomaly: Anomaly) -> bool:
+        """Where the monolith's search did not get that far, only requests that are cut can have gained one."""
+        requests = anomaly.functionalities
+        may_differ = requests in monolith.survey.settled or any(name in design.crossings for name in requests)
+        return may_differ and (anomaly.cycle.name, requests) not in shown
+
     uncut = {each.name: each for each in monolith.survey.functionalities}
     counts = {
         each.name: _cut_into(each, split.system, uncut[each.name], whole.system)
@@ -230,7 +237,7 @@ def _losses(design: Design, monolith: Design) -> Losses:
         tuple(each for each in at_risk if each.status is Status.VIOLATED),
         tuple(each for each in at_risk if each.status is Status.UNKNOWN),
         tuple(filter(is_new, split.findings)),
-        tuple(each for each in design.survey.anomalies if (each.cycle.name, each.functionalities) not in shown),
+        tuple(filter(is_added, design.survey.anomalies)),
         {name: number for name, number in counts.items() if number},
         tuple(each for each in split.system.invariants if each.name not in rules),
         _joins(design.survey.functionalities, split.system),

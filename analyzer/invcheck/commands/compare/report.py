@@ -140,7 +140,7 @@ def _facts(design: Design) -> dict[str, _Fact]:
         "Foreign keys lost": [f"{each.name}: {each.description}" for each in losses.foreign_keys],
         "Joins lost": [f"{span}: {', '.join(tables) or 'read on each side'}" for span, tables in losses.joins.items()],
         "New anomalies": list(new.values()),
-        "Anomalies in the monolith too": [text for identity, text in told.items() if identity not in new],
+        "Anomalies not due to the split": [text for identity, text in told.items() if identity not in new],
         "Not searched in full for anomalies": [
             each.message
             for each in (*survey.open_questions, *unread(replace(report, functionalities=survey.functionalities)))

@@ -30,8 +30,8 @@ from invcheck_ir.source import Diagnostic, InputError, Span
 from invcheck_ir.system import Invariant, System
 from invcheck_ir.walk import tables_in
 
-# The budget where no manifest states a rule, in seconds: so much for each entry point, within these limits.
-_BUDGET_AN_ENTRY, _LEAST_BUDGET, _MOST_BUDGET = 1.5, 25.0, 540.0
+# The budget where no manifest states a rule, in seconds: so much for each pair of entry points, within these limits.
+_BUDGET_A_PAIR, _LEAST_BUDGET, _MOST_BUDGET = 0.15, 25.0, 540.0
 _RULES_SHARE = 0.7  # Of a budget. The rest is for anomalies.
 # Unless the user sets a budget, the time for a design's anomalies among large requests. They change no exit status.
 _LEAST_SECONDS, _SECONDS_AN_ENTRY = 5.0, 0.2
@@ -110,7 +110,7 @@ def compare(
     with open_bench(app, choices, progress) as bench, ExitStack() as limits:
         splits = [_load(bench, manifest, [file, *forms]) for manifest, file in zip(manifests, files, strict=True)]
         if unaided and not choices.budget:
-            usual = _BUDGET_AN_ENTRY * len(splits[0].entries)
+            usual = _BUDGET_A_PAIR * math.comb(len(splits[0].entries), 2)
             limits.enter_context(deadline.within(min(max(usual, _LEAST_BUDGET), _MOST_BUDGET)))
         wholes = [monolith_of(manifest, each.system) for manifest, each in zip(manifests, splits, strict=True)]
         firsts = [wholes.index(each) for each in wholes]  # The first decomposition to have each one's monolith.

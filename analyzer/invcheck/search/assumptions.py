@@ -91,4 +91,10 @@ _ASSUMPTIONS: tuple[tuple[str, Callable[[Instruction, System], bool], str, str],
         "text is compared exactly, unless its column's collation ignores case",
         "values that differ only in accents or trailing spaces count as different",
     ),
+    (
+        "simplified",
+        lambda step, _: isinstance(step, Execute),
+        "Java, its libraries and SQL are read with a few simplifications, such as that every time zone is UTC",
+        "docs/verdicts.md lists them",
+    ),
 )

@@ -117,13 +117,14 @@ class Models:
         homes = {kind: self.homes.get(kind, ()) for kind in kinds if isinstance(kind, str)}
         return Known(homes, self.annotations, self.settings, self.callbacks, plain)
 
-    def _house(self, types: str) -> list[str]:
+    def declare(self, types: str) -> list[str]:
+        """Say that this table's packages have types of these names, and return the names."""
         for kind in types.split() if self._packages else ():
             self.homes[kind] = tuple(dict.fromkeys((*self.homes.get(kind, ()), *self._packages)))
         return types.split()
 
     def extends(self, parents: str, types: str) -> None:
-        self.parents |= dict.fromkeys(self._house(types), tuple(parents.split()))
+        self.parents |= dict.fromkeys(self.declare(types), tuple(parents.split()))
 
     def lineage(self, name: str) -> list[str]:
         found = [name]
@@ -140,20 +141,20 @@ class Models:
     def method(self, types: str, names: str) -> Callable[[_Function], _Function]:
         """Register `model(call, receiver)`. The receiver is never null, and never a `Choice`."""
         return _registering(
-            self.methods, self._house(types), names, lambda model: lambda call: model(call, call.receiver)
+            self.methods, self.declare(types), names, lambda model: lambda call: model(call, call.receiver)
         )
 
     def static(self, types: str, names: str) -> Callable[[_Function], _Function]:
         """Register `model(call)`."""
-        return _registering(self.statics, self._house(types), names, lambda model: model)
+        return _registering(self.statics, self.declare(types), names, lambda model: model)
 
     def provider(self, types: str) -> Callable[[_Function], _Function]:
         """Register `provide(m)`, which makes what the environment hands in for a field or parameter of this type."""
-        return _registering(self.providers, self._house(types), None, lambda model: model)
+        return _registering(self.providers, self.declare(types), None, lambda model: model)
 
     def shape(self, types: str) -> Callable[[_Function], _Function]:
         """Register `shape(symbols, declared)`, which makes any value of this type, for an input or an unknown."""
-        return _registering(self.shapes, self._house(types), None, lambda model: model)
+        return _registering(self.shapes, self.declare(types), None, lambda model: model)
 
 
 def find_model(table: dict[tuple[Kind, str], Model], lineage: Sequence[Kind], name: str, count: int) -> Model | None:

@@ -30,10 +30,12 @@ _MODULES = (
     utilities,
     validation,
 )
+_NAMESAKES = Models(packages="org.springframework")
+_NAMESAKES.declare("Model CrudRepository")  # MyBatis-Plus has types of these names too.
 
 
 class Spring(Framework):
-    models = Models(*(module.MODELS for module in _MODULES))
+    models = Models(_NAMESAKES, *(module.MODELS for module in _MODULES))
 
     models.accounts_for(callbacks="AbstractRepositoryEventListener")
 

@@ -3,50 +3,39 @@
 import io
 import sys
 import traceback
-from collections.abc import Iterable
-from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from invcheck.cli import console
+from invcheck.cli import (
+    analyze,
+    anomalies,
+    baseline,
+    compare,
+    console,
+    deadlines,
+    init,
+    inspect,
+    replay,
+    schema,
+    suggest,
+)
 from invcheck.cli.options import examples
 from invcheck.explain.terminal import Styled, Tone
 
-_COMMANDS = (
-    "init",
-    "analyze",
-    "inspect",
-    "anomalies",
-    "compare",
-    "suggest",
-    "deadlines",
-    "replay",
-    "baseline",
-    "schema",
-)
+_COMMANDS = (analyze, init, inspect, anomalies, compare, suggest, deadlines, replay, baseline, schema)
 _EXAMPLES = examples("inspect examples/quizzes_tutor", "analyze examples/quizzes_tutor", "analyze --help")
 
 
-def application(commands: Iterable[str] = _COMMANDS) -> typer.Typer:
-    cli = typer.Typer(
-        name="invcheck",
-        no_args_is_help=True,
-        rich_markup_mode=None,
-        pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-    )
-    cli.callback(epilog=_EXAMPLES)(main)
-    for name in commands:
-        module = import_module(f"{__name__}.{name}")
-        cli.command(epilog=module.EXAMPLES)(getattr(module, name))
-    return cli
-
-
-def __getattr__(name: str) -> typer.Typer:
-    if name == "cli":
-        return application()
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+cli = typer.Typer(
+    name="invcheck",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for _module in _COMMANDS:
+    cli.command(epilog=_module.EXAMPLES)(getattr(_module, _module.__name__.rpartition(".")[2]))
 
 
 def _print_version(asked: bool) -> None:
@@ -55,6 +44,7 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
+@cli.callback(epilog=_EXAMPLES)
 def main(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
@@ -67,9 +57,7 @@ def run(arguments: list[str] | None = None) -> None:
     """Run a command and exit with its status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # The terminal's encoding may lack a character.
-    first = (sys.argv[1:] if arguments is None else arguments)[:1]
     try:
-        cli = application([name for name in _COMMANDS if name in first] or _COMMANDS)  # Each takes time to set up.
         cli(arguments, prog_name="invcheck")
     except Exception:
         console.complain([line] for line in traceback.format_exc().splitlines())

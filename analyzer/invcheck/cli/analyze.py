@@ -7,7 +7,22 @@ from typing import Annotated
 import typer
 
 from invcheck.cli import console, options
-from invcheck.cli.options import App, Config, Faults, Level, Loop, ReplayOn, Requests, Rows, Timeout
+from invcheck.cli.options import (
+    App,
+    Budget,
+    Config,
+    Faults,
+    Functionalities,
+    Invariants,
+    Jobs,
+    Level,
+    Loop,
+    NoCache,
+    ReplayOn,
+    Requests,
+    Rows,
+    Timeout,
+)
 from invcheck.report.folder import DATA, DEFAULT_FOLDER, PAGE, check_folder, write_folder
 from invcheck.results import Interrupted
 
@@ -37,13 +52,8 @@ def analyze(
     config: Config = None,
     format: Annotated[Format, typer.Option(help="What to print.", case_sensitive=False)] = Format.TEXT,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the report's files.")] = DEFAULT_FOLDER,
-    invariant: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="Check only this invariant. Repeatable; * matches any text."),
-    ] = None,
-    functionality: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Run only this functionality. Likewise.")
-    ] = None,
+    invariant: Invariants = None,
+    functionality: Functionalities = None,
     requests: Requests = None,
     rows: Rows = None,
     loop: Loop = None,
@@ -60,19 +70,12 @@ def analyze(
     ] = False,
     steps: Annotated[bool, typer.Option("--steps", help="Print each finding's whole schedule.")] = False,
     timeout: Timeout = 60,
-    budget: Annotated[
-        float | None,
-        typer.Option(
-            metavar="SECONDS", min=1, help="End the run by then. Default: 60 with no manifest, else no limit."
-        ),
-    ] = None,
-    jobs: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Use N processes. Default: one for each core.")
-    ] = None,
+    budget: Budget = None,
+    jobs: Jobs = None,
     cluster: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Send the queries to this Dask scheduler.")
     ] = None,
-    no_cache: Annotated[bool, typer.Option("--no-cache", help="Neither read nor write the cache.")] = False,
+    no_cache: NoCache = False,
     replay_on: ReplayOn = None,
     baseline: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Accept the violations listed here, so that only new ones fail.")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from invcheck.cli import console, shared
+from invcheck.cli import console, options
 from invcheck.cli.options import (
     App,
     Config,
@@ -38,11 +38,11 @@ def anomalies(
     loop: Loop = None,
     isolation: Level = None,
     timeout: Timeout = 60,
-    invariants: shared.Invariants = None,
-    functionalities: shared.Functionalities = None,
-    budget: shared.Budget = None,
-    jobs: shared.Jobs = None,
-    no_cache: shared.NoCache = False,
+    invariants: options.Invariants = None,
+    functionalities: options.Functionalities = None,
+    budget: options.Budget = None,
+    jobs: options.Jobs = None,
+    no_cache: options.NoCache = False,
 ) -> None:
     """Find the schedules that no serial order could give. Needs no invariants.
 

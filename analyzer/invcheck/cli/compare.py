@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from invcheck.cli import console, options, shared
+from invcheck.cli import console, options
 from invcheck.cli.options import App, Faults, Level, Loop, PlainFormat, Requests, Rows, Timeout
 from invcheck.report.folder import DEFAULT_FOLDER, PAGE, check_folder, write_folder
 
@@ -35,11 +35,11 @@ def compare(
     isolation: Level = None,
     faults: Faults = None,
     timeout: Timeout = 60,
-    invariants: shared.Invariants = None,
-    functionalities: shared.Functionalities = None,
-    budget: shared.Budget = None,
-    jobs: shared.Jobs = None,
-    no_cache: shared.NoCache = False,
+    invariants: options.Invariants = None,
+    functionalities: options.Functionalities = None,
+    budget: options.Budget = None,
+    jobs: options.Jobs = None,
+    no_cache: options.NoCache = False,
 ) -> None:
     """Set decompositions side by side against the monolith.
 

@@ -47,6 +47,22 @@ ReplayOn = Annotated[
     str | None,
     typer.Option(metavar="URL", help="Replay violations on this PostgreSQL or MySQL server, in a scratch schema."),
 ]
+Invariants = Annotated[
+    list[str] | None,
+    typer.Option("--invariant", metavar="NAME", help="Check only this invariant. Repeatable; * matches any text."),
+]
+Functionalities = Annotated[
+    list[str] | None,
+    typer.Option("--functionality", metavar="NAME", help="Run only this one. Repeatable; * matches any text."),
+]
+Budget = Annotated[
+    float | None,
+    typer.Option(
+        metavar="SECONDS", min=1, help="End the run by then. Default: none with a manifest; without, 60 for analyze."
+    ),
+]
+Jobs = Annotated[int | None, typer.Option(metavar="N", min=1, help="Use N processes. Default: one for each core.")]
+NoCache = Annotated[bool, typer.Option("--no-cache", help="Neither read nor write the cache.")]
 
 
 def read_isolation(text: str | None) -> Isolation | None:

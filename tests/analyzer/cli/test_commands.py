@@ -93,4 +93,4 @@ def test_completion_installs_itself(tmp_path):
 def test_starting_imports_no_solver_parser_or_graphviz():
     code = "import sys, invcheck.cli; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"z3", "sqlglot", "javalang", "graphviz", "pygraphviz"} & set(loaded)
+    assert not {"z3", "sqlglot", "pydantic", "graphviz", "pygraphviz"} & set(loaded)

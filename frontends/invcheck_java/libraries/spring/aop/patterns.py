@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import islice, product
-from re import _parser  # type: ignore[attr-defined]
+from re import _parser
 from typing import Any
 
 _MOST_ALTERNATIVES = 32

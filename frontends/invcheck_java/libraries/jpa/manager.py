@@ -149,9 +149,12 @@ def _change(call: Call, manager: Object) -> Value:
 
     def take_lock(session: Session, one: Single) -> Value:
         unmanaged = partial(errors.throw, m, "IllegalArgumentException")
+        unmanaged(is_removed(session, one))
         return if_managed(session, one, partial(locking.lock, session, lock=lock), unmanaged)
 
     def change(session: Session) -> Value | None:
+        if call.name == "lock" and session.mappings.settings(m.context).version >= (7,):  # It looks at this first.
+            errors.throw(m, "IllegalArgumentException", m.terms.not_(is_managed(session, value)))
         # Spring lets the others through while the callbacks of a transaction that has ended are running.
         if call.name in ("flush", "lock") or not transactions.current(m):
             flushing.require_transaction(session)

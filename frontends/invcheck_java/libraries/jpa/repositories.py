@@ -188,7 +188,9 @@ def _is_new(session: Session, instance: Instance) -> Expr:
     if "Persistable" in instance.cls.library_supertypes:
         return java.as_condition(m, java.invoke(m, instance, "isNew"))
     if entity.version and entity.version.kind not in BOXES:
-        return m.is_null(columns.read(m, instance, entity.version))
+        # Spring calls the getter by reflection, and wraps what a proxy throws as it loads.
+        read = partial(columns.read, m, instance, entity.version)
+        return m.is_null(m.catching(read, lambda _: m.fail("InvalidPropertyException", TRUE)))
     return columns.lacks_key(session.database, entity, instance)
 
 

@@ -23,6 +23,7 @@ from invcheck_java.libraries.jpa.context.session import (
     is_same,
     mark_changed,
     records_of,
+    set_flag,
 )
 from invcheck_java.libraries.jpa.metamodel.mapping import Embedded, Linked
 
@@ -88,10 +89,17 @@ class LazyCollection(Collection):
 
     def _require_open(self) -> None:
         """Unless a fetch join has read its elements, it needs its context."""
-        session, m = self.session, self.session.m
-        read = about(session, self.record, session.members.facts(self.record.entity, self._topic))
-        unread = m.terms.not_(paths.any_of(m, [when for when, _ in read]))
-        paths.when(m, unread, partial(loading.require_open, session, self.record))
+        m = self.session.m
+        paths.when(m, m.terms.not_(self._is_read()), partial(loading.require_open, self.session, self.record))
+
+    def _is_read(self) -> Expr:
+        read = about(self.session, self.record, self.session.members.facts(self.record.entity, self._topic))
+        return paths.any_of(self.session.m, [when for when, _ in read])
+
+    def list_if_read(self) -> None:
+        """List its elements where Hibernate has them already. A fetch join or a set's `add` reads them unlisted."""
+        is_eager = loading.is_eager(self.session, self.record.entity, self.attribute)
+        paths.when(self.session.m, TRUE if is_eager else self._is_read(), self.load)
 
     def _is_unsaved(self, element: Value) -> bool:
         """Whether it is an object of the application's that no row stands for, and that equals only itself."""
@@ -118,6 +126,8 @@ class LazyCollection(Collection):
         session.edited.note(m, self.record, self._topic, self)
         m.store(self._edits_seen, len(session.edited.facts(self.record.entity, self._topic)))
         mark_changed(session, self.record, self.attribute)
+        if not self.attribute.owned:
+            set_flag(session, self.record, "inverse edited")
 
     def catch_up(self) -> None:
         """Take over the state of the collections that were changed since, where they are this one."""

@@ -23,6 +23,7 @@ MODELS.extends(
     "HibernateException", "LazyInitializationException PropertyValueException StaleStateException JDBCException"
 )
 MODELS.extends("StaleStateException", "StaleObjectStateException")
+MODELS.extends("RuntimeException", "InvalidPropertyException")
 
 STALE = "OptimisticLockException"
 _TRANSLATED = {
@@ -53,10 +54,10 @@ _UNTRANSLATED_FAILURES = dict.fromkeys(_FAILURES, "JDBCException") | {
 
 
 class _Translated(Thrown):
-    def __init__(self, m: Machine, name: str) -> None:
+    def __init__(self, m: Machine, name: str, dooms: bool) -> None:
         original = Thrown(name, Unknown(f"the message of {name}", m.span))
         super().__init__(_TRANSLATED.get(name, "InvalidDataAccessApiUsageException"), original.message, original)
-        self.original = original
+        self.original, self.dooms = original, dooms
 
 
 class _Failed(DataAccessError):
@@ -65,9 +66,13 @@ class _Failed(DataAccessError):
         self.original = DataAccessError(m, execute, _UNTRANSLATED_FAILURES)
 
 
-def throw(m: Machine, name: str, when: Expr = TRUE, exactly: bool = False) -> None:
-    """With `exactly`, the paths that go on are known to be those where `when` is false."""
-    m.jump("throw", _Translated(m, name), when=when if exactly or name in _HARMLESS else paths.witness(m, when))
+def throw(m: Machine, name: str, when: Expr = TRUE, exactly: bool = False, dooms: bool = False) -> None:
+    """With `exactly`, the paths that go on are known to be those where `when` is false.
+
+    With `dooms`, even an exception that is otherwise harmless marks the transaction for rollback.
+    """
+    dooms = dooms or name not in _HARMLESS
+    m.jump("throw", _Translated(m, name, dooms), when=paths.witness(m, when) if dooms and not exactly else when)
 
 
 def throw_failure(m: Machine, execute: Execute) -> None:
@@ -81,11 +86,7 @@ def dooming(m: Machine, action: Action) -> Value:
     mark, transaction = len(m.exits), transactions.current(m)
     arrivals = m.attempt(action)
     thrown = [each for each in m.exits[mark:] if isinstance(each.value, _Translated | _Failed)]
-    fatal = (
-        each.guard
-        for each in thrown
-        if not isinstance(each.value, _Translated) or each.value.original.kind not in _HARMLESS
-    )
+    fatal = (each.guard for each in thrown if not isinstance(each.value, _Translated) or each.value.dooms)
     if transaction and (doomed := m.terms.or_(*fatal)) != FALSE:
         with m.under(doomed):
             transaction.mark_rollback_only(m)

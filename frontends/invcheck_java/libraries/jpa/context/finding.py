@@ -16,6 +16,7 @@ from invcheck_java.libraries.jpa.context.session import (
     add_record,
     flag,
     if_managed,
+    is_removed,
     mark_written,
     persisted_with,
 )
@@ -139,7 +140,9 @@ def refresh(session: Session, value: Value, lock: Lock = NO_LOCK) -> None:
         call_back(session.database, entity, instance, "PostLoad")
         locking.note(session, record, lock)
 
-    unmanaged = partial(errors.throw, m, "IllegalArgumentException")
+    unmanaged = partial(errors.throw, m, "IllegalArgumentException", dooms=True)
+    if not session.visiting:  # A cascade does not ask.
+        unmanaged(is_removed(session, value))
     links.each_entity(
         session, value, lambda entity, one: if_managed(session, one, partial(run, entity, one), unmanaged)
     )

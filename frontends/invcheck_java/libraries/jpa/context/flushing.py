@@ -20,6 +20,7 @@ from invcheck_java.libraries.jpa.context import (
     removing,
     writing,
 )
+from invcheck_java.libraries.jpa.context.callbacks import call_back, has_callbacks
 from invcheck_java.libraries.jpa.context.collections import LazyCollection
 from invcheck_java.libraries.jpa.context.session import (
     Record,
@@ -31,6 +32,7 @@ from invcheck_java.libraries.jpa.context.session import (
     is_removed,
     notice_changes,
 )
+from invcheck_java.libraries.jpa.metamodel.hierarchy import is_unversioned
 from invcheck_java.libraries.jpa.metamodel.mapping import Entity, Linked, ToOne, cascading
 from invcheck_java.libraries.spring.tx import transactions
 
@@ -90,11 +92,25 @@ def flush_for(session: Session, tables: Collection[str], native: bool = False, m
         _cascade_all(session)
         near = next(iter(tables), "")
         wanted = None if native or _has_mode(session, "ALWAYS") == TRUE else tables
-        paths.when(
-            m, TRUE if wanted is None else _is_pending(session, wanted), partial(writing.write_all, session, near)
-        )
+        needed = TRUE if wanted is None else _is_pending(session, wanted)
+        paths.when(m, needed, partial(writing.write_all, session, near), partial(_announce_updates, session))
 
     m.when(const(mode in ("AUTO", "ALWAYS")) if mode else _has_mode(session, "AUTO", "ALWAYS"), flush)
+
+
+def _announce_updates(session: Session) -> None:
+    """Hibernate calls @PreUpdate on what is dirty before it finds that a query needs no flush."""
+
+    def announce(record: Record, entity: Entity) -> None:
+        if has_callbacks(entity, "PreUpdate") and not entity.immutable:
+            call_back(session.database, entity, objects.instance_of(session, record, entity), "PreUpdate")
+
+    def by_class(record: Record) -> None:
+        session.m.branch((when, partial(announce, record, each)) for when, each in loading.classes_of(session, record))
+
+    for record in session.records.content:
+        if any(has_callbacks(each, "PreUpdate") for each in session.mappings.family(record.entity)):
+            paths.when(session.m, writing.is_dirty(session, record), partial(by_class, record))
 
 
 def _is_pending(session: Session, tables: Collection[str]) -> Expr:
@@ -109,9 +125,21 @@ def _is_pending(session: Session, tables: Collection[str]) -> Expr:
         if any(each in tables for each in (*removal.entity.tables, *owned)):
             conditions += (when for when, _ in writing.doomed(session, removal))
     for record, attribute in writing.tracked(session):
-        if isinstance(attribute, Linked) and attribute.owned and attribute.table in tables:
-            conditions.append(writing.has_changed(session, record, attribute))
+        if isinstance(attribute, Linked):
+            conditions.append(_is_collection_pending(session, record, attribute, tables))
     return terms.or_(*(each for each in conditions if terms.possible(m.guard, each)))
+
+
+def _is_collection_pending(session: Session, record: Record, attribute: Linked, tables: Collection[str]) -> Expr:
+    """A change counts for the collection's table even on the inverse side, and for the owner's if it has a version."""
+    if attribute.owned:
+        raises_version = record.entity.version and not is_unversioned(attribute.field)
+        counts = attribute.table in tables or (raises_version and _is_stored_in(session, record, tables))
+        return writing.has_changed(session, record, attribute) if counts else FALSE
+    if attribute.table not in tables or attribute.removes_orphans or not attribute.container:
+        return FALSE
+    edited = flag(session, record, "inverse edited")
+    return FALSE if edited == FALSE else paths.both(session.m, edited, writing.has_changed(session, record, attribute))
 
 
 def _is_stored_in(session: Session, record: Record, tables: Collection[str]) -> bool:
@@ -168,8 +196,8 @@ def _mind_removed(session: Session) -> None:
         errors.throw(m, "IllegalStateException", is_removed(session, element))
 
     def visit(record: Record, attribute: ToOne | Linked) -> None:
-        if attribute.eager:
-            m.each_of(objects.value_of(session, record, attribute), LazyCollection, LazyCollection.load)
+        load = LazyCollection.load if attribute.eager else LazyCollection.list_if_read
+        m.each_of(objects.value_of(session, record, attribute), LazyCollection, load)
         if "PERSIST" in attribute.cascades:
             persisting.cascade(session, record, attribute)
         else:
@@ -180,6 +208,7 @@ def _mind_removed(session: Session) -> None:
         strict = session.mappings.settings(record.entity.cls).version >= (6, 6)
         for attribute in (each for each in record.entity.associations if seen and each.target):
             loaded = isinstance(attribute, ToOne) or attribute.eager or objects.is_touched(session, record, attribute)
+            loaded = loaded or bool(session.members.facts(record.entity, attribute.field))
             minded = "PERSIST" in attribute.cascades or (strict and _is_written(attribute))
             if loaded and minded and session.mappings.target(attribute).root in roots:
                 paths.when(m, is_live(session, record), partial(visit, record, attribute))

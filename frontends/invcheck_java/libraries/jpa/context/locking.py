@@ -20,9 +20,10 @@ def lock(session: Session, record: Record, lock: Lock) -> None:
 
 
 def lock_row(session: Session, record: Record, lock: Lock) -> None:
+    """A row that is yet to be inserted needs no statement, nor does one whose version this transaction has raised."""
     if lock.pessimistic:
-        in_database = session.terms.not_(flag(session, record, "uninserted"))
-        session.m.when(in_database, partial(_check_row, session, record, lock))
+        needless = session.terms.or_(flag(session, record, "uninserted"), flag(session, record, "updated"))
+        session.m.when(session.terms.not_(needless), partial(_check_row, session, record, lock))
 
 
 def _check_row(session: Session, record: Record, lock: Lock = NO_LOCK) -> None:
@@ -51,10 +52,13 @@ def note(session: Session, record: Record, lock: Lock) -> None:
 def before_commit(session: Session) -> None:
     """Check or raise the versions that optimistic locks have asked for. No lock outlives the transaction."""
     m = session.m
-    for name, action in (("watched", _check_row), ("raised", _raise_version), ("locked", lambda *_: None)):
+    for name, action in (("watched", _check_row), ("raised", _raise_version)):
         for record in flagged(session, name):
             asked = m.terms.and_(is_live(session, record), flag(session, record, name))
             paths.when(m, asked, partial(action, session, record))
+            set_flag(session, record, name, False)
+    for name in ("locked", "updated"):
+        for record in flagged(session, name):
             set_flag(session, record, name, False)
 
 

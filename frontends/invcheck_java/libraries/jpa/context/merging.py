@@ -3,16 +3,26 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import combinations
 
 from invcheck_ir.build import const
 from invcheck_ir.expr import FALSE, TRUE, Expr, Op
 from invcheck_java.index.classes import Field
-from invcheck_java.interpreter.state.values import BOXES, NULL, Cell, Instance, Single, Value
+from invcheck_java.interpreter.state.values import BOXES, NULL, Cell, Entries, Instance, Single, Value
 from invcheck_java.libraries.jdk.collections import Collection
 from invcheck_java.libraries.jpa.context import columns, errors, finding, links, loading, objects, paths, persisting
 from invcheck_java.libraries.jpa.context.collections import LazyCollection
 from invcheck_java.libraries.jpa.context.persisting import NOT_HELD, HeldBy
-from invcheck_java.libraries.jpa.context.session import Handle, Record, Session, flag, if_managed, is_managed
+from invcheck_java.libraries.jpa.context.session import (
+    Handle,
+    Record,
+    Session,
+    flag,
+    if_managed,
+    is_managed,
+    is_removed,
+    same_key,
+)
 from invcheck_java.libraries.jpa.metamodel.mapping import (
     Attribute,
     Basic,
@@ -58,6 +68,9 @@ def _merge_entity(run: _Merge, held_by: HeldBy, entity: Entity, instance: Instan
 
     def managed(record: Record) -> Value:
         errors.throw(m, "IllegalArgumentException", flag(session, record, "removed"))
+        for attribute in entity.associations:
+            if attribute.target and _is_touched(instance, attribute):
+                _check_held(run, record, attribute)
         for attribute in cascading(entity, "MERGE"):
             if _holds_unmanaged(session, instance, attribute, _DEEPEST_SEARCH):
                 _copy(run.with_copy(instance, instance), instance, instance, attribute)
@@ -71,6 +84,67 @@ def _merge_entity(run: _Merge, held_by: HeldBy, entity: Entity, instance: Instan
         return m.when(has_state, partial(_merge_state, run, entity, instance, held_by), proxy)
 
     return if_managed(session, instance, managed, unmanaged)
+
+
+def _check_held(run: _Merge, record: Record, attribute: Association) -> None:
+    """A merge throws if it cascades to a removed object, or if a loaded collection holds one with no row."""
+    session, m = run.session, run.session.m
+
+    def require_rows(held: Single) -> None:
+        loaded: Expr = TRUE
+        if isinstance(held, LazyCollection) and not attribute.eager:
+            loaded = held.loaded.content
+        m.when(loaded, lambda: _require_rows(run, attribute, links.elements(session, attribute, held)))
+
+    def refuse_removed(element: Value) -> None:
+        errors.throw(m, "IllegalArgumentException", is_removed(session, element), dooms=True)
+
+    if "MERGE" in attribute.cascades and session.flags.facts(session.mappings.target(attribute), "removed"):
+        links.cascade(session, record, attribute, refuse_removed)
+    elif _looks_up_elements(session, attribute):
+        m.each(objects.value_of(session, record, attribute), require_rows)
+
+
+def _looks_up_elements(session: Session, attribute: Association) -> bool:
+    """Whether only the merge can find out that an element is unsaved. On the owning side, the flush does."""
+    if not isinstance(attribute, Linked) or not attribute.container or attribute.owned or "MERGE" in attribute.cascades:
+        return False
+    target = session.mappings.target(attribute)
+    has_nullable_version = target.version is not None and target.version.kind not in BOXES
+    return target.generation is Generation.ASSIGNED and not has_nullable_version
+
+
+def _require_rows(run: _Merge, attribute: Association, elements: Entries) -> None:
+    """An object of the application's with an assigned key is taken to be saved, and its row is looked up."""
+    session, m = run.session, run.session.m
+    target = session.mappings.target(attribute)
+
+    def look_up(one: Instance) -> None:
+        found = finding.find(session, target, columns.key_of(session.database, target, one))
+        errors.throw(m, "EntityNotFoundException", m.is_null(found))
+
+    for present, element in elements:
+        for when, one in m.options(element):
+            if isinstance(one, Instance) and not isinstance(one, Handle) and one not in run.copies:
+                exempt = m.terms.or_(is_managed(session, one), columns.lacks_key(session.database, target, one))
+                paths.when(m, m.terms.and_(present, when, m.terms.not_(exempt)), partial(look_up, one))
+
+
+def _refuse_twins(session: Session, elements: Entries) -> None:
+    """One merge cannot take the states that two contexts have loaded for one row."""
+    m = session.m
+    loaded = [
+        (m.terms.and_(present, when), one)
+        for present, element in elements
+        for when, one in m.options(element)
+        if isinstance(one, Handle) and loading.has_state_everywhere(one.record)
+    ]
+    twins = [
+        paths.both(m, m.terms.and_(here, there), same_key(m, first.record.key, second.record.key))
+        for (here, first), (there, second) in combinations(loaded, 2)
+        if first.session is not second.session
+    ]
+    errors.throw(m, "IllegalStateException", paths.any_of(m, twins))
 
 
 def _is_touched(instance: Instance, attribute: Attribute) -> bool:
@@ -171,8 +245,7 @@ def _copy_collection(run: _Merge, source: Instance, target: Value, attribute: Li
     """A collection that was never loaded says nothing about its elements."""
     loaded: Expr = TRUE
     if isinstance(held, LazyCollection) and source is not target:
-        if loading.is_eager(held.session, held.record.entity, attribute):
-            held.load()
+        held.list_if_read()
         loaded = held.loaded.content
     paths.when(run.session.m, loaded, partial(_copy_elements, run, held, target, attribute))
 
@@ -198,6 +271,10 @@ def _copy_elements(run: _Merge, source: Single, target: Value, attribute: Linked
     )  # First, so that the elements find their rows loaded.
     counterpart = partial(_counterpart, run, attribute, held_by=held_by)
     elements = links.elements(session, attribute, source)
+    if attribute.target and "MERGE" in attribute.cascades:
+        _refuse_twins(session, elements)
+    elif _looks_up_elements(session, attribute):
+        _require_rows(run, attribute, elements)
     entries = [(present, paths.when(m, present, partial(counterpart, each))) for present, each in elements]
     m.each_of(target, Instance, lambda one: m.each(columns.read(m, one, attribute), partial(fill, one)))
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 
 from invcheck_ir.build import const
-from invcheck_ir.expr import TRUE, Expr, Op
+from invcheck_ir.expr import FALSE, TRUE, Expr, Op
 from invcheck_ir.program import Origin
 from invcheck_ir.values import Type
 from invcheck_java.interpreter import java
@@ -52,6 +52,7 @@ def persist(session: Session, value: Value, held_by: HeldBy = NOT_HELD) -> None:
 
     def new(entity: Entity, instance: Instance) -> None:
         if entity.generation is not Generation.ASSIGNED:
+            _lacks_version(session, entity, instance)
             has_key = m.terms.not_(columns.lacks_key(session.database, entity, instance))
             errors.throw(m, "PersistenceException", has_key)
         for reference in (each for each in cascading(entity, "PERSIST") if isinstance(each, ToOne)):
@@ -126,6 +127,11 @@ def manage(session: Session, entity: Entity, instance: Instance, held_by: HeldBy
 def _dangling(session: Session, entity: Entity, instance: Instance, values: Values) -> Expr:
     """Whether it refers to an entity that has no key yet. Where the reference is required, that throws at once."""
     m, terms, conditions = session.m, session.terms, []
+
+    def check_version(required: bool, target: Instance) -> None:
+        unsaved = _lacks_version(session, session.mappings.entity(target.cls), target)
+        errors.throw(m, "IllegalStateException", unsaved if required else FALSE)
+
     for attribute in (each for each in entity.associations if isinstance(each, ToOne)):
         column = attribute.columns[0]
         for present, element in links.elements(session, attribute, columns.read(m, instance, attribute)):
@@ -135,9 +141,23 @@ def _dangling(session: Session, entity: Entity, instance: Instance, values: Valu
                 present, terms.not_(is_managed(session, element)), terms.apply(Op.IS_NULL, values[column])
             )
             conditions.append(keyless)
-            if len(session.visiting) == 1 and not column.nullable and column.insertable:
-                errors.throw(m, "IllegalStateException", keyless)
+            required = len(session.visiting) == 1 and not column.nullable and column.insertable
+            errors.throw(m, "IllegalStateException", keyless if required else FALSE)
+            unmanaged = terms.and_(present, terms.not_(is_managed(session, element)))
+            paths.when(m, unmanaged, partial(m.each_of, element, Instance, partial(check_version, required)))
     return terms.or_(*conditions)
+
+
+def _lacks_version(session: Session, entity: Entity, instance: Instance) -> Expr:
+    """Whether a null version marks it as unsaved. From Hibernate 6.6 on, that throws if it has a generated key."""
+    m, version = session.m, entity.version
+    if not version or version.kind in BOXES or isinstance(instance, Handle):
+        return FALSE
+    lacks = m.is_null(columns.read(m, instance, version))
+    if entity.generation is not Generation.ASSIGNED and session.mappings.settings(entity.cls).version >= (6, 6):
+        has_key = m.terms.not_(columns.lacks_key(session.database, entity, instance))
+        errors.throw(m, "PropertyValueException", m.terms.and_(lacks, has_key))
+    return lacks
 
 
 def refuse_unsaved(session: Session, value: Value) -> None:
@@ -146,9 +166,7 @@ def refuse_unsaved(session: Session, value: Value) -> None:
 
     def check(entity: Entity, instance: Instance) -> None:
         unsaved, version = columns.lacks_key(session.database, entity, instance), entity.version
-        if version and version.kind not in BOXES:
-            unsaved = m.terms.or_(unsaved, m.is_null(columns.read(m, instance, version)))
-        errors.throw(m, "IllegalStateException", unsaved)
+        errors.throw(m, "IllegalStateException", m.terms.or_(unsaved, _lacks_version(session, entity, instance)))
         if entity.generation is Generation.ASSIGNED and not (version and version.kind not in BOXES):
             row = loading.select_by_key(session, entity, columns.key_of(session.database, entity, instance))
             errors.throw(m, "IllegalStateException", m.terms.not_(reads.as_term(m, row.present)))

@@ -70,6 +70,8 @@ def write_all(session: Session, near: str = "") -> None:
     for record in flagged(session, "new"):
         if record.entity.version and is_near(record):
             set_flag(session, record, "new", False)
+    for record in filter(is_near, flagged(session, "inverse edited")):
+        session.flags.note(m, record, "inverse edited", False)
     removals = [each for each in session.removals.content if is_near(each.targets[0][1])]
     for at, removal in enumerate(removals):
         release(session, removal, removals[:at])
@@ -291,6 +293,7 @@ def _update(session: Session, record: Record, entity: Entity, instance: Instance
     if version:
         columns.assign_term(m, instance, version, values[version.column])
         set_flag(session, record, "locked")
+        set_flag(session, record, "updated")
     mark_stored(session, record, values)
     call_back(database, entity, instance, "PostUpdate")
 

@@ -31,7 +31,9 @@ class Measure:
         return Counter(each["status"] for each in json.loads(self.output)["invariants"])
 
 
-def once(command: Sequence[object], folder: Path, settings: Mapping[str, str] | None = None) -> Measure:
+def once(
+    command: Sequence[object], folder: Path, settings: Mapping[str, str] | None = None, limit: float = LIMIT
+) -> Measure:
     # An installed package has its bytecode.
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     with TemporaryFile("w+") as output:
@@ -44,7 +46,7 @@ def once(command: Sequence[object], folder: Path, settings: Mapping[str, str] | 
             stderr=subprocess.DEVNULL,
             start_new_session=True,
         )
-        alarm = threading.Timer(LIMIT, os.killpg, (process.pid, signal.SIGKILL))
+        alarm = threading.Timer(limit, os.killpg, (process.pid, signal.SIGKILL))
         alarm.start()
         try:
             _, status, usage = os.wait4(process.pid, 0)
@@ -66,9 +68,9 @@ def typical(command: Sequence[object], folder: Path) -> Measure:
 
 
 def in_turn(one: Callable[[], Measure], other: Callable[[], Measure]) -> tuple[Measure, Measure]:
-    """The medians of five rounds, or of a minute's. A machine's speed drifts, and so it does for both alike."""
+    """The medians of five rounds, or of 15 seconds' worth. A machine's speed drifts, and so it does for both alike."""
     start, rounds = time.monotonic(), list[tuple[Measure, Measure]]()
-    while len(rounds) < 5 and time.monotonic() - start < 60:
+    while len(rounds) < 5 and time.monotonic() - start < 15:
         rounds.append((one(), other()))
     return _median([first for first, _ in rounds]), _median([second for _, second in rounds])
 

@@ -16,6 +16,7 @@ from invcheck_ir.program import Isolation
 _MAD = ("tpcc", "jpabook", "jpetstore", "petclinic", "myweb", "spring_mvc_react", "find_sport_mates")
 _PROGRAMS = {"quizzes": ROOT / "examples/quizzes_tutor_fixed", "stock": ROOT / "benchmarks/stock"}
 _SIZES = ((2, 2), (3, 2), (2, 3))  # Requests and rows.
+_SPIN_LIMIT = 15  # Seconds, which is enough to tell who is ahead.
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,9 @@ def _spin(name: str, requests: int, rows: int, *options: str) -> Measure:
     with TemporaryDirectory() as folder:
         model = shutil.copy(ROOT / f"benchmarks/spin/{name}.pml", folder)
         sizes = f"-DREQUESTS={requests}", f"-DROWS={rows}"
-        return once(["spin", *sizes, *options, "-run", "-safety", "-DMEMLIM=7000", model], Path(folder))
+        return once(
+            ["spin", *sizes, *options, "-run", "-safety", "-DMEMLIM=7000", model], Path(folder), limit=_SPIN_LIMIT
+        )
 
 
 def large() -> Iterator[Figure]:

@@ -101,11 +101,17 @@ class Report:
         return sorted([*violations, *self.anomalies], key=lambda finding: finding.violation.rank)
 
     @property
+    def is_complete(self) -> bool:
+        """Whether the search left nothing open. With no manifest, that includes the search for anomalies."""
+        open_questions = any(verdict.open_questions for verdict in self.verdicts)
+        return not (open_questions or self.out_of_budget or (self.inferred and self.unsettled))
+
+    @property
     def exit_status(self) -> int:
         statuses = {verdict.status for verdict in self.verdicts}
         if Status.VIOLATED in statuses or self.anomalies:
             return 1
-        return 3 if Status.UNKNOWN in statuses or not statuses or self.out_of_budget else 0
+        return 0 if statuses and self.is_complete else 3
 
 
 class Interrupted(KeyboardInterrupt):

@@ -70,6 +70,10 @@ def functionality_footprint(functionality: Functionality, schema: Schema) -> Foo
     return result
 
 
+def may_write(functionality: Functionality, schema: Schema) -> bool:
+    return bool(functionality_footprint(functionality, schema).writes)
+
+
 @remembered
 def _any_write_to(table: Table, schema: Schema) -> frozenset[Place]:
     """What any statement that writes the table can change, cascades included."""

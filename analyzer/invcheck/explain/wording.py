@@ -146,6 +146,8 @@ def summary(review: Review) -> str:
     if review.baseline and report.findings:
         new = sum(review.reason(each.violation) is None for each in report.findings)
         sentences.append(f"{counted(new, 'new violation')}, {len(report.findings) - new} accepted.")
+    if report.inferred and report.unsettled:
+        sentences.append(f"{counted(len(report.unsettled), 'entry point')} not searched in full.")
     if report.out_of_budget:
         sentences.append(f"The budget of {report.budget:g} s ended the run.")
     return " ".join(sentences)

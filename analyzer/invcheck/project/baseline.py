@@ -52,7 +52,7 @@ class Review:
         report = self.report
         if report.exit_status != 1 or any(self.reason(each.violation) is None for each in report.findings):
             return report.exit_status
-        return 3 if report.out_of_budget or any(verdict.open_questions for verdict in report.verdicts) else 0
+        return 0 if report.is_complete else 3
 
 
 class _Entry(BaseModel):

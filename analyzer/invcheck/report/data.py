@@ -10,7 +10,7 @@ from invcheck.explain.scope import scope_of
 from invcheck.project.baseline import Review
 from invcheck.report.folder import file_names
 from invcheck.results import Finding, Report, Verdict, Violation
-from invcheck_ir.footprint import functionality_footprint
+from invcheck_ir.footprint import may_write
 from invcheck_ir.program import Functionality, Isolation
 from invcheck_ir.schema import Schema, Table
 from invcheck_ir.source import Diagnostic
@@ -77,13 +77,11 @@ def functionality_data(functionality: Functionality) -> Json:
 
 
 def _entry_point(functionality: Functionality, report: Report) -> Json:
-    changes = functionality_footprint(functionality, report.system.schema).writes
-    may_write = any(gap.writes != frozenset() or gap.columns for gap in functionality.gaps)
     settled = functionality.name not in report.unsettled
     return {
         **functionality_data(functionality),
         "relevant": True,
-        "writes": bool(changes or may_write),
+        "writes": may_write(functionality, report.system.schema),
         "settled": settled,
     }
 

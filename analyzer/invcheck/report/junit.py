@@ -20,7 +20,7 @@ def render_junit(review: Review) -> str:
         SubElement(properties, "property", name=name.lower(), value=printable(value))
     suite.extend([_case(verdict, review) for verdict in report.verdicts])
     suite.extend([_case(Verdict(each.invariant, (each.violation,)), review) for each in report.anomalies])
-    if not report.verdicts or report.out_of_budget:
+    if not report.verdicts or report.out_of_budget or (report.inferred and report.unsettled):
         _add(
             SubElement(suite, "testcase", classname="invcheck", name="invariants"), "error", wording.summary(review), []
         )

@@ -12,7 +12,7 @@ from invcheck.search.ranking import ranked
 from invcheck.search.stages import Search
 from invcheck.search.verdicts import judge
 from invcheck_ir import deadline
-from invcheck_ir.footprint import columns_read
+from invcheck_ir.footprint import columns_read, may_write
 from invcheck_ir.source import Diagnostic, Span
 from invcheck_ir.system import System
 from invcheck_ir.walk import tables_in
@@ -38,6 +38,8 @@ def report_of(search: Search, stop: Diagnostic) -> Report:
     functionalities = tuple(each for each in everything if each.name in wanted or project.was_tried(each.name))
     kept = {each.name for each in functionalities}
     unsettled = search.races.unsettled.union(wanted, *(names for _, names in judged))
+    if project.inputs.inferred:  # Unread code may hide a race that no rule covers.
+        unsettled.update(each.name for each in functionalities if each.gaps and may_write(each, system.schema))
     warnings = [*search.focus.warnings(project, system), *project.warnings]
     warnings += [*(warning for each in functionalities for warning in each.warnings), *search.warnings]
     assumptions = [*project.inputs.assumptions, *(inferred.notes if inferred else ())]

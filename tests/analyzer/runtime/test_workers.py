@@ -122,7 +122,7 @@ def test_ctrl_c_reports_what_is_settled_and_leaves_no_worker(jobs, tmp_path):
         children = psutil.Process(process.pid).children()
         os.killpg(process.pid, signal.SIGINT)  # As a terminal does.
         out, err = process.communicate()
-    assert (process.returncode, "Traceback" in err) == (130, False)
+    assert (process.returncode, "Traceback" in err) == (130, False), err
     statuses = {each["status"] for each in json.loads(out)["invariants"]}
     assert "violated" in statuses
     assert "holds" not in statuses

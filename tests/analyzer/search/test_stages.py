@@ -177,3 +177,12 @@ def test_a_formula_that_is_too_large_is_no_clean_verdict_and_is_not_built_again(
 
     monkeypatch.setattr(jobs, "Run", too_large)
     assert (outcome(analyze(shop(RULE, take=SLOPPY))), len(built)) == ((Status.UNKNOWN, []), 1)
+
+
+@pytest.mark.parametrize("unread", [False, True])
+def test_with_no_manifest_an_unread_writer_keeps_the_run_from_being_clean(shop, lowered, unread):
+    if unread:
+        lowered.changes["Shop.retitle"] = with_gap(writes=frozenset({"page"}), passable=False)
+    report = analyze(shop(take=f"if (n > 0) {SAFE}", retitle=RETITLE), jobs=1)
+    assert {each.status for each in report.verdicts} <= {Status.HOLDS, Status.PROVED} and report.verdicts
+    assert (report.exit_status, "Shop.retitle" in report.unsettled) == (3 if unread else 0, unread)

@@ -154,8 +154,10 @@ def _mark_on(method: Method, name: str) -> Mark | None:
 
 
 @MODELS.method("Annotation", "*")
-def _element(call: Call, mark: Mark) -> Value:
+def _element(call: Call, mark: Object) -> Value:
     """The value of an element, or its default. Without the annotation's source, it may be any."""
+    if not isinstance(mark, Mark):  # Reflection that is not modelled found it.
+        raise UnmodelledError
     m, declared = call.m, mark.owner.resolve(mark.annotation.written)
     for element in declared.methods_named(call.name) if isinstance(declared, JavaClass) else ():
         given, result = mark.annotation.arguments.get(call.name), element.declaration.result

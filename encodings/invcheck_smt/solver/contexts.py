@@ -36,8 +36,15 @@ RESET = f"(reset){_CORES}"
 
 class Context:
     def __init__(self) -> None:
-        self._context = z3.Context()
+        # In a thread, which Ctrl-C does not interrupt: a half-made context fails noisily in its destructor.
+        with ThreadPoolExecutor(1) as thread:
+            self._context = thread.submit(z3.Context).result()
         self.send(_CORES)
+
+    def close(self) -> None:
+        """Free it now, since Python drops a Ctrl-C that arrives during a destructor."""
+        self._context.owner = False
+        z3.Z3_del_context(self._context.ref())
 
     def send(self, commands: str) -> str:
         return str(z3.Z3_eval_smtlib2_string(self._context.ref(), commands))

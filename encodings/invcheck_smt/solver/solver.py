@@ -51,6 +51,8 @@ class Solver:
         if error is None and not self._gave_up and (self._yes_or_no or not contexts.idle):
             self._send(["(pop)" if self._yes_or_no else contexts.RESET])
             contexts.idle.append(self._context)
+        elif error is None:
+            self._context.close()
         del self._context
 
     def clear(self) -> None:

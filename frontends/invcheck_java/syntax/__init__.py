@@ -1,1 +1,1 @@
-"""Java 21 source text to a syntax tree. No other package sees javalang."""
+"""Java 21 source text to a syntax tree."""
